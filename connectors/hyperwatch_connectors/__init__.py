@@ -1,0 +1,1 @@
+"""Bytes to events and back: Kafka, files and wire formats."""

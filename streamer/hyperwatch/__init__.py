@@ -1,0 +1,1 @@
+"""Streaming anomaly detection that learns from verdicts."""

@@ -1,0 +1,1 @@
+"""From events to scores, and from verdicts to what the model knows."""

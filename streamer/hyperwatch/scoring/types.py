@@ -1,0 +1,78 @@
+"""What the scorer takes and gives."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch_connectors.events import Events
+
+Cost = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+
+
+class Costs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[costs]` section. Costs shape decisions only, so changing them keeps the model."""
+
+    miss: Cost = 10.0
+    false_alarm: Cost = 1.0
+
+
+class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[model]` section. A snapshot fits only the settings that it was made with."""
+
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    window: Annotated[int, msgspec.Meta(ge=1024, le=1_000_000)] = 4096
+    """Recent events in the hypergraph."""
+    horizon: Annotated[int, msgspec.Meta(ge=1024, le=10_000_000)] = 32_768
+    """Recent events for which a verdict can still be given by event id."""
+
+
+class Example(msgspec.Struct, frozen=True):
+    """One event as a verdict stores it: enough to teach any model, at any later time."""
+
+    entity: str
+    numbers: dict[str, float]
+    """In the fields' own units."""
+    texts: dict[str, str]
+    changes: dict[str, float]
+    """Each number less its entity's slow average, in the field's own units."""
+    evidence: dict[str, float]
+    """What the probability was computed from when the event was scored. Empty in warm-up."""
+
+
+class Reason(msgspec.Struct, frozen=True):
+    """A field that drove a score. `observed` is None where the field was missing."""
+
+    field: str
+    observed: float | str | None
+    usual: float | str | None
+    share: float
+    """The part, from 0 to 1, of the event's strangeness that this field accounts for."""
+
+
+class Neighbour(msgspec.Struct, frozen=True):
+    """The labelled example that is nearest to an event."""
+
+    verdict: str
+    anomalous: bool
+    similarity: float
+    """From 0 to 1, which is identical."""
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """Why an event scored as it did."""
+
+    reasons: list[Reason]
+    nearest: Neighbour | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A run of events that one fitted state scored. Both numbers are NaN in warm-up."""
+
+    events: Events
+    score: NDArray[np.float64]
+    """The log odds of an anomaly."""
+    probability: NDArray[np.float64]
