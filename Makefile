@@ -1,0 +1,33 @@
+# Needs Python 3.11 or later. `make demo PYTHON=python3.12` chooses which.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	$(BIN)/hyperwatch demo
+
+test: .venv/.tools
+	$(BIN)/python -m pytest
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"hyperwatch needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/.product: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing hyperwatch into .venv, which takes a minute or two the first time."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.tools: .venv/.product
+	$(INSTALL) --editable '.[dev,faust]'
+	@touch $@

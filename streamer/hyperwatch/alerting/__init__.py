@@ -1,0 +1,1 @@
+"""From flagged events to episodes, and from episodes to alert records."""

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.")
+]
+MissCost = Annotated[
+    float | None, typer.Option(help="The cost of missing an anomalous event (costs.miss).")
+]
+FalseAlarmCost = Annotated[
+    float | None, typer.Option(help="The cost of flagging a normal event (costs.false_alarm).")
+]

@@ -1,0 +1,69 @@
+"""Ids of events and alerts. They derive from the input, and tell where their event lies.
+
+flows:3:1042            the event at offset 1042 of partition 3 of the topic `flows`
+flows:3:1042.2          the third event of that message
+week.csv:17             row 17 of a file
+flows:3:1042/episode    the episode that this event opened
+flows:3:1042/open       its records, followed by /update-1, /update-2, ... and /close
+"""
+
+import re
+from typing import NamedTuple
+
+from hyperwatch.errors import InputError
+from hyperwatch_connectors.events import event_key, split_key
+
+_PARTITION = re.compile(r"[\w.-]+:\d+", re.ASCII)
+_EVENT = re.compile(r"([^/]+):(\d{1,18})(?:\.(\d{1,9}))?", re.ASCII)
+_ALERT = re.compile(r"([^/]+)/(?:episode|open|update-\d+|close)", re.ASCII)
+
+
+class Place(NamedTuple):
+    """Where an event lies."""
+
+    source: str
+    """`topic:partition`, or a file's name."""
+    position: int
+    """The offset of its message, or its row."""
+    item: int = 0
+    """Which event of that message it is."""
+
+    @classmethod
+    def of(cls, source: str, key: int) -> "Place":
+        """Return the place of the event that has this key in `Events.keys`."""
+        return cls(source, *split_key(key)) if _PARTITION.fullmatch(source) else cls(source, key)
+
+    @property
+    def key(self) -> int:
+        if _PARTITION.fullmatch(self.source):
+            return event_key(self.position, self.item)
+        return self.position
+
+    @property
+    def event_id(self) -> str:
+        return f"{self.source}:{self.position}" + (f".{self.item}" if self.item else "")
+
+    @property
+    def episode_id(self) -> str:
+        return f"{self.event_id}/episode"
+
+
+def parse_event_id(text: str) -> Place:
+    """Return the place that an event id names."""
+    if _ALERT.fullmatch(text):
+        raise InputError(f"{text!r} is the id of an alert: give it as `alert`, not as `event`")
+    if match := _EVENT.fullmatch(text):
+        place = Place(match[1], int(match[2]), int(match[3] or 0))
+        if place.key < 2**63 and Place.of(place.source, place.key) == place:
+            return place
+    raise InputError(f"{text!r} is not an event id, which reads TOPIC:PARTITION:OFFSET")
+
+
+def parse_alert_id(text: str) -> Place:
+    """Return the place of the event that opened an episode, from its id or any of its records'."""
+    match = _ALERT.fullmatch(text)
+    if not match or not _EVENT.fullmatch(match[1]):
+        raise InputError(
+            f"{text!r} is not an alert id: copy the alert's event.id, such as flows:0:1042/open"
+        )
+    return parse_event_id(match[1])

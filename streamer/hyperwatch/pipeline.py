@@ -1,0 +1,148 @@
+"""Events in, scores and alerts out, with no sockets, files or clock."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch import snapshot
+from hyperwatch.alerting.episodes import Episodes
+from hyperwatch.alerting.records import Alert
+from hyperwatch.alerting.state import EpisodeState
+from hyperwatch.config import Config
+from hyperwatch.errors import ConfigError, UnknownEventError
+from hyperwatch.scoring.decision import decide
+from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.scoring.types import Example
+from hyperwatch.verdicts import StoredVerdict, VerdictRequest
+from hyperwatch_connectors.events import Events
+
+RANGE_EXAMPLES = 16
+"""A verdict on a time range keeps at most this many events, evenly spread."""
+
+
+@dataclass(frozen=True)
+class Processed:
+    """A number or flag for each event, and the records that the events gave rise to."""
+
+    score: NDArray[np.float64]
+    """NaN in warm-up, as is `probability`."""
+    probability: NDArray[np.float64]
+    flagged: NDArray[np.bool_]
+    alerts: list[Alert]
+
+
+class Pipeline:
+    """The model and the open episodes of one source.
+
+    Parameters
+    ----------
+    config
+        Its `costs`, `model` and `episodes` sections are used.
+    source
+        `topic:partition`, whose keys come from `event_key`, or a file's name, whose keys are rows.
+    scorer
+        A model to go on with, in place of a new one.
+    """
+
+    def __init__(self, config: Config, source: str, scorer: Scorer | None = None) -> None:
+        self.config = config
+        self.source = source
+        self.scorer = Scorer(config.model) if scorer is None else scorer
+        self.episodes = Episodes(config.episodes, source)
+
+    def process(self, events: Events) -> Processed:
+        """Score events, learn from them and group the flagged ones. Batching changes nothing."""
+        score, probability = np.empty(len(events)), np.empty(len(events))
+        flagged = np.empty(len(events), np.bool_)
+        alerts: list[Alert] = []
+        rows = slice(0, 0)
+        for scored in self.scorer.score(events):
+            rows = slice(rows.stop, rows.stop + len(scored.events))
+            score[rows], probability[rows] = scored.score, scored.probability
+            expected_loss, flagged[rows] = decide(scored.probability, self.config.costs)
+            alerts += self.episodes.observe(self.scorer, scored, expected_loss, flagged[rows])
+        return Processed(score, probability, flagged, alerts)
+
+    def catch_up(self, events: Events) -> None:
+        """Pass events through the model alone, when their alerts have already been sent."""
+        for _ in self.scorer.score(events):
+            pass
+
+    def tick(self, now_ns: int) -> list[Alert]:
+        """Close the episodes of a feed that has gone idle. The model is never touched.
+
+        Call it about once a second, and only while the source can be read.
+        """
+        return self.episodes.tick(now_ns)
+
+    def finish(self) -> list[Alert]:
+        """Close every episode, at the end of a file."""
+        return self.episodes.close_all("end")
+
+    def resolve(self, request: VerdictRequest) -> StoredVerdict:
+        """Find a request's examples, changing nothing. A retraction always resolves.
+
+        Raises `UnknownEventError` for events beyond the horizon, and for an episode that is no
+        longer open: `verdicts.resolve_alert` resolves that from one of its records.
+        """
+        examples = [] if request.verdict == "retract" else self._examples(request)
+        return StoredVerdict(request.stored_id(self.source), request, examples)
+
+    def apply(self, stored: StoredVerdict) -> bool:
+        """Teach or retract a verdict from any source. Return whether that changed the model."""
+        verdict, scope = stored.request.verdict, stored.request.scope
+        if verdict == "retract":
+            return self.scorer.retract(stored.id)
+        everywhere = None if scope is None else scope == "everywhere"
+        return self.scorer.teach(stored.id, stored.examples, verdict == "anomalous", everywhere)
+
+    def export_episodes(self) -> EpisodeState:
+        """Return a copy of the open episodes, as plain msgspec data."""
+        return self.episodes.export()
+
+    def restore_episodes(self, state: EpisodeState) -> None:
+        """Go on from exported episodes, whatever the model has seen."""
+        self.episodes = Episodes(self.config.episodes, self.source, state)
+
+    def to_arrays(self) -> snapshot.Arrays:
+        """Return the model and the open episodes."""
+        model = snapshot.nest("scorer", self.scorer.to_arrays())
+        return model | {"episodes": snapshot.pack(self.export_episodes())}
+
+    @classmethod
+    def from_arrays(cls, config: Config, source: str, arrays: snapshot.Arrays) -> "Pipeline":
+        """Undo `to_arrays`. Raises `ConfigError` if `[model]` has changed; other sections may."""
+        scorer = Scorer.from_arrays(snapshot.part("scorer", arrays))
+        if scorer.settings != config.model:
+            raise ConfigError(f"the saved model has {scorer.settings}, not {config.model}")
+        pipeline = cls(config, source, scorer)
+        pipeline.restore_episodes(snapshot.unpack(arrays["episodes"], EpisodeState))
+        return pipeline
+
+    def _examples(self, request: VerdictRequest) -> list[Example]:
+        place = request.place
+        if place is None:
+            return self._examples_in_range(request)
+        if place.source != self.source:
+            raise UnknownEventError(f"{place.event_id} is not an event of {self.source}")
+        if request.alert is not None:
+            return self.episodes.examples(place)
+        try:
+            return [self.scorer.example(place.key)]
+        except UnknownEventError:
+            raise UnknownEventError(f"{place.event_id} is not among {self._horizon}") from None
+
+    def _examples_in_range(self, request: VerdictRequest) -> list[Example]:
+        keys = self.scorer.keys_between(request.entity or "", *request.span_ns)
+        if not len(keys):
+            whose = f" of {request.entity!r}" if request.entity else ""
+            raise UnknownEventError(
+                f"no event{whose} from {request.start} to {request.end} is among {self._horizon}"
+            )
+        spread = np.linspace(0, len(keys) - 1, min(len(keys), RANGE_EXAMPLES)).round().astype(int)
+        return [self.scorer.example(key) for key in keys[spread].tolist()]
+
+    @property
+    def _horizon(self) -> str:
+        return f"the last {self.config.model.horizon:,} events of {self.source} (model.horizon)"
