@@ -8,6 +8,28 @@ from numpy.typing import NDArray
 
 NO_TIME = np.iinfo(np.int64).min
 
+_INDEX_BITS = 16
+
+
+def event_key(position: int, index: int = 0) -> int:
+    """The key of event `index` of the message at a Kafka offset, or of a file's 0-based data row.
+
+    Keys rise in the order of reading.
+    """
+    if not (0 <= position < 1 << (63 - _INDEX_BITS) and 0 <= index < 1 << _INDEX_BITS):
+        raise ValueError(f"no event can have position {position} and index {index}")
+    return position << _INDEX_BITS | index
+
+
+def event_keys(positions: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
+    """`event_key` of many positions that hold one event each."""
+    return np.asarray(positions, dtype=np.int64) << _INDEX_BITS
+
+
+def split_key(key: int) -> tuple[int, int]:
+    """The position and index from which `event_key` made this key."""
+    return divmod(int(key), 1 << _INDEX_BITS)
+
 
 @dataclass(frozen=True)
 class Events:
@@ -29,6 +51,8 @@ class Events:
     """None where an event has no text."""
     entities: Sequence[str] | None = None
     """The host or machine of each event. Without it, all belong to one default entity."""
+    stamps: NDArray[np.int64] | None = None
+    """The time to put on alerts: the event's own, else the broker's or the time of reading."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -41,4 +65,5 @@ class Events:
             self.numbers[rows],
             {name: column[rows] for name, column in self.texts.items()},
             None if self.entities is None else self.entities[rows],
+            None if self.stamps is None else self.stamps[rows],
         )

@@ -1,0 +1,32 @@
+"""The `[input]` section of the config: what cannot be told from the data itself."""
+
+import codecs
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+
+class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    timezone: str = "UTC"
+    """The zone of times that name none, such as "Europe/Berlin"."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read 01/02/2024."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a CSV file. By default the file's own numbers settle it."""
+    encoding: str = "utf-8"
+    """The encoding of a CSV file."""
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f"input.timezone is {self.timezone!r}, not a zone such as 'Europe/Berlin'"
+            ) from None
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"input.encoding is {self.encoding!r}, not an encoding such as 'cp1252'"
+            ) from None
