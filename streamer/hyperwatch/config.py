@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from hyperwatch_connectors.settings import InputSettings
 
 from hyperwatch.alerting.settings import EpisodeSettings
 from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Costs, ModelSettings
+from hyperwatch_connectors.settings import InputSettings
 
 # Kubernetes sets these for every service, such as one named hyperwatch-kafka.
 _SERVICE_LINK = re.compile(r"(\w+_)?(service_host|service_port\w*|port|port_\d+_\w+)")

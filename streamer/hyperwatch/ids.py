@@ -2,18 +2,18 @@
 
 flows:3:1042            the event at offset 1042 of partition 3 of the topic `flows`
 flows:3:1042.2          the third event of that message
-week.csv:17             row 17 of a file
+week.csv:17             row 17 of a file, counted from 0
 flows:3:1042/episode    the episode that this event opened
 flows:3:1042/open       its records, followed by /update-1, /update-2, ... and /close
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from hyperwatch.errors import InputError
 from hyperwatch_connectors.events import event_key, split_key
 
-_PARTITION = re.compile(r"[\w.-]+:\d+", re.ASCII)
 _EVENT = re.compile(r"([^/]+):(\d{1,18})(?:\.(\d{1,9}))?", re.ASCII)
 _ALERT = re.compile(r"([^/]+)/(?:episode|open|update-\d+|close)", re.ASCII)
 
@@ -31,13 +31,11 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, source: str, key: int) -> "Place":
         """Return the place of the event that has this key in `Events.keys`."""
-        return cls(source, *split_key(key)) if _PARTITION.fullmatch(source) else cls(source, key)
+        return cls(source, *split_key(key))
 
     @property
     def key(self) -> int:
-        if _PARTITION.fullmatch(self.source):
-            return event_key(self.position, self.item)
-        return self.position
+        return event_key(self.position, self.item)
 
     @property
     def event_id(self) -> str:
@@ -53,9 +51,8 @@ def parse_event_id(text: str) -> Place:
     if _ALERT.fullmatch(text):
         raise InputError(f"{text!r} is the id of an alert: give it as `alert`, not as `event`")
     if match := _EVENT.fullmatch(text):
-        place = Place(match[1], int(match[2]), int(match[3] or 0))
-        if place.key < 2**63 and Place.of(place.source, place.key) == place:
-            return place
+        with suppress(ValueError):  # Past the largest offset or index.
+            return Place.of(match[1], event_key(int(match[2]), int(match[3] or 0)))
     raise InputError(f"{text!r} is not an event id, which reads TOPIC:PARTITION:OFFSET")
 
 
@@ -67,3 +64,8 @@ def parse_alert_id(text: str) -> Place:
             f"{text!r} is not an alert id: copy the alert's event.id, such as flows:0:1042/open"
         )
     return parse_event_id(match[1])
+
+
+def file_source(name: str) -> str:
+    """Return a file's name as a source: printable, and never like a partition."""
+    return "".join(char if char.isprintable() and char != ":" else "_" for char in name)

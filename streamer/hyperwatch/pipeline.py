@@ -40,7 +40,7 @@ class Pipeline:
     config
         Its `costs`, `model` and `episodes` sections are used.
     source
-        `topic:partition`, whose keys come from `event_key`, or a file's name, whose keys are rows.
+        `topic:partition`, or a file's name. Ids derive from it and from the events' keys.
     scorer
         A model to go on with, in place of a new one.
     """

@@ -222,9 +222,7 @@ class Episodes:
 
 def event_times(events: Events) -> NDArray[np.int64]:
     """Return each event's own time or, failing that, when it was received."""
-    return np.where(
-        events.times != NO_TIME, events.times, 0 if events.stamps is None else events.stamps
-    )
+    return events.times if events.stamps is None else events.stamps
 
 
 class _IdleWatch:

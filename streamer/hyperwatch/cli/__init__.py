@@ -4,7 +4,10 @@ import sys
 
 import typer
 
+from hyperwatch.cli.demo import demo
+from hyperwatch.cli.replay import replay
 from hyperwatch.errors import HyperwatchError
+from hyperwatch_connectors.errors import ReadError
 
 app = typer.Typer(
     help="Streaming anomaly detection that learns from analysts' verdicts.",
@@ -13,11 +16,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
+app.command()(replay)
 
 
 def main() -> None:
     """Run a command. An error that a user can mend becomes one line and exit status 1."""
     try:
         app()
-    except (HyperwatchError, OSError) as error:
+    except (HyperwatchError, ReadError) as error:
         sys.exit(f"hyperwatch: {error}")
+    except OSError as error:  # Typer itself ends quietly on a closed pipe.
+        culprit = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"hyperwatch: {culprit}{error.strerror or error}")

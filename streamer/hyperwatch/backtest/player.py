@@ -1,0 +1,72 @@
+"""Drives a pipeline with the chunks of a file, and keeps count."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch.alerting.records import Alert
+from hyperwatch.backtest.analyst import Analyst, Habits
+from hyperwatch.backtest.measures import Measures, measure
+from hyperwatch.config import Config
+from hyperwatch.pipeline import Pipeline, Processed
+from hyperwatch_connectors.errors import Reject
+from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.files import Chunk
+
+SHOWN_REJECTS = 5
+
+
+class Player:
+    """One backtest. Memory is flat, but for 17 bytes an event when there is a truth to measure."""
+
+    def __init__(self, config: Config, source: str, habits: Habits | None = None) -> None:
+        self.pipeline = Pipeline(config, source)
+        self.analyst = None if habits is None else Analyst(self.pipeline, habits)
+        self.events = 0
+        self.scored = 0
+        self.flagged = 0
+        self.records: Counter[str] = Counter()
+        self.rejects: Counter[str] = Counter()
+        self.first_rejects: list[Reject] = []
+        self._truth: list[NDArray[np.float64]] = [np.empty(0)]
+        self._score: list[NDArray[np.float64]] = [np.empty(0)]
+        self._flags: list[NDArray[np.bool_]] = [np.empty(0, np.bool_)]
+
+    def play(self, chunk: Chunk) -> Iterator[tuple[Events, Processed]]:
+        """Process a chunk, in steps that end wherever the analyst acts."""
+        self.rejects.update(reject.reason for reject in chunk.rejects)
+        self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
+        rows = slice(0, 0)
+        while rows.stop < len(chunk.events):
+            step = self.analyst.next_step() if self.analyst else len(chunk.events)
+            rows = slice(rows.stop, rows.stop + step)
+            events = chunk.events[rows]
+            out = self.pipeline.process(events)
+            self.events += len(events)
+            self.scored += int((~np.isnan(out.score)).sum())
+            self.flagged += int(out.flagged.sum())
+            self.records.update(alert.event.action for alert in out.alerts)
+            if chunk.truth is not None:
+                self._truth.append(chunk.truth[rows])
+                self._score.append(out.score)
+                self._flags.append(out.flagged)
+                if self.analyst:
+                    self.analyst.review(events.keys, out.score, chunk.truth[rows])
+            yield events, out
+
+    def finish(self) -> list[Alert]:
+        """Close the episodes that are still open."""
+        alerts = self.pipeline.finish()
+        self.records.update(alert.event.action for alert in alerts)
+        return alerts
+
+    def measures(self) -> Measures:
+        """Measure everything played so far against its truth."""
+        return measure(
+            np.concatenate(self._truth),
+            np.concatenate(self._score),
+            np.concatenate(self._flags),
+            self.pipeline.config.costs,
+        )

@@ -1,0 +1,20 @@
+"""The `--scores` file."""
+
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from hyperwatch.pipeline import Processed
+from hyperwatch_connectors.events import Events, split_key
+
+COLUMNS = ["id", "score", "probability", "alert"]
+HEADER = ",".join(COLUMNS).encode() + b"\n"
+
+
+def write_scores(file: BinaryIO, events: Events, out: Processed) -> None:
+    """Append a CSV row for each event. The numbers are exact, and empty in warm-up."""
+    rows = [split_key(key)[0] for key in events.keys.tolist()]
+    columns = [rows, out.score, out.probability, out.flagged]
+    table = pa.table([pa.array(column, from_pandas=True) for column in columns], COLUMNS)
+    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))

@@ -1,0 +1,42 @@
+"""A backtest's outcome as lines of plain text."""
+
+import math
+
+from hyperwatch.backtest.measures import Measures
+from hyperwatch.backtest.player import Player
+
+
+def count_rows(player: Player) -> dict[str, str]:
+    """Account for every record of the file."""
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in player.rejects.most_common())
+    rows = {
+        "events": f"{player.events:,}",
+        "in warm-up": f"{player.events - player.scored:,}",
+        "rejected": f"{player.rejects.total():,}" + (f" ({reasons})" if reasons else ""),
+        "flagged": f"{player.flagged:,}",
+        "episodes": f"{player.records['open']:,}",
+        "alert records": f"{player.records.total():,}",
+    }
+    return rows | ({"verdicts": f"{player.analyst.given:,}"} if player.analyst else {})
+
+
+def measure_rows(measures: Measures) -> dict[str, str]:
+    """Name and round each measure."""
+    return {
+        "judged events": f"{measures.judged:,}",
+        "anomalous": f"{measures.anomalous:,}",
+        "misses": f"{measures.misses:,}",
+        "false alarms": f"{measures.false_alarms:,}",
+        "average precision": _rounded(measures.average_precision),
+        "ROC AUC": _rounded(measures.roc_auc),
+        "precision": _rounded(measures.precision),
+        "recall": _rounded(measures.recall),
+        "F1": _rounded(measures.f1),
+        "false-alarm rate": _rounded(measures.false_alarm_rate, 4),
+        "cost": f"{measures.cost:,.12g}",
+        "relative cost": _rounded(measures.relative_cost),
+    }
+
+
+def _rounded(value: float, places: int = 3) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.{places}f}"

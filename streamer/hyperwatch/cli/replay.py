@@ -1,0 +1,109 @@
+"""`hyperwatch replay`."""
+
+import itertools
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, MissCost
+from hyperwatch.errors import ConfigError, InputError
+
+if TYPE_CHECKING:
+    from hyperwatch.alerting.records import Alert
+    from hyperwatch.backtest.player import Player
+
+
+class Choice(StrEnum):
+    TOP = "top"
+    RANDOM = "random"
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="Events in CSV, JSON Lines or Parquet.")],
+    config: ConfigFile = None,
+    truth: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Hide this column, and measure against it."),
+    ] = None,
+    scores: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Write id,score,probability,alert for each event."),
+    ] = None,
+    miss_cost: MissCost = None,
+    false_alarm_cost: FalseAlarmCost = None,
+    seed: Annotated[int | None, typer.Option(help="Of the model and the analyst.")] = None,
+    label_budget: Annotated[
+        int, typer.Option(min=0, help="Simulate an analyst who gives at most this many verdicts.")
+    ] = 0,
+    label_every: Annotated[
+        int, typer.Option(min=1, help="The analyst reviews one event in this many.")
+    ] = 100,
+    label_delay: Annotated[
+        int, typer.Option(min=0, help="A verdict arrives this many events late.")
+    ] = 200,
+    label_choice: Annotated[
+        Choice, typer.Option(help="Review the event with the top score, or a random one.")
+    ] = Choice.TOP,
+) -> None:
+    """Backtest on a file: alerts as JSON Lines on stdout, a summary on stderr."""
+    from hyperwatch.backtest.analyst import Habits
+    from hyperwatch.backtest.player import Player
+    from hyperwatch.backtest.scores import HEADER, write_scores
+    from hyperwatch.cli.progress import progress_bar
+    from hyperwatch.config import load_config
+    from hyperwatch.ids import file_source
+    from hyperwatch_connectors.files import read_file
+
+    settings = load_config(
+        config, {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost, "model.seed": seed}
+    )
+    if label_budget and truth is None:
+        raise ConfigError(
+            "--label-budget needs --truth COLUMN, where the analyst finds the answers"
+        )
+    if not label_budget and (label_every, label_delay, label_choice) != (100, 200, Choice.TOP):
+        raise ConfigError("the analyst gives no verdicts without --label-budget N")
+    if scores and scores.exists() and any(p and scores.samefile(p) for p in (file, config)):
+        raise ConfigError(f"--scores would overwrite the input {scores}: name another file")
+
+    chunks = read_file(file, truth=truth, settings=settings.input)
+    first = list(itertools.islice(chunks, 1))  # A file that is refused leaves old scores alone.
+    habits = Habits(label_budget, label_every, label_delay, label_choice.value)
+    with ExitStack() as stack:
+        advance = stack.enter_context(progress_bar("Replaying"))
+        player = Player(settings, file_source(file.name), habits if label_budget else None)
+        scores_file = stack.enter_context(scores.open("wb")) if scores else None
+        if scores_file:
+            scores_file.write(HEADER)
+        for chunk in itertools.chain(first, chunks):
+            for events, out in player.play(chunk):
+                _print_alerts(out.alerts)
+                if scores_file:
+                    write_scores(scores_file, events, out)
+            advance(chunk.progress)
+        _print_alerts(player.finish())
+    _print_summary(player, measured=truth is not None)
+    if not player.events:
+        raise InputError(f"{file} holds no event that could be read")
+
+
+def _print_alerts(alerts: "list[Alert]") -> None:
+    from hyperwatch.alerting.records import encode_alert
+
+    for alert in alerts:
+        print(encode_alert(alert).decode(), flush=True)
+
+
+def _print_summary(player: "Player", measured: bool) -> None:
+    from hyperwatch.backtest.summary import count_rows, measure_rows
+
+    rows = count_rows(player) | (measure_rows(player.measures()) if measured else {})
+    lines = [f"{name:<19}{value}" for name, value in rows.items()]
+    lines += [f"Rejected row {reject.position}: {reject.detail}" for reject in player.first_rejects]
+    if player.events and not player.scored:
+        lines.append("No event was scored: the file ended while the model was still warming up.")
+    print(*lines, sep="\n", file=sys.stderr)
