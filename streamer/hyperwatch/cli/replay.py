@@ -62,9 +62,7 @@ def replay(
         config, {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost, "model.seed": seed}
     )
     if label_budget and truth is None:
-        raise ConfigError(
-            "--label-budget needs --truth COLUMN, where the analyst finds the answers"
-        )
+        raise ConfigError("--label-budget needs --truth COLUMN, which holds the answers")
     if not label_budget and (label_every, label_delay, label_choice) != (100, 200, Choice.TOP):
         raise ConfigError("the analyst gives no verdicts without --label-budget N")
     if scores and scores.exists() and any(p and scores.samefile(p) for p in (file, config)):
