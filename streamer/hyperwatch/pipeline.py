@@ -1,5 +1,6 @@
 """Events in, scores and alerts out, with no sockets, files or clock."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from hyperwatch import snapshot
 from hyperwatch.alerting.episodes import Episodes
 from hyperwatch.alerting.records import Alert
-from hyperwatch.alerting.state import EpisodeState
+from hyperwatch.alerting.state import trimmed
 from hyperwatch.config import Config
 from hyperwatch.errors import ConfigError, UnknownEventError
 from hyperwatch.scoring.decision import decide
@@ -17,7 +18,7 @@ from hyperwatch.scoring.types import Example
 from hyperwatch.verdicts import StoredVerdict, VerdictRequest
 from hyperwatch_connectors.events import Events
 
-RANGE_EXAMPLES = 16
+RANGE_EXAMPLES = 8
 """A verdict on a time range keeps at most this many events, evenly spread."""
 
 
@@ -49,7 +50,7 @@ class Pipeline:
         self.config = config
         self.source = source
         self.scorer = Scorer(config.model) if scorer is None else scorer
-        self.episodes = Episodes(config.episodes, source)
+        self.episodes = Episodes(config.episodes, source, {})
 
     def process(self, events: Events) -> Processed:
         """Score events, learn from them and group the flagged ones. Batching changes nothing."""
@@ -97,18 +98,18 @@ class Pipeline:
         everywhere = None if scope is None else scope == "everywhere"
         return self.scorer.teach(stored.id, stored.examples, verdict == "anomalous", everywhere)
 
-    def export_episodes(self) -> EpisodeState:
-        """Return a copy of the open episodes, as plain msgspec data."""
+    def export_parts(self) -> dict[str, bytes]:
+        """Return all state but the model: a named piece for each open episode, and one more."""
         return self.episodes.export()
 
-    def restore_episodes(self, state: EpisodeState) -> None:
-        """Go on from exported episodes, whatever the model has seen."""
-        self.episodes = Episodes(self.config.episodes, self.source, state)
+    def restore_parts(self, parts: Mapping[str, bytes]) -> None:
+        """Go on from exported parts, whatever the model has seen, or raise `SnapshotError`."""
+        self.episodes = Episodes(self.config.episodes, self.source, parts)
 
     def to_arrays(self) -> snapshot.Arrays:
         """Return the model and the open episodes."""
-        model = snapshot.nest("scorer", self.scorer.to_arrays())
-        return model | {"episodes": snapshot.pack(self.export_episodes())}
+        parts = {name: np.frombuffer(part, np.uint8) for name, part in self.export_parts().items()}
+        return snapshot.nest("scorer", self.scorer.to_arrays()) | snapshot.nest("parts", parts)
 
     @classmethod
     def from_arrays(cls, config: Config, source: str, arrays: snapshot.Arrays) -> "Pipeline":
@@ -117,7 +118,8 @@ class Pipeline:
         if scorer.settings != config.model:
             raise ConfigError(f"the saved model has {scorer.settings}, not {config.model}")
         pipeline = cls(config, source, scorer)
-        pipeline.restore_episodes(snapshot.unpack(arrays["episodes"], EpisodeState))
+        parts = snapshot.part("parts", arrays)
+        pipeline.restore_parts({name: part.tobytes() for name, part in parts.items()})
         return pipeline
 
     def _examples(self, request: VerdictRequest) -> list[Example]:
@@ -129,7 +131,7 @@ class Pipeline:
         if request.alert is not None:
             return self.episodes.examples(place)
         try:
-            return [self.scorer.example(place.key)]
+            return [trimmed(self.scorer.example(place.key))]
         except UnknownEventError:
             raise UnknownEventError(f"{place.event_id} is not among {self._horizon}") from None
 
@@ -141,7 +143,7 @@ class Pipeline:
                 f"no event{whose} from {request.start} to {request.end} is among {self._horizon}"
             )
         spread = np.linspace(0, len(keys) - 1, min(len(keys), RANGE_EXAMPLES)).round().astype(int)
-        return [self.scorer.example(key) for key in keys[spread].tolist()]
+        return [trimmed(self.scorer.example(key)) for key in keys[spread].tolist()]
 
     @property
     def _horizon(self) -> str:

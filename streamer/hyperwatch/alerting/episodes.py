@@ -1,18 +1,18 @@
 """Groups flagged events into episodes, and decides when each is worth a record."""
 
-import copy
+from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch.alerting.records import Alert, Cause
 from hyperwatch.alerting.settings import EpisodeSettings
-from hyperwatch.alerting.state import Episode, EpisodeState, Sample, Top
+from hyperwatch.alerting.state import Episode, Progress, Sample, Top, from_parts, to_parts, trimmed
 from hyperwatch.alerting.wording import write_record
 from hyperwatch.errors import UnknownEventError
 from hyperwatch.ids import Place
-from hyperwatch.scoring.scorer import Scorer
-from hyperwatch.scoring.types import Example, Scored
+from hyperwatch.scoring.types import Example, Explanation, Scored
 from hyperwatch_connectors.events import NO_TIME, Events
 
 BLOCK = 16
@@ -29,10 +29,22 @@ GROWTH = frozenset(10**power for power in range(2, 19))
 """...and when the count of events reaches one of these."""
 
 
+class Explainer(Protocol):
+    """What episodes ask of the scorer."""
+
+    def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]: ...
+
+    def explain(self, key: int) -> Explanation: ...
+
+    def example(self, key: int) -> Example: ...
+
+
 class _Run:
     """One scored run of events, with what an episode may ask about a row."""
 
-    def __init__(self, scorer: Scorer, scored: Scored, expected_loss: NDArray[np.float64]) -> None:
+    def __init__(
+        self, scorer: Explainer, scored: Scored, expected_loss: NDArray[np.float64]
+    ) -> None:
         self.scorer = scorer
         self.scored = scored
         self.expected_loss = expected_loss
@@ -45,7 +57,7 @@ class _Run:
 
     def sample(self, row: int) -> Sample:
         key = int(self.scored.events.keys[row])
-        return Sample(key, self.scorer.example(key))
+        return Sample(key, trimmed(self.scorer.example(key)))
 
     def top(self, row: int) -> Top:
         sample = self.sample(row)
@@ -61,35 +73,33 @@ class _Run:
 class Episodes:
     """The open episodes of one source. Records depend on the events' order, never on batching."""
 
-    def __init__(
-        self, settings: EpisodeSettings, source: str, state: EpisodeState | None = None
-    ) -> None:
+    def __init__(self, settings: EpisodeSettings, source: str, parts: Mapping[str, bytes]) -> None:
         self._settings = settings
         self._source = source
-        state = copy.deepcopy(state) or EpisodeState()
-        self._seen, self._times = state.seen, state.times
+        progress, self._all = from_parts(parts)
+        self._seen, self._times = progress.seen, progress.times
         self._open: dict[str, list[Episode]] = {}
-        for episode in state.open:
+        for episode in self._all:
             self._open.setdefault(episode.entity, []).append(episode)
         self._idle = _IdleWatch(int(settings.quiet_seconds * 1e9))
 
     def __len__(self) -> int:
-        return sum(map(len, self._open.values()))
+        return len(self._all)
 
-    def export(self) -> EpisodeState:
-        """Return a copy of the state."""
-        return copy.deepcopy(EpisodeState(self._all(), self._seen, self._times))
+    def export(self) -> dict[str, bytes]:
+        """Return the `parts` from which another instance goes on."""
+        return to_parts(Progress(self._seen, self._times), self._all)
 
     def examples(self, first: Place) -> list[Example]:
         """Return the examples of the open episode that began with this event."""
-        for episode in self._all():
+        for episode in list(self._all):
             if episode.samples[0].key == first.key:
                 return list(episode.examples().values())
         raise UnknownEventError(f"{first.episode_id} is not an open episode")
 
     def observe(
         self,
-        scorer: Scorer,
+        scorer: Explainer,
         scored: Scored,
         expected_loss: NDArray[np.float64],
         flagged: NDArray[np.bool_],
@@ -143,7 +153,7 @@ class Episodes:
 
     def close_all(self, cause: Cause) -> list[Alert]:
         """Close every episode."""
-        return [self._close(episode, cause) for episode in self._all()]
+        return [self._close(episode, cause) for episode in list(self._all)]
 
     def _episode_for(self, run: _Run, row: int, index: int, entity: str, driver: str) -> Episode:
         """Return the episode that a flagged event belongs to, which may be a new one."""
@@ -167,9 +177,11 @@ class Episodes:
                 samples=[top.sample],
                 top=top,
                 top_score=top.score,
+                first_index=index,
                 start_ns=int(event_times(run.scored.events[row : row + 1])[0]),
             )
         )
+        self._all.append(episodes[-1])
         return episodes[-1]
 
     def _add(self, run: _Run, row: int, score: float, episode: Episode) -> Cause | None:
@@ -190,7 +202,7 @@ class Episodes:
     def _sweep(self, run: _Run, index: int, clock: int | None) -> list[Alert]:
         """Close the episodes that have been quiet for long enough, at the end of a block."""
         alerts = []
-        for episode in self._all():
+        for episode in list(self._all):
             quiet_events = index - 1 - episode.last_index
             if quiet_events < BLOCK:
                 episode.last_clock = clock
@@ -205,6 +217,7 @@ class Episodes:
         return alerts
 
     def _close(self, episode: Episode, cause: Cause) -> Alert:
+        self._all.remove(episode)
         self._open[episode.entity].remove(episode)
         if not self._open[episode.entity]:
             del self._open[episode.entity]
@@ -215,9 +228,6 @@ class Episodes:
         episode.records += 1
         episode.announced_loss = episode.top.expected_loss
         return alert
-
-    def _all(self) -> list[Episode]:
-        return [episode for episodes in self._open.values() for episode in episodes]
 
 
 def event_times(events: Events) -> NDArray[np.int64]:

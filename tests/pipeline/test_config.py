@@ -1,0 +1,68 @@
+import pytest
+
+from hyperwatch.config import Config, load_config
+from hyperwatch.errors import ConfigError
+
+
+@pytest.fixture
+def toml(tmp_path):
+    def write(text):
+        path = tmp_path / "hyperwatch.toml"
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+def test_nothing_needs_to_be_set():
+    assert load_config() == Config()
+
+
+def test_flags_beat_the_environment_which_beats_the_file(toml, monkeypatch):
+    path = toml("[costs]\nmiss = 20\nfalse_alarm = 2\n[model]\nseed = 1")
+    monkeypatch.setenv("HYPERWATCH_COSTS_MISS", "30")
+    monkeypatch.setenv("HYPERWATCH_COSTS_FALSE_ALARM", "3.5")
+    config = load_config(path, {"costs.miss": 40, "costs.false_alarm": None})
+    assert (config.costs.miss, config.costs.false_alarm, config.model.seed) == (40, 3.5, 1)
+
+
+def test_a_variable_is_read_as_the_type_of_its_setting(monkeypatch):
+    monkeypatch.setenv("HYPERWATCH_INPUT_ENCODING", "1252")
+    monkeypatch.setenv("HYPERWATCH_MODEL_WINDOW", "2048")
+    config = load_config()
+    assert (config.input.encoding, config.model.window) == ("1252", 2048)
+
+
+def test_a_file_saved_on_windows_is_read(toml):
+    assert load_config(toml("\ufeff[costs]\r\nmiss = 20\r\n")).costs.miss == 20
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[costs]\nmis = 3", r"unknown setting costs\.mis; did you mean miss\?"),
+        ("[cost]\nmiss = 3", "cost is not a section"),
+        ("costs = 3", "costs is not a section"),
+        ("[costs]\nmiss = -1", r"hyperwatch\.toml: costs\.miss: Expected `float` > 0"),
+        ("[costs]\nmiss = nan", r"costs\.miss"),
+        ("[costs]\nmiss = 'ten'", r"costs\.miss: Expected `float`, got `str`"),
+        ("[input]\ntimezone = 'Mars'", r"input\.timezone"),
+        ("[costs\n", "not TOML.*line 1"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(toml, text, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        load_config(toml(text))
+
+
+@pytest.mark.parametrize("name", ["HYPERWATCH_COSTS_MIS", "HYPERWATCH_COSTS_MISS"])
+def test_a_mistake_in_the_environment_is_named(monkeypatch, name):
+    monkeypatch.setenv(name, "ten")
+    with pytest.raises(ConfigError, match=f"{name}: "):
+        load_config()
+
+
+def test_the_variables_that_kubernetes_sets_for_services_are_left_alone(monkeypatch):
+    for name in ("PORT", "SERVICE_HOST", "KAFKA_SERVICE_PORT", "KAFKA_PORT_9092_TCP_ADDR"):
+        monkeypatch.setenv(f"HYPERWATCH_{name}", "9092")
+    assert load_config() == Config()
