@@ -38,6 +38,9 @@ class RecordError(Exception):
         super().__init__(detail)
         self.reason = reason
 
+    def reject(self, position: int, place: str = "") -> Reject:
+        return Reject(position, self.reason, f"{place}: {self}" if place else str(self))
+
 
 def quoted(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""

@@ -1,8 +1,10 @@
 """pandas frames to events."""
 
-from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, timedelta
+from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import RecordError
 from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.records import distinct_names
+from hyperwatch_connectors.records import Fields, distinct_names
 from hyperwatch_connectors.settings import InputSettings
-from hyperwatch_connectors.times import TimeReader, time_field
-from hyperwatch_connectors.values import MAX_TEXT, Column, read_column, tidy
+from hyperwatch_connectors.times import DateOrderError, TimeReader, time_field
+from hyperwatch_connectors.values import MAX_TEXT, Column, canonical, read_column
+
+_SMALL = 64
 
 
 def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
@@ -26,24 +30,21 @@ def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
     keys = np.array(keys, dtype=np.int64)
     names, time_name = _names(tuple(map(str, frame.columns.tolist())))
     times = np.full(len(frame), NO_TIME)
-    # Looking at each column costs more than a small frame's scoring, so try all at once.
-    if time_name is None and len(frame) and frame.iloc[:1].to_numpy().dtype.kind in "fiub":
+    # Taking out each column costs more than scoring a small frame, so try all at once.
+    if time_name is None and (len(frame) <= _SMALL or _is_numeric(frame[:1].to_numpy())):
         whole = frame.to_numpy()
-        if whole.dtype.kind in "fiub":
-            return Events(keys, times, names, tidy(np.array(whole, dtype=np.float64, order="C")))
+        if _is_numeric(whole):
+            return Events(keys, times, names, canonical(whole))
 
-    numbers, texts = {}, {}
-    for name, (_, series) in zip(names, frame.items(), strict=True):
-        if name == time_name:
-            times = _times(series)
-            continue
-        number_column, text_column = _column(series)
-        if number_column is not None:
-            numbers[name] = number_column
-        if text_column is not None:
-            texts[name] = text_column
-    matrix = np.array(list(numbers.values())).reshape(len(numbers), len(frame))
-    return Events(keys, times, tuple(numbers), tidy(np.ascontiguousarray(matrix.T)), texts)
+    columns = dict(zip(names, (series for _, series in frame.items()), strict=True))
+    if time_name is not None:
+        times = _times(columns.pop(time_name))
+    fields = Fields.from_columns(len(frame), ((n, _column(c)) for n, c in columns.items()))
+    return Events(keys, times, fields.names, fields.numbers, fields.texts)
+
+
+def _is_numeric(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "fiub"
 
 
 @lru_cache(maxsize=16)
@@ -60,37 +61,36 @@ def _column(series: "pd.Series[Any]") -> Column:
         return None, None
     if kind == "m":
         return series.dt.total_seconds().to_numpy(dtype=np.float64, na_value=np.nan), None
-    return read_column(list(_scalars(series.tolist())), lambda text: text[:MAX_TEXT])
+    values = _objects(series)
+    if not set(map(type, values)) <= {str, float, int, bool, type(None)}:
+        values = list(map(_scalar, values))
+    return read_column(values, lambda text: text[:MAX_TEXT])
 
 
-def _scalars(values: Iterable[Any]) -> Iterable[Any]:
-    for value in values:
-        if isinstance(value, str | float | int):
-            yield value
-        elif isinstance(value, timedelta):
-            yield value.total_seconds()
-        elif isinstance(value, date | np.datetime64) or value is None or value is pd.NA:
-            yield None
-        elif hasattr(value, "__float__") and np.ndim(value) == 0:
-            yield float(value.real)
-        else:
-            yield str(value)
+def _objects(series: "pd.Series[Any]") -> list[Any]:
+    """The column as Python objects, with None for every kind of missing value."""
+    return list(np.where(series.isna(), np.array(None), series.astype(object)).tolist())
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, date | np.datetime64):
+        return None
+    if value is None or isinstance(value, Real | Decimal | np.bool_ | timedelta):
+        return value
+    return str(value)
 
 
 def _times(series: "pd.Series[Any]") -> NDArray[np.int64]:
-    reader = TimeReader(InputSettings())
-    if series.dtype.kind == "M":
-        try:
+    if isinstance(series.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
+        with suppress(pd.errors.OutOfBoundsDatetime):
             return np.array(series.dt.as_unit("ns").to_numpy("datetime64[ns]"), dtype=np.int64)
-        except ValueError:
-            pass
+    reader = TimeReader(InputSettings())
+    values = _objects(series)
     try:
-        return np.array(
-            [
-                reader.read(None if missing else v.isoformat() if isinstance(v, date) else v)
-                for v, missing in zip(series.tolist(), series.isna().tolist(), strict=True)
-            ],
-            dtype=np.int64,
-        )
+        return np.array([reader.read(value) for value in values], dtype=np.int64)
+    except DateOrderError:
+        raise ValueError(
+            "the timestamp column can be day-first or month-first: convert it with pd.to_datetime"
+        ) from None
     except RecordError as error:
         raise ValueError(str(error)) from None

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME, Events, event_keys
-from hyperwatch_connectors.values import Column, read_column, tidy
+from hyperwatch_connectors.times import time_field
+from hyperwatch_connectors.values import Column, canonical, pack_numbers, read_column
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_DEPTH = 16
 MAX_FIELDS = 2048
 MAX_NAME = 512
 MAX_VECTOR = 16
+SPARE_CELLS = 1 << 15
+
+_NOT_NUMBERS = (str, list, dict, tuple)
 
 Record = dict[str, Any]
 
@@ -32,17 +37,21 @@ def _flatten_into(record: Record, nested: Mapping[str, Any], prefix: str, depth:
     if depth > MAX_DEPTH:
         raise too_deep()
     if len(prefix) > MAX_NAME or len(record) + len(nested) > MAX_FIELDS:
-        check_names([prefix, *record, *nested])
+        check_names([*record, *(f"{prefix[: MAX_NAME + 1]}{name}" for name in nested)])
     for name, value in nested.items():
         kind = type(value)
         if kind is dict:
             _flatten_into(record, value, f"{prefix}{name}.", depth + 1)
         elif kind is list:
             record[f"{prefix}{name}.length"] = len(value)
-            if len(value) <= MAX_VECTOR and not any(type(v) in (str, list, dict) for v in value):
+            if len(value) <= MAX_VECTOR and not any(type(v) in _NOT_NUMBERS for v in value):
                 record.update((f"{prefix}{name}.{i}", item) for i, item in enumerate(value))
         else:
-            record[prefix + name] = value
+            record[f"{prefix}{name}"] = value
+
+
+def too_large() -> RecordError:
+    return RecordError(Reason.TOO_LARGE, f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB")
 
 
 def too_deep() -> RecordError:
@@ -59,36 +68,87 @@ def check_names(names: Sequence[str]) -> None:
         )
 
 
-def columns_of(records: Sequence[Record]) -> dict[str, Column]:
-    return {
-        name: read_column(list(map(dict.get, records, repeat(name), repeat(math.nan))))
-        for name in dict.fromkeys(chain.from_iterable(records))
-    }
+@dataclass(frozen=True)
+class Fields:
+    """The features of a run of events."""
+
+    names: tuple[str, ...]
+    numbers: NDArray[np.float64]
+    texts: dict[str, list[str | None]]
+
+    @classmethod
+    def from_columns(cls, count: int, columns: Iterable[tuple[str, Column]]) -> "Fields":
+        numbers, texts = {}, {}
+        for name, (number_column, text_column) in columns:
+            if number_column is not None:
+                numbers[name] = number_column
+            if text_column is not None:
+                texts[name] = text_column
+        matrix = np.array(list(numbers.values())).reshape(len(numbers), count)
+        return cls(tuple(numbers), canonical(matrix.T), texts)
+
+    def select(self, rows: list[int]) -> "Fields":
+        texts = {name: [column[row] for row in rows] for name, column in self.texts.items()}
+        return Fields(self.names, self.numbers[rows], texts)
+
+    def events(
+        self, positions: Sequence[int], times: ArrayLike, fallback_times: ArrayLike
+    ) -> Events:
+        own = np.asarray(times, dtype=np.int64)
+        stamps = np.where(own == NO_TIME, np.asarray(fallback_times, dtype=np.int64), own)
+        keys = event_keys(positions)
+        return Events(keys, own, self.names, self.numbers, self.texts, stamps=stamps)
 
 
-def assemble(
-    positions: Sequence[int] | NDArray[np.int64],
-    times: Sequence[int] | NDArray[np.int64],
-    fallback_times: Sequence[int] | int,
-    columns: Iterable[tuple[str, Column]],
-) -> Events:
-    """Events from the columns of their fields."""
-    numbers, texts = {}, {}
-    for name, (number_column, text_column) in columns:
-        if number_column is not None:
-            numbers[name] = number_column
-        if text_column is not None:
-            texts[name] = text_column
-    matrix = np.array(list(numbers.values())).reshape(len(numbers), len(positions))
-    own = np.asarray(times, dtype=np.int64)
-    return Events(
-        event_keys(positions),
-        own,
-        tuple(numbers),
-        tidy(np.ascontiguousarray(matrix.T)),
-        texts,
-        stamps=np.where(own == NO_TIME, np.asarray(fallback_times, dtype=np.int64), own),
-    )
+class Run:
+    """Records on their way to becoming one table."""
+
+    def __init__(self, spare_cells: int = SPARE_CELLS) -> None:
+        self._spare_cells = spare_cells
+        self._records: list[Record] = []
+        self._names: dict[str, None] = {}
+        self._checked: tuple[str, ...] = ()
+        self._time_name: str | None = None
+        self._last: tuple[str, ...] | None = None
+        self._layouts = 0
+        self._values = 0
+
+    def take_time(self, record: Record) -> Any:
+        """Remove and return a record's time. Raises `RecordError` if it is past the limits."""
+        names = tuple(record)
+        if names != self._checked:
+            check_names(names)
+            self._checked, self._time_name = names, time_field(names)
+        return None if self._time_name is None else record.pop(self._time_name)
+
+    def add(self, record: Record) -> bool:
+        """Add a record, unless that would leave the table mostly gaps. The first always fits."""
+        names = tuple(record)
+        if names != self._last:
+            merged = self._names | dict.fromkeys(names)
+            if self._is_sparse(len(merged), len(names)):
+                return False
+            self._last, self._names = names, merged
+            self._layouts += 1
+        elif self._layouts > 1 and self._is_sparse(len(self._names), len(names)):
+            return False
+        self._records.append(record)
+        self._values += len(names)
+        return True
+
+    def _is_sparse(self, width: int, values: int) -> bool:
+        return (len(self._records) + 1) * width > 4 * (self._values + values) + self._spare_cells
+
+    def fields(self) -> Fields:
+        records, names = self._records, tuple(self._names)
+        if self._layouts == 1:
+            values = list(chain.from_iterable(map(dict.values, records)))
+            if (packed := pack_numbers(values)) is not None:
+                return Fields(names, canonical(packed.reshape(len(records), len(names))), {})
+            columns = (values[column :: len(names)] for column in range(len(names)))
+        else:
+            columns = (list(map(dict.get, records, repeat(n), repeat(math.nan))) for n in names)
+        return Fields.from_columns(len(records), zip(names, map(read_column, columns), strict=True))
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:

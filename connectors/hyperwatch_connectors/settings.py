@@ -1,6 +1,5 @@
 """The `[input]` section of the config: what cannot be told from the data itself."""
 
-import codecs
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -12,6 +11,8 @@ class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The zone of times that name none, such as "Europe/Berlin"."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read 01/02/2024."""
+    time_unit: Literal["s", "ms", "us", "ns", "spreadsheet-days"] | None = None
+    """The unit of times that are numbers. By default the size of each number settles it."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of a CSV file. By default the file's own numbers settle it."""
     encoding: str = "utf-8"
@@ -25,7 +26,7 @@ class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 f"input.timezone is {self.timezone!r}, not a zone such as 'Europe/Berlin'"
             ) from None
         try:
-            "".encode(codecs.lookup(self.encoding).name)
+            "a".encode(self.encoding)
         except (LookupError, ValueError):
             raise ValueError(
                 f"input.encoding is {self.encoding!r}, not an encoding such as 'cp1252'"

@@ -3,18 +3,43 @@
 import math
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.settings import InputSettings
-from hyperwatch_connectors.values import read_text
+from hyperwatch_connectors.values import MISSING_WORDS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_LONGEST = 64
+
 _BEYOND_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
+_CLOCK = re.compile(
+    r"[T\s,:_]+(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?P<half>[AP]M)?"
+    r"\s*(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[+-]\d\d(?::?\d\d)?)?(?: UTC)?$"
+)
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/](?:\d\d|\d{4})\b")
+_WEEKDAY = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*")
+_NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
+_NUMBERED_MONTH = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
+
+
+class DateOrderError(RecordError):
+    """A date such as 01/02/2024 came, and nothing says which part is the day."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(
+            Reason.BAD_TIME,
+            f"dates such as {quoted(text)} can be day-first or month-first: "
+            'set date_order = "day-first" or "month-first" under [input]',
+        )
 
 
 def time_field(names: Iterable[str]) -> str | None:
@@ -23,42 +48,106 @@ def time_field(names: Iterable[str]) -> str | None:
     return "timestamp" if "timestamp" in found else next(iter(found), None)
 
 
+def day_and_month(value: Any) -> tuple[int, int] | None:
+    """The first two numbers of a date that needs a date order, as they stand."""
+    match = _YEAR_LAST.match(value.strip()) if isinstance(value, str) else None
+    return (int(match[1]), int(match[2])) if match else None
+
+
 class TimeReader:
     def __init__(self, settings: InputSettings) -> None:
-        self._zone = ZoneInfo(settings.timezone)
+        self._zone = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        self._unit = settings.time_unit
+        self._order = settings.date_order
 
     def read(self, value: Any) -> int:
-        """Nanoseconds, or `NO_TIME` for a missing value. Raises `RecordError` if unreadable."""
-        if value is None:
+        """Nanoseconds; `NO_TIME` if the value is missing or outside the years 1678 to 2261.
+
+        Raises `RecordError` if it is not a time.
+        """
+        try:
+            if type(value) in (int, float):
+                nanoseconds = self._from_number(value)
+            elif isinstance(value, str) and len(value := value.strip()) <= _LONGEST:
+                nanoseconds = self._from_text(value)
+            elif isinstance(value, date):
+                nanoseconds = self._from_iso(value.isoformat())
+            elif value is None:
+                return NO_TIME
+            else:
+                raise ValueError
+        except (ValueError, OverflowError):
+            raise RecordError(
+                Reason.BAD_TIME,
+                f"the timestamp {quoted(value)} is not a time: "
+                "write it as 2026-01-31T08:00:00Z or as seconds since 1970",
+            ) from None
+        return nanoseconds if abs(nanoseconds) < 2**63 else NO_TIME
+
+    def _from_number(self, value: float) -> int:
+        size = abs(value)
+        if not size < 2**63:
             return NO_TIME
-        if type(value) is str:
-            return self._from_text(value.strip())
-        if type(value) in (int, float):
-            return _from_epoch(value)
-        raise RecordError(Reason.BAD_TIME, f"the timestamp {quoted(value)} is not a time")
+        if self._unit == "spreadsheet-days":
+            moment = _SPREADSHEET_EPOCH + timedelta(milliseconds=round(value * 86_400_000))
+            return self._from_iso(moment.isoformat())
+        if self._unit:
+            unit = _UNITS[self._unit]
+        elif 1.9e13 < value < 2.2e13:  # 20260131080000; as milliseconds it is past the year 2500
+            digits = str(int(value))
+            return self._from_iso(f"{digits[:8]}T{digits[8:]}")
+        else:
+            unit = 10**9 if size < 1e11 else 10**6 if size < 1e14 else 10**3 if size < 1e17 else 1
+        whole = math.floor(value)
+        # A float holds today's time to a quarter of a microsecond; finer digits are noise.
+        return whole * unit + round((value - whole) * unit / 1000) * 1000
 
     def _from_text(self, text: str) -> int:
-        if isinstance(number := read_text(text), float):
-            return _from_epoch(int(text) if text.isdecimal() and len(text) < 20 else number)
+        if text.isdecimal():
+            return self._from_number(int(text))
+        if text[4:5] == "-" or text[8:9] == "T":
+            try:
+                return self._from_iso(text)
+            except ValueError:
+                pass
+        if text.lower() in MISSING_WORDS:
+            return NO_TIME
         try:
-            moment = datetime.fromisoformat(text)
+            number = float(text)
         except ValueError:
-            raise RecordError(
-                Reason.BAD_TIME, f"the timestamp {quoted(text)} is not a time"
-            ) from None
+            return self._from_iso(self._respell(text.upper()))
+        return self._from_number(number)
+
+    def _from_iso(self, text: str) -> int:
+        moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self._zone)
         nanoseconds = (moment - _EPOCH) // _MICROSECOND * 1000
-        if digits := _BEYOND_MICROSECONDS.search(text):
+        if len(text) > 26 and (digits := _BEYOND_MICROSECONDS.search(text)):
             nanoseconds += int(digits[1].ljust(3, "0"))
-        return nanoseconds if abs(nanoseconds) < 2**63 else NO_TIME
+        return nanoseconds
+
+    def _respell(self, text: str) -> str:
+        """The ISO form of a time as spreadsheets, historians and logs write it."""
+        if self._order is None and _YEAR_LAST.match(text):
+            raise DateOrderError(text)
+        clock = _CLOCK.search(text)
+        day = _read_date(text[: clock.start()] if clock else text, self._order)
+        if clock is None:
+            return day
+        hour = int(clock["hour"])
+        if clock["half"] and hour <= 12:
+            hour = hour % 12 + (12 if clock["half"] == "PM" else 0)
+        zone = clock["offset"] or ("Z" if clock["utc"] else "")
+        return f"{day}T{hour:02}:{clock['rest']}{zone}"
 
 
-def _from_epoch(value: float) -> int:
-    size = abs(value)
-    if not size < 2**63:
-        return NO_TIME
-    unit = 10**9 if size < 1e11 else 10**6 if size < 1e14 else 10**3 if size < 1e17 else 1
-    whole = math.floor(value)
-    nanoseconds = whole * unit + round((value - whole) * unit / 1000) * 1000
-    return nanoseconds if abs(nanoseconds) < 2**63 else NO_TIME
+@lru_cache(maxsize=1024)
+def _read_date(text: str, order: str | None) -> str:
+    # With dots, the day comes first everywhere.
+    numbered = _NUMBERED_MONTH[order if order and "." not in text else "day-first"]
+    words = re.sub(r"[-/.,\s]+", " ", _WEEKDAY.sub("", text)).strip()
+    for spelling in ("%Y %m %d", *numbered, *_NAMED_MONTH):
+        with suppress(ValueError):
+            return datetime.strptime(words, spelling).date().isoformat()
+    raise ValueError(text)

@@ -1,36 +1,42 @@
 """What one value means: a number, a text or nothing. Every reader shares these rules."""
 
 import math
+import re
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 MAX_TEXT = 1024
+MISSING_WORDS = frozenset(("", "na", "n/a", "#n/a", "null"))
 
 Column = tuple[NDArray[np.float64] | None, list[str | None] | None]
 """The numbers and the texts of one field; None for a kind of which it has none."""
 
-_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "#n/a", "null"), math.nan)
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING_WORDS, math.nan)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d$|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d\d?:\d\d")
+_POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])
 
 
 def read_text(text: str) -> float | str:
-    """The number that a text spells (NaN if it spells "missing"), else the text itself."""
+    """The number that a text spells, NaN for a date or a word for "missing", else the text."""
     text = text.strip()
     if "_" not in text:  # float() would read the batch id 2024_07 as 202407
         try:
             return float(text)
         except ValueError:
             pass
-    return _WORDS.get(text.lower(), text[:MAX_TEXT])
+    return math.nan if _DATE.match(text) else _WORDS.get(text.lower(), text[:MAX_TEXT])
 
 
 def read_number(value: Any) -> float:
-    """A value that is not text as a float; NaN if it is null or beyond the range of floats."""
+    """A value that is not text as a float; NaN if it is null, a date or too large for one."""
     try:
-        return float(value)
+        return value.total_seconds() if isinstance(value, timedelta) else float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 
@@ -43,17 +49,29 @@ def pack_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:
         return None
 
 
+def parse_numerals(texts: Sequence[str]) -> NDArray[np.float64] | None:
+    """What `read_text` gives, many times faster, if all are numerals or empty; else None."""
+    with suppress(ValueError):
+        numbers = np.array([text or "nan" for text in texts] if "" in texts else texts, np.float64)
+        if "_" not in "".join(texts):
+            return numbers
+    return None
+
+
 def read_column(values: Sequence[Any], read: Callable[[str], float | str] = read_text) -> Column:
-    """Sort one field's scalars into numbers and texts, reading each distinct one once."""
+    """Sort one field's scalars into numbers and texts, with `read` for those that are strings."""
     if (packed := pack_numbers(values)) is not None:
         return packed, None
+    if set(map(type, values)) <= {float, int, bool, type(None)}:
+        with suppress(OverflowError):
+            return np.array(values, dtype=np.float64), None
     numbers: dict[Any, float] = {}
     texts: dict[Any, str] = {}
     for value in set(values):
         meaning = read(value) if isinstance(value, str) else read_number(value)
         if isinstance(meaning, str):
             texts[value] = meaning
-        elif meaning == meaning:
+        elif not math.isnan(meaning):
             numbers[value] = meaning
     return (
         np.array(list(map(numbers.get, values)), dtype=np.float64) if numbers else None,
@@ -61,10 +79,35 @@ def read_column(values: Sequence[Any], read: Callable[[str], float | str] = read
     )
 
 
-def tidy(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Make infinities missing and give NaN and zero one bit pattern each, in place."""
-    finite = np.isfinite(numbers)
-    if not finite.all():
-        numbers[~finite] = np.nan
-    numbers += 0.0  # -0.0 becomes 0.0
-    return numbers
+def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
+    """A row-major copy in which each quantity has one bit pattern, however it was written.
+
+    Infinities become NaN and -0.0 becomes 0.0. Some writers spell a 32-bit float as 0.1 and others
+    as 0.10000000149011612, so a fraction that is exactly a 32-bit float takes the short spelling.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        result: NDArray[np.float64] = np.add(numbers, 0.0, dtype=np.float64, order="C")
+        if numbers.dtype.kind != "f":
+            return result
+        flat = result.reshape(-1)
+        flat[~np.isfinite(flat)] = np.nan
+        (narrow,) = ((flat.astype(np.float32) == flat) & (np.rint(flat) != flat)).nonzero()
+    if len(narrow):
+        flat[narrow] = _shortest_decimals(flat[narrow])
+    return result
+
+
+def _shortest_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`float(str(np.float32(x)))` for fractions, without the cost of making strings."""
+    narrow = wide.astype(np.float32)
+    exponent = np.floor(np.log10(np.abs(wide))).astype(np.intp)
+    # Six digits always survive a 32-bit float and nine always identify one.
+    result = wide
+    for digits in (9, 8, 7, 6):
+        scale = _POWERS_OF_TEN.take(digits - 1 - exponent, mode="clip")
+        rounded = np.rint(wide * scale) / scale
+        result = np.where(rounded.astype(np.float32) == narrow, rounded, result)
+    tiny = exponent < -14  # their scale is not exact as a float
+    if tiny.any():
+        result[tiny] = narrow[tiny].astype(str).astype(np.float64)
+    return result

@@ -1,0 +1,140 @@
+"""Where the table is in a CSV file: its separator, its header and its rows."""
+
+import csv
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
+
+from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.files.batches import UnreadableError
+from hyperwatch_connectors.records import MAX_RECORD_BYTES, too_large
+from hyperwatch_connectors.times import time_field
+from hyperwatch_connectors.values import read_text
+
+MAX_ROW_LINES = 64
+
+Line = tuple[int, str]
+Row = tuple[int, int, list[str] | RecordError]
+"""The line on which a row begins, its length, and its cells or why it has none."""
+
+
+def rows_of(lines: Iterator[Line], separator: str) -> Iterator[Row]:
+    """Every row that is not blank. A stray quote spoils its own line and no other."""
+    ahead: deque[Line] = deque()
+    while line := (ahead.popleft() if ahead else next(lines, None)):
+        number, text = line
+        if text.count('"') % 2 and len(text) <= MAX_RECORD_BYTES:
+            text = _complete(text, ahead, lines, separator)
+        try:
+            cells = _cells(text, separator)
+        except RecordError as error:
+            yield number, len(text), error
+        else:
+            if any(map(str.strip, cells)):
+                yield number, len(text), cells
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    if len(text) > MAX_RECORD_BYTES:
+        raise too_large()
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise RecordError(
+                Reason.MALFORMED,
+                'the text is in another encoding: set one, such as encoding = "cp1252" or '
+                '"utf-16", under [input]',
+            ) from None
+        text = text.removeprefix("\ufeff")
+    text = text.removesuffix("\n")
+    if '"' not in text:
+        return text.split(None if separator == " " else separator)
+    try:
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise RecordError(Reason.MALFORMED, f"the row is not valid CSV: {error}") from None
+
+
+def _complete(text: str, ahead: deque[Line], lines: Iterator[Line], separator: str) -> str:
+    """Add the lines over which a quoted cell runs, if it ends properly within the limits."""
+    whole = text
+    for taken in range(MAX_ROW_LINES - 1):
+        if taken == len(ahead):
+            ahead.extend(islice(lines, 1))
+        if taken == len(ahead) or len(whole) > MAX_RECORD_BYTES:
+            break
+        whole += ahead[taken][1]
+        if ahead[taken][1].count('"') % 2:
+            with suppress(csv.Error):
+                next(csv.reader([whole], delimiter=separator, skipinitialspace=True, strict=True))
+                for _ in range(taken + 1):
+                    ahead.popleft()
+                return whole
+            break
+    return text
+
+
+def find_separator(sample: Sequence[Line]) -> str:
+    """The separator that gives most rows the same number of cells.
+
+    csv.Sniffer is misled by title rows and by decimal commas. A tie goes against the comma,
+    since other separators seldom stand in a cell.
+    """
+
+    def agreement(separator: str) -> float:
+        rows = [c for _, _, c in rows_of(iter(sample), separator) if isinstance(c, list)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return max(widths.values(), default=0) / max(len(rows), 1)
+
+    shares = {separator: agreement(separator) for separator in "\t;|,"}
+    best = max(shares, key=shares.__getitem__)
+    if best == "," and (other := max("\t;", key=shares.__getitem__)) and shares[other] > 0.8:
+        return other
+    return " " if shares[best] < 0.2 and agreement(" ") > 0.9 else best if shares[best] else ","
+
+
+def find_header(sample: Sequence[Row]) -> tuple[int, list[str]]:
+    """The line and cells of the first row that names the table's columns, below any titles."""
+    rows = [(line, cells) for line, _, cells in sample if isinstance(cells, list)]
+    broken = [(line, error) for line, _, error in sample if isinstance(error, RecordError)]
+    widths = Counter(_used_width(cells) for _, cells in reversed(rows))
+    width = widths.most_common(1)[0][0] if rows else 0
+    # Where the last columns are mostly empty, the header is wider than the data.
+    above_data = takewhile(lambda row: not _is_data(row[1]), rows)
+    if any(_is_data(cells) for _, cells in rows):
+        width = max([width, *(_used_width(cells) for _, cells in deque(above_data, maxlen=1))])
+
+    def filled(cells: list[str]) -> int:
+        return sum(bool(cell.strip()) for cell in cells)
+
+    wide = [row for row in rows if _used_width(row[1]) >= width and 2 * filled(row[1]) >= width]
+    # Titles can be as wide as a narrow table, but only its header has a cell named `timestamp`.
+    timed = [row for row in wide if time_field(map(str.strip, row[1][: 1 + width]))]
+    header = timed[0] if timed else wide[0] if wide else rows[0] if rows else None
+    if broken and (header is None or (broken[0][0] < header[0] and not timed)):
+        raise UnreadableError(f"line {broken[0][0]}: {broken[0][1]}")
+    if header is None:
+        raise UnreadableError("it is empty")
+    line, cells = header[0], [cell.strip() for cell in header[1]]
+    if any("\0" in cell for cell in cells):
+        raise UnreadableError("it is not CSV, JSON Lines or Parquet")
+    if not timed and _is_data(cells):
+        raise UnreadableError(
+            f"line {line} ({quoted(', '.join(cells))}) holds values, and no line above it has a "
+            "name for each: add a header row"
+        )
+    return line, cells
+
+
+def _used_width(cells: list[str]) -> int:
+    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def _is_data(cells: list[str]) -> bool:
+    named = [cell for cell in cells if cell.strip()]
+    numbered = [cell for cell in named if isinstance(read_text(cell.replace(",", ".")), float)]
+    if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
+        return False  # pandas names columns 0, 1, 2
+    return 3 * len(numbered) >= len(named)
