@@ -22,10 +22,10 @@ class Costs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The `[model]` section. A snapshot fits only the settings that it was made with."""
 
-    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
-    window: Annotated[int, msgspec.Meta(ge=1024, le=1_000_000)] = 4096
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**62)] = 0
+    window: Annotated[int, msgspec.Meta(ge=1000, le=1_000_000)] = 4000
     """Recent events in the hypergraph."""
-    horizon: Annotated[int, msgspec.Meta(ge=1024, le=10_000_000)] = 32_768
+    horizon: Annotated[int, msgspec.Meta(ge=1000, le=10_000_000)] = 30_000
     """Recent events for which a verdict can still be given by event id."""
 
 

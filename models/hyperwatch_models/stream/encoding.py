@@ -1,0 +1,172 @@
+"""From values in their own units to points, in which units and heavy tails do not matter."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
+from hyperwatch_models.stream.rows import Rows
+
+NUMBER, MISSING, CATEGORY, RARITY, CHANGE = range(5)
+"""The kinds of column. Those of changes come last."""
+NO_TEXT = -1.0
+MIN_VALUES = 16
+"""A field with fewer numbers than this in the sample has no scale yet, and is left out."""
+MAX_CATEGORIES = 6
+MIN_SHARE = 0.02
+"""Of the sample, that a category or the missing state needs for a column of its own."""
+MISSING_MARK = 0.15
+"""Small, so that a gap is a state that verdicts can tell apart, but no alarm by itself."""
+FARTHEST = 1e15
+
+
+@dataclass
+class Encoder:
+    """One entry a column, and one table of the rarity of texts."""
+
+    field: Ints
+    kind: Ints
+    centre: Doubles
+    """The median of a number, the code of a category, or the commonest code for a rarity."""
+    scale: Doubles
+    codes: Doubles
+    """The sorted codes of the texts that the sample held more than once, field after field."""
+    rarity: Floats
+    """From 0 for a field's commonest text towards 1, which stands for all that are not listed."""
+    starts: Ints
+    """Where each field's part of `codes` begins."""
+
+    @classmethod
+    def fit(cls, sample: Rows, numbers: Ints, texts: Ints, serial: Ints) -> Self:
+        """Make columns for these fields of each sort. `serial` numbers follow their own past."""
+        fewest = MIN_SHARE * len(sample)
+        levels = np.ascontiguousarray(sample.values[:, numbers].T)
+        columns = _number_columns(NUMBER, numbers, levels)
+        gaps = np.isnan(levels).sum(axis=1)
+        columns += [(field, MISSING, 0, 1) for field in numbers[gaps >= fewest]]
+        tables = [(np.empty(0), np.empty(0))] * sample.values.shape[1]
+        for field in texts:
+            seen = np.nan_to_num(sample.values[:, field], nan=NO_TEXT)
+            codes, counts = np.unique(seen, return_counts=True)
+            top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
+            columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
+            columns.append((field, RARITY, codes[top[0]], 1))
+            # A text seen once counts as unseen, or every id would be rarer than the sample's ids.
+            codes, counts = codes[counts > 1], counts[counts > 1]
+            tables[field] = codes, np.log(counts.max(initial=1) / counts) / np.log(len(sample))
+        columns += _number_columns(CHANGE, serial, sample.changes[:, serial].T.astype(np.float64))
+        field, kind, centre, scale = np.array(columns, np.float64).reshape(-1, 4).T.copy()
+        return cls(
+            field.astype(np.int64),
+            kind.astype(np.int64),
+            centre,
+            scale,
+            np.concatenate([np.empty(0), *(codes for codes, _ in tables)]),
+            np.concatenate([np.empty(0), *(rarity for _, rarity in tables)]).astype(np.float32),
+            np.cumsum([0, *(len(codes) for codes, _ in tables)]),
+        )
+
+    @property
+    def levels(self) -> int:
+        """How many columns come before those of changes."""
+        return int(np.searchsorted(self.kind == CHANGE, True))
+
+    def encode(self, rows: Rows, index: Ints | None = None) -> Floats:
+        """Return points of shape (columns, events), which are NaN where a number is missing."""
+        index = np.arange(len(rows)) if index is None else index
+        return _encode(rows.values, rows.changes, index, *vars(self).values())
+
+    def decode(self, column: int, encoded: float) -> float:
+        """Return the number, or the change, that would be encoded as this."""
+        return float(self.centre[column] + self.scale[column] * np.sinh(encoded))
+
+
+def quantiles(table: Doubles | Floats, shares: tuple[float, ...]) -> Doubles:
+    """Return shape (shares, rows): each row's quantiles among its values that are not NaN."""
+    ordered = np.sort(table, axis=1)
+    last = np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
+    places = np.rint(np.outer(shares, last)).astype(np.int64)
+    return ordered[np.arange(len(table)), places].astype(np.float64)
+
+
+def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float, ...]]:
+    """Centre each row of `table` on its median, in units of about two robust deviations."""
+    table = np.clip(table, -1e300, 1e300)
+    least, low, lower, median, upper, high, most = quantiles(
+        table, (0.004, 0.02, 0.16, 0.5, 0.84, 0.98, 0.996)
+    )
+    scale = np.maximum(upper - lower, (high - low) / 2)
+    rounding = 1e-13 * np.abs(median)
+    scale = np.where(scale > rounding, scale, (most - least) / 4)
+    # A constant has no spread to go by: a fifth of its value, or of one unit, is a clear change.
+    scale = np.where(scale > rounding, scale, np.where(median != 0, np.abs(median), 1) / 5)
+    scale = np.maximum(scale, 1e-300)
+    enough: Flags = (~np.isnan(table)).sum(axis=1) >= MIN_VALUES
+    return [(fields[i], kind, median[i], scale[i]) for i in np.flatnonzero(enough)]
+
+
+@kernel
+def _encode(
+    values: Doubles,
+    changes: Floats,
+    index: Ints,
+    field: Ints,
+    kind: Ints,
+    centre: Doubles,
+    scale: Doubles,
+    codes: Doubles,
+    rarity: Floats,
+    starts: Ints,
+) -> Floats:
+    points = np.empty((len(field), len(index)), np.float32)
+    for first in range(0, len(index), 64):  # in tiles, so that the rows stay in the cache
+        tile = index[first : first + 64]
+        for c in range(len(field)):
+            out, j, middle, unit = points[c, first:], field[c], centre[c], 1 / scale[c]
+            if kind[c] == NUMBER:
+                for i in range(len(tile)):
+                    out[i] = (values[np.uint64(tile[i]), j] - middle) * unit
+            elif kind[c] == CHANGE:
+                for i in range(len(tile)):
+                    out[i] = (changes[np.uint64(tile[i]), j] - middle) * unit
+            elif kind[c] == MISSING:
+                for i in range(len(tile)):
+                    out[i] = MISSING_MARK * np.isnan(values[tile[i], j])
+            else:
+                for i in range(len(tile)):
+                    code = NO_TEXT if np.isnan(values[tile[i], j]) else values[tile[i], j]
+                    if kind[c] == CATEGORY:
+                        out[i] = code == middle
+                    else:
+                        out[i] = _look_up(code, codes, rarity, starts[j], starts[j + 1])
+    for c in range(len(field)):
+        if kind[c] == NUMBER or kind[c] == CHANGE:
+            _asinh(points[c])
+    return points
+
+
+@kernel
+def _look_up(code: float, codes: Doubles, rarity: Floats, low: int, high: int) -> float:
+    while low < high:
+        middle = (low + high) // 2
+        if codes[middle] == code:
+            return float(rarity[middle])
+        low, high = (middle + 1, high) if codes[middle] < code else (low, middle)
+    return 1.0
+
+
+@kernel
+def _asinh(x: Floats) -> None:
+    """Replace `x` by its asinh, to 1e-5. The library's cannot use vector instructions."""
+    one, farthest = np.float32(1), np.float32(FARTHEST)
+    for i in range(len(x)):
+        size = abs(x[i]) if abs(x[i]) < farthest else farthest
+        bits = np.float32(size + np.sqrt(size * size + one)).view(np.int32)
+        mantissa = np.int32(bits & 0x7FFFFF | 0x3F800000).view(np.float32)
+        t = (mantissa - one) / (mantissa + one)  # log(mantissa) is 2 atanh(t)
+        u = t * t
+        series = np.float32(2 / 5) + u * (np.float32(2 / 7) + u * np.float32(2 / 9))
+        log = t * (np.float32(2) + u * (np.float32(2 / 3) + u * series))
+        log += np.float32(np.int32((bits >> 23) - 127)) * np.float32(np.log(2))
+        x[i] = log if x[i] >= 0 else -log if x[i] < 0 else x[i]

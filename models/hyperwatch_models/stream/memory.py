@@ -1,0 +1,69 @@
+"""The normal memory: a long sample of the stream that suspects rarely enter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, kernel
+from hyperwatch_models.stream.rows import STRANGENESS, Rows
+
+CAPACITY = 4000
+RATE = 0.4
+"""The share of normal events that enter a full memory, whose mean age is then 10,000 events."""
+LOWEST_BAR = 9.0
+"""The strangeness at which alerts begin. Clean Gaussian data passes it once in 10,000 events."""
+MARGIN = 1.3
+LEAK = 0.5
+SUSTAINED = 0.5
+SUSTAINED_LEAK = 0.02
+
+
+@dataclass
+class Memory:
+    rows: Rows
+
+    def sample(self, count: int, random: np.random.Generator) -> Ints:
+        """Return the places of `count` rows, or of all, shuffled."""
+        return random.permutation(self.rows.used())[:count]
+
+    def bar(self) -> float:
+        """Return the strangeness at which alerts begin: above all but the rarest normal events."""
+        strangeness = np.sort(self.rows.evidence[self.rows.used(), STRANGENESS])
+        return max(LOWEST_BAR, MARGIN * float(strangeness[-max(5, len(strangeness) // 500)]))
+
+    def admit(self, rows: Rows, over: Floats, lately: Floats, seed: int) -> None:
+        """Let some of `rows` replace random older ones.
+
+        `over` is each event's suspicion and `lately` its entity's, where 1 is the bar. A suspect
+        enters less often the further out it is, so heavy tails are learned and spikes are not.
+        While its entity stays suspect hardly any event enters, so a long fault is not learned.
+        """
+        sustained = lately > SUSTAINED
+        chance = np.where(over > 1, LEAK / np.maximum(over * over * over, 1), 1)
+        chance = np.where(sustained, chance * SUSTAINED_LEAK, chance).astype(np.float64)
+        sources = _draw(rows.position, chance, seed, self.rows.position, RATE)
+        places = np.flatnonzero(sources >= 0)
+        self.rows[places] = rows[sources[places]]
+        self.rows.evidence[places[sustained[sources[places]]], STRANGENESS] = 0
+
+
+@kernel
+def _hash(position: int, seed: int) -> int:
+    """Return 53 bits that look random (SplitMix64), so that no draw depends on an earlier one."""
+    x = (np.uint64(position) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((x ^ x >> np.uint64(31)) >> np.uint64(11))
+
+
+@kernel
+def _draw(position: Ints, chance: Doubles, seed: int, held: Ints, rate: float) -> Ints:
+    """Return, for each place of the memory, the event that takes it, or -1. Free ones go first."""
+    sources, free = np.full(len(held), -1), 0
+    for i in range(len(position)):
+        while free < len(held) and (held[free] >= 0 or sources[free] >= 0):
+            free += 1
+        bits = _hash(position[i], _hash(seed, 1))
+        if bits / 2**53 < chance[i] * (1 if free < len(held) else rate):
+            sources[free if free < len(held) else bits % len(held)] = i
+    return sources

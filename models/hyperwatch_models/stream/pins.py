@@ -1,0 +1,74 @@
+"""Labelled events, which are pinned and so outlive the window."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
+from hyperwatch_models.stream.rows import UNUSED, Rows, widened
+
+CAPACITY = 2000
+
+
+@dataclass
+class Pins:
+    """One entry a place. Here a row's position is the order in which it was pinned."""
+
+    rows: Rows
+    verdict: Ints
+    """The code of the verdict that the row is an example of."""
+    anomalous: Flags
+    shared: Flags
+    """Whether the verdict holds for every entity, or for the example's own alone."""
+    weight: Doubles
+    """The examples of one verdict share a weight of 1."""
+    accepted: Flags
+    """Shape (places, fields): what was strange in an example that was judged normal."""
+    changed: Flags
+    """Places that were filled or freed, which the model has yet to take up."""
+    count: int = 0
+
+    @classmethod
+    def empty(cls, fields: int) -> Self:
+        anomalous, shared, changed = np.zeros((3, CAPACITY), np.bool_)
+        return cls(
+            Rows.blank(CAPACITY, fields),
+            np.zeros(CAPACITY, np.int64),
+            anomalous,
+            shared,
+            np.zeros(CAPACITY),
+            np.zeros((CAPACITY, fields), np.bool_),
+            changed,
+        )
+
+    def widen(self, fields: int) -> None:
+        self.rows.widen(fields)
+        self.accepted = widened(self.accepted, fields, False)
+
+    def of(self, verdict: int) -> Ints:
+        return np.flatnonzero((self.verdict == verdict) & (self.rows.position != UNUSED))
+
+    def add(self, verdict: int, rows: Rows, anomalous: bool, shared: Flags) -> None:
+        for i in range(len(rows)):
+            place = self._vacancy()
+            self.rows[place : place + 1] = rows[i : i + 1]
+            self.rows.position[place], self.count = self.count, self.count + 1
+            self.verdict[place], self.anomalous[place] = verdict, anomalous
+            self.shared[place], self.weight[place] = shared[i], 1 / len(rows)
+            self.accepted[place], self.changed[place] = False, True
+
+    def remove(self, places: Ints) -> None:
+        self.rows.position[places] = UNUSED
+        self.accepted[places], self.changed[places] = False, True
+
+    def _vacancy(self) -> int:
+        """Return a free place, or else the oldest of the most numerous sort of example.
+
+        The sorts are anomalies, accepted oddities and plain normals, so none crowds out another.
+        """
+        if self.rows.position[place := int(self.rows.position.argmin())] == UNUSED:
+            return place
+        sort = np.where(self.anomalous, 2, self.accepted.any(axis=1))
+        crowded = np.flatnonzero(sort == np.bincount(sort).argmax())
+        return int(crowded[self.rows.position[crowded].argmin()])

@@ -1,0 +1,112 @@
+"""A small logistic model from evidence to probability, with a prior that needs no labels."""
+
+import numpy as np
+
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, kernel
+from hyperwatch_models.stream.rows import (
+    BAR,
+    FAMILIES,
+    OWN_VERDICTS,
+    PERSISTENCE,
+    PROPAGATED,
+    SIMILARITY,
+    STRANGENESS,
+    SURPRISES,
+)
+
+WRONG_VERDICTS = 0.02
+"""The assumed share. It bounds what any one verdict can do to the weights."""
+
+# Each feature's prior weight and its standard deviation, in the order of `_features`.
+PRIOR, DOUBT = np.array(
+    [
+        (np.log(1 / 10), 1.5),  # at the bar, the default costs break even
+        (2.2, 0.6),  # strangeness over the bar
+        (0, 0.7),  # the bar
+        (0, 0.5),  # persistence
+        (2, 1),  # similarity to known anomalies
+        (3, 0.5),  # verdicts on the event's own entity
+        *[(0, 0.4)] * len(SURPRISES),
+        *[(1.5, 1), (-0.5, 1)] * len(FAMILIES),
+    ]
+).T.copy()
+_SURPRISES, _FAMILIES, _FEATURES = len(SURPRISES), len(FAMILIES), len(PRIOR)
+
+
+def predict(evidence: Floats, weights: Doubles) -> tuple[Doubles, Doubles]:
+    """Return the log odds and the probability of each row of evidence."""
+    return _predict(_features(evidence), weights)
+
+
+def fit(evidence: Floats, anomalous: Flags, weight: Doubles) -> Doubles:
+    """Return the most probable weights. They depend on these verdicts alone, not on past fits."""
+    return _fit(_features(evidence), anomalous, weight, PRIOR, DOUBT)
+
+
+@kernel
+def _features(evidence: Floats) -> Doubles:
+    features = np.empty((len(evidence), _FEATURES))
+    for i in range(len(evidence)):
+        row, out = evidence[i], features[i]
+        strangeness = row[STRANGENESS] + np.float32(1)
+        out[0] = 1
+        out[1] = np.log(strangeness / (row[BAR] + np.float32(1)))
+        out[2] = np.log(row[BAR] / np.float32(9))
+        out[3] = np.log((row[PERSISTENCE] + np.float32(1)) / np.float32(2))
+        out[4], out[5] = row[SIMILARITY], row[OWN_VERDICTS]
+        for k in range(_SURPRISES):
+            out[6 + k] = 2 * (row[k] + 1 - strangeness) / (row[k] + 1 + strangeness)
+        for k in range(_FAMILIES):
+            yes, no = row[PROPAGATED + 2 * k], row[PROPAGATED + 2 * k + 1]
+            out[6 + _SURPRISES + 2 * k] = np.sqrt(yes)
+            out[7 + _SURPRISES + 2 * k] = np.sqrt(no)
+    return features
+
+
+@kernel
+def _predict(features: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
+    odds, probability = np.zeros(len(features)), np.empty(len(features))
+    for i in range(len(features)):
+        for k in range(len(weights)):
+            odds[i] += weights[k] * features[i, k]
+        probability[i] = 1 / (1 + np.exp(-odds[i]))
+    return odds, probability
+
+
+@kernel
+def _fit(
+    features: Doubles, anomalous: Flags, weight: Doubles, prior: Doubles, doubt: Doubles
+) -> Doubles:
+    """Newton's method from the prior, with each verdict weighted by the chance that it is right."""
+    size, weights = len(prior), prior.copy()
+    system = np.empty((size, size + 1))
+    for _ in range(20):
+        system[:] = 0
+        for j in range(size):
+            system[j, j] = 1 / doubt[j] ** 2
+            system[j, size] = (prior[j] - weights[j]) / doubt[j] ** 2
+        probability = _predict(features, weights)[1]
+        for i in range(len(features)):
+            p, x = probability[i], features[i]
+            agrees = p if anomalous[i] else 1 - p
+            right = agrees * (1 - WRONG_VERDICTS)
+            right /= right + (1 - agrees) * WRONG_VERDICTS
+            error = (right if anomalous[i] else 1 - right) - p
+            for j in range(size):
+                curvature = weight[i] * max(p * (1 - p), abs(error) / 4) * x[j]
+                for k in range(size):
+                    system[j, k] += curvature * x[k]
+                system[j, size] += weight[i] * error * x[j]
+        for j in range(size):  # Gauss-Jordan, which needs no pivoting on a positive definite matrix
+            for i in range(size):
+                factor = 0.0 if i == j else system[i, j] / system[j, j]
+                for k in range(j, size + 1):
+                    system[i, k] -= factor * system[j, k]
+        largest = 0.0
+        for j in range(size):
+            step = system[j, size] / system[j, j]
+            weights[j] += step
+            largest = max(largest, abs(step))
+        if largest < 0.01:
+            break
+    return weights

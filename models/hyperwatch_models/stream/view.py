@@ -1,0 +1,231 @@
+"""What is normal in one view of the points, their levels or their changes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream.encoding import quantiles
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel, reordering_kernel
+from hyperwatch_models.stream.neighbours import grouped, nearest
+
+MIN_SPREAD = 0.05
+FLAT_SPREAD = 0.25
+"""For a column that never moved: wider, so that its first small step is no emergency."""
+RIDGE = 0.01
+BLAME = 3.5
+"""Standard deviations, alone or given the other columns, from which a column is to blame."""
+
+
+@dataclass
+class View:
+    mean: Floats
+    spread: Floats
+    limits: Floats
+    """Shape (2, columns): the usual range, in standard units."""
+    precision: Floats
+    """The inverse of the correlation matrix, with a ridge."""
+    anchors: Floats
+    """Normal points, for the distance to the nearest."""
+
+    @classmethod
+    def fit(cls, points: Floats, anchors: int) -> Self:
+        """Learn from shuffled normal points, of which the first become the anchors."""
+        low, high = np.nan_to_num(quantiles(points[:, :1000], (0.005, 0.995))).astype(np.float32)
+        mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
+        precision = _invert(_correlation(standard)).astype(np.float32)
+        limits = np.array(
+            [np.minimum((low - mean) / spread, -2), np.maximum((high - mean) / spread, 2)]
+        )
+        view = cls(mean, spread, limits, precision, np.empty(0, np.float32))
+        view.anchors = grouped(view.spatial(view.standardise(points[:, :anchors].copy())))
+        return view
+
+    def standardise(self, points: Floats) -> Floats:
+        """Return standard units, with what the other columns suggest in place of each NaN."""
+        return _standardise(points, self.mean, self.spread, self.precision)
+
+    def spatial(self, standard: Floats) -> Floats:
+        """Return the units for distances, in which nearly constant columns count for less."""
+        return standard * np.sqrt(self.spread)[:, None]
+
+    def measure(self, standard: Floats) -> Floats:
+        """Return four distances from normal, with shape (4, events).
+
+        They are the distance to the nearest normal points, the Mahalanobis distance, the worst
+        misfit of one column given the others, and the furthest excursion from a usual range.
+        """
+        near = nearest(self.spatial(standard), self.anchors)[1]
+        return _measure(standard, near, self.precision, self.limits)
+
+    def suspicion(self, standard: Floats) -> Floats:
+        """Return each column's squared deviation, alone plus given the others."""
+        return _suspicion(standard, self.precision)
+
+    def blame(self, point: Floats, at_least: int, at_most: int) -> tuple[Ints, Doubles, Floats]:
+        """Return the columns to blame, how much each, and the point as it would usually be."""
+        standard = self.standardise(point)[:, 0].astype(np.float64)
+        present: Flags = ~np.isnan(point[:, 0])
+        columns, amounts, usual = _blame(standard, present, self.precision, at_least, at_most)
+        return columns, amounts, (usual * self.spread + self.mean).astype(np.float32)
+
+
+@kernel
+def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the mean, spread and standard units of the points, held between the bounds."""
+    mean, spread, standard = np.empty_like(low), np.empty_like(low), np.empty_like(points)
+    for j in range(len(points)):
+        column, out, count, total, squares = points[j], standard[j], 1e-9, 0.0, 0.0
+        for i in range(len(column)):
+            out[i] = low[j] if column[i] < low[j] else high[j] if column[i] > high[j] else column[i]
+        for x in out:
+            if not np.isnan(x):
+                count, total, squares = count + 1, total + x, squares + float(x) * x
+        mean[j] = total / count
+        spread[j] = np.sqrt(max(squares / count - (total / count) ** 2, MIN_SPREAD**2))
+        if high[j] - low[j] < 1e-6:
+            spread[j] = FLAT_SPREAD
+        centre, unit = mean[j], np.float32(1) / spread[j]
+        for i in range(len(out)):
+            out[i] = np.float32(0) if np.isnan(out[i]) else (out[i] - centre) * unit
+    return mean, spread, standard
+
+
+@reordering_kernel
+def _correlation(standard: Floats) -> Doubles:
+    columns, count = standard.shape
+    correlation = np.empty((columns, columns))
+    for j in range(columns):
+        correlation[j, j] = 1 + RIDGE
+        for k in range(j):
+            total = np.float32(0)
+            for i in range(count):
+                total += standard[j, i] * standard[k, i]
+            correlation[j, k] = correlation[k, j] = total / count
+    return correlation
+
+
+@kernel
+def _eliminate(matrix: Doubles, k: int) -> None:
+    """Sweep `matrix` on pivot `k` (Goodnight 1979). Sweeping on every pivot inverts it."""
+    pivot, row = matrix[k, k], matrix[k].copy()
+    for j in range(len(matrix)):
+        factor = row[j] / pivot
+        for i in range(len(matrix)):
+            matrix[j, i] -= factor * row[i]
+    for j in range(len(matrix)):
+        matrix[j, k] = matrix[k, j] = row[j] / pivot
+    matrix[k, k] = -1 / pivot
+
+
+def _invert(matrix: Doubles) -> Doubles:
+    """LAPACK's result would depend on how many threads it has."""
+    for k in range(len(matrix)):
+        _eliminate(matrix, k)
+    return -matrix
+
+
+@kernel
+def _standardise(points: Floats, mean: Floats, spread: Floats, precision: Floats) -> Floats:
+    columns, count = points.shape
+    standard, gaps = np.empty_like(points), np.zeros(count, np.int32)
+    for j in range(columns):
+        centre, unit = mean[j], np.float32(1) / spread[j]
+        for i in range(count):
+            gaps[i] += np.isnan(points[j, i])
+            standard[j, i] = (
+                np.float32(0) if np.isnan(points[j, i]) else (points[j, i] - centre) * unit
+            )
+    x = np.empty(columns, np.float32)
+    for i in range(count):
+        if 0 < gaps[i] < columns:
+            for j in range(columns):
+                x[j] = standard[j, i]
+            for _ in range(min(gaps[i], 4)):  # Gauss-Seidel, towards the conditional mean
+                for j in range(columns):
+                    if np.isnan(points[j, i]):
+                        x[j] -= _dot(precision[j], x) / precision[j, j]
+                        standard[j, i] = x[j]
+    return standard
+
+
+@reordering_kernel
+def _dot(a: Floats, b: Floats) -> float:
+    total = np.float32(0)
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return float(total)
+
+
+@kernel
+def _pull(standard: Floats, weights: Floats, out: Floats) -> None:
+    """Write `weights @ standard` to `out`, summed in one order whatever the number of events."""
+    whole = len(weights) // 4 * 4
+    for i in range(len(out)):
+        out[i] = 0
+    for k in range(0, whole, 4):
+        w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        x0, x1, x2, x3 = standard[k], standard[k + 1], standard[k + 2], standard[k + 3]
+        for i in range(len(out)):
+            out[i] += (w0 * x0[i] + w1 * x1[i]) + (w2 * x2[i] + w3 * x3[i])
+    for k in range(whole, len(weights)):
+        for i in range(len(out)):
+            out[i] += weights[k] * standard[k, i]
+
+
+@kernel
+def _measure(standard: Floats, near: Floats, precision: Floats, limits: Floats) -> Floats:
+    columns, count = standard.shape
+    out, pull = np.zeros((4, count), np.float32), np.empty(count, np.float32)
+    distance, joint, misfit, excursion = out[0], out[1], out[2], out[3]
+    for group in range(len(near)):
+        for i in range(count):
+            distance[i] += near[group, i] / np.float32(len(near))
+    for j in range(columns):
+        _pull(standard, precision[j], pull)
+        x, unit = standard[j], np.float32(1) / np.sqrt(precision[j, j])
+        below, above = np.float32(1) / limits[0, j], np.float32(1) / limits[1, j]
+        for i in range(count):
+            joint[i] += pull[i] * x[i]
+            misfit[i] = max(misfit[i], abs(pull[i]) * unit)
+            excursion[i] = max(excursion[i], max(x[i] * below, x[i] * above))
+    for i in range(count):
+        joint[i] = np.sqrt(abs(joint[i]))
+    return out
+
+
+@kernel
+def _suspicion(standard: Floats, precision: Floats) -> Floats:
+    out = np.empty_like(standard)
+    for j in range(len(standard)):
+        _pull(standard, precision[j], out[j])
+        for i in range(standard.shape[1]):
+            out[j, i] = out[j, i] ** 2 / precision[j, j] + standard[j, i] ** 2
+    return out
+
+
+@kernel
+def _blame(
+    x: Doubles, present: Flags, precision: Floats, at_least: int, at_most: int
+) -> tuple[Ints, Doubles, Doubles]:
+    """Set the worst column aside until the rest look normal, then predict those from the rest."""
+    matrix, left = precision.astype(np.float64), np.ones(len(x), np.bool_)
+    columns, amounts, found = np.empty(at_most, np.int64), np.empty(at_most), 0
+    usual = x.copy()
+    while True:
+        worst, worst_sum, worst_amount = -1, -1.0, 0.0
+        for j in range(len(x)):
+            pull = 0.0
+            for k in range(len(x)):
+                pull += matrix[j, k] * x[k] * left[k]
+            if not left[j]:
+                usual[j] = -pull
+                continue
+            given, alone = pull * pull / matrix[j, j], x[j] * x[j]
+            if present[j] and given + alone > worst_sum:
+                worst, worst_sum, worst_amount = j, given + alone, max(given, alone)
+        if worst < 0 or found == at_most or (found >= at_least and worst_amount < BLAME**2):
+            return columns[:found], amounts[:found], usual
+        columns[found], amounts[found], left[worst] = worst, worst_amount, False
+        found += 1
+        _eliminate(matrix, worst)

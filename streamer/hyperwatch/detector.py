@@ -1,0 +1,176 @@
+"""The detector for pandas frames."""
+
+import os
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hyperwatch import snapshot
+from hyperwatch.errors import ConfigError, InputError, SnapshotError, UnknownEventError
+from hyperwatch.scoring.decision import decide
+from hyperwatch.scoring.fields import MAX_FIELDS, code_of
+from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.scoring.types import Costs, Example, Explanation, ModelSettings
+from hyperwatch_connectors.frames import events_from_frame
+
+_DEFAULTS = ModelSettings()
+_COLUMNS = pd.Index(["score", "probability", "expected_loss", "alert"])
+
+
+class Detector:
+    """Scores events, learns what is normal from them, and learns from verdicts.
+
+    Parameters
+    ----------
+    miss_cost, false_alarm_cost
+        What a missed anomaly and a needless alert cost, in any one unit.
+    seed
+        Equal seeds give equal scores, bit for bit, however the events are batched.
+    window
+        How many recent events the hypergraph holds.
+    horizon
+        How many recent events can still get a verdict. The last 2,000 suspects always can.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> events = pd.DataFrame({"temp": np.random.default_rng(0).normal(50, 1, 2000)})
+    >>> events.loc[1500, "temp"] = 70
+    >>> detector = Detector()
+    >>> int(detector.process(events).score.idxmax())
+    1500
+    >>> detector.label([1500], [True])
+    """
+
+    def __init__(
+        self,
+        miss_cost: float = 10,
+        false_alarm_cost: float = 1,
+        seed: int = 0,
+        *,
+        window: int = _DEFAULTS.window,
+        horizon: int = _DEFAULTS.horizon,
+    ) -> None:
+        costs = {"miss": float(miss_cost), "false_alarm": float(false_alarm_cost)}
+        model = {"seed": int(seed), "window": int(window), "horizon": int(horizon)}
+        try:
+            self._costs = msgspec.convert(costs, Costs)
+            self._scorer = Scorer(msgspec.convert(model, ModelSettings))
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"a setting of the detector is out of range: {error}") from None
+
+    def process(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Score each row, then learn from it.
+
+        The index holds the event ids. Number columns are quantities, text columns are categories,
+        and a column named `timestamp` is not a feature.
+
+        Returns
+        -------
+        The same index, with `score` (log odds: higher is more suspect), `probability`,
+        `expected_loss` and `alert`. For the first 1,000 events the numbers are NaN.
+        """
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"process takes a pandas DataFrame, not {type(frame).__name__}")
+        if frame.shape[1] > MAX_FIELDS:
+            raise InputError(f"the frame has {frame.shape[1]} columns; the limit is {MAX_FIELDS}")
+        score, probability, start = np.empty(len(frame)), np.empty(len(frame)), 0
+        for scored in self._scorer.score(events_from_frame(frame, _keys(frame.index))):
+            run = slice(start, start := start + len(scored.events))
+            score[run], probability[run] = scored.score, scored.probability
+        columns = score, probability, *decide(probability, self._costs)
+        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), frame.index, copy=False)
+
+    def label(self, ids: Iterable[Hashable], anomalous: Iterable[bool] | bool) -> None:
+        """Give verdicts on earlier events: one for each id, or one for all.
+
+        Repeating a verdict changes nothing, and the opposite one replaces it. If an id was used
+        twice, it means the later event.
+
+        Raises
+        ------
+        UnknownEventError
+            If an event was never seen or lies beyond the horizon. No verdict is then applied.
+        """
+        ids = _listed(ids)
+        verdicts = list(anomalous) if isinstance(anomalous, Iterable) else [anomalous] * len(ids)
+        if wrong := [v for v in verdicts if v is pd.NA or v not in (True, False)]:
+            raise InputError(f"a verdict is True (anomalous) or False (normal), not {wrong[0]!r}")
+        if len(verdicts) != len(ids):
+            raise InputError(f"there are {len(ids)} ids but {len(verdicts)} verdicts")
+        examples = [self._examples(event) for event in ids]
+        for event, found, verdict in zip(ids, examples, verdicts, strict=True):
+            self._scorer.teach(str(event), found, bool(verdict))
+
+    def _examples(self, event: Hashable) -> list[Example]:
+        try:
+            return [self._scorer.example(_key(event))]
+        except UnknownEventError as error:
+            if pinned := self._scorer.examples_of(str(event)):
+                return pinned
+            raise UnknownEventError(f"cannot label {event!r}: {error}") from None
+
+    def retract(self, ids: Iterable[Hashable]) -> None:
+        """Withdraw the verdicts on these events, if they have any."""
+        for event in _listed(ids):
+            self._scorer.retract(str(event))
+
+    def explain(self, event: Hashable) -> Explanation:
+        """Return the fields that make an event strange now, and the nearest labelled example."""
+        try:
+            return self._scorer.explain(_key(event))
+        except UnknownEventError as error:
+            raise UnknownEventError(f"cannot explain {event!r}: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state to one file, atomically."""
+        model = snapshot.nest("scorer", self._scorer.to_arrays())
+        snapshot.write(Path(path), {"costs": snapshot.pack(self._costs), **model})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Return a detector that continues exactly as the saved one would.
+
+        Raises
+        ------
+        SnapshotError
+            If the file is damaged or was written by a newer release.
+        """
+        arrays = snapshot.read(Path(path))
+        if "costs" not in arrays:
+            raise SnapshotError(f"{path} was not written by Detector.save")
+        detector = cls.__new__(cls)
+        detector._costs = snapshot.unpack(arrays["costs"], Costs)
+        detector._scorer = Scorer.from_arrays(snapshot.part("scorer", arrays))
+        return detector
+
+
+def _listed(ids: Iterable[Hashable]) -> list[Hashable]:
+    events = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids
+    return [_plain(event) for event in events]
+
+
+def _plain(event: Hashable) -> Hashable:
+    """Give an id one spelling, whichever of NumPy, pandas and Python holds it."""
+    if isinstance(event, tuple):
+        return tuple(map(_plain, event))
+    if isinstance(event, np.datetime64):
+        return pd.Timestamp(event)
+    event = event.item() if isinstance(event, np.generic) else event
+    return int(event) if isinstance(event, float) and event.is_integer() else event
+
+
+def _key(event: Hashable) -> int:
+    event = _plain(event)
+    return event if isinstance(event, int) and abs(event) < 2**63 else code_of(str(event))
+
+
+def _keys(index: pd.Index) -> NDArray[np.int64]:
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind == "i":
+        return index.to_numpy(np.int64)
+    return np.array([_key(event) for event in index], np.int64)

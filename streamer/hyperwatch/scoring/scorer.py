@@ -1,0 +1,274 @@
+"""The streaming model in terms of named fields, texts and verdict ids."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch import snapshot
+from hyperwatch.errors import UnknownEventError
+from hyperwatch.scoring.fields import MAX_TEXT, Field, Fields, Vocabulary, code_of, first_values
+from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Neighbour, Reason, Scored
+from hyperwatch_connectors.events import Events
+from hyperwatch_models.stream import explanation, state
+from hyperwatch_models.stream.model import WARM_UP, StreamModel
+from hyperwatch_models.stream.rows import EVIDENCE, Rows
+
+_FORGET_TEXTS_EVERY = 20_000
+
+
+class _Names(msgspec.Struct):
+    """All that a snapshot holds beside the model's arrays."""
+
+    settings: ModelSettings
+    fields: list[Field]
+    texts: list[str]
+    verdicts: dict[str, str]
+    ignored: int
+
+
+class Scorer:
+    """Scores events and then learns from them. Results do not depend on batching."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self._model = StreamModel.empty(settings.seed, settings.window, settings.horizon)
+        self._fields = Fields()
+        self._arrived: set[Field] = set()
+        """The fields that an event has had, as against only a verdict's example."""
+        self._vocabulary = Vocabulary()
+        self._verdicts: dict[str, str] = {}
+        """The digest of each verdict's content."""
+        self._ignored = 0
+
+    @property
+    def seen(self) -> int:
+        return self._model.seen
+
+    @property
+    def warm(self) -> bool:
+        return self.seen >= WARM_UP
+
+    def score(self, events: Events) -> Iterator[Scored]:
+        """Yield the events with their scores, in runs that end where the model is refitted."""
+        start = 0
+        while start < len(events):
+            if self.seen % _FORGET_TEXTS_EVERY == 0:
+                self._forget_texts()
+            room = self._model.room
+            run = events[start : start + room]
+            start += len(run)
+            yield Scored(run, *self._model.step(self._rows(run)))
+
+    def _column(self, field: Field) -> int | None:
+        column, model = self._fields.add(field), self._model
+        if column is not None:
+            if column >= len(model.is_text):
+                model.widen(column + max(4, column // 8))
+            model.is_text[column] = field[1]
+        return column
+
+    def _rows(self, events: Events) -> Rows:
+        for row, field in first_values(events, self._arrived):
+            if (column := self._column(field)) is not None:
+                self._model.first_seen[column] = self.seen + row
+                self._arrived.add(field)
+        rows = Rows.blank(len(events), len(self._model.is_text))
+        columns = np.array(
+            [self._fields.column.get((n, False), -1) for n in events.names], np.int64
+        )
+        if (kept := columns >= 0).all():
+            rows.values[:, columns] = events.numbers
+        else:
+            rows.values[:, columns[kept]] = events.numbers[:, kept]
+            self._ignored += int(np.isfinite(events.numbers[:, ~kept]).sum())
+        rows.values[np.isinf(rows.values)] = np.nan
+        for name, texts in events.texts.items():
+            if (column := self._fields.column.get((name, True))) is not None:
+                rows.values[:, column] = self._vocabulary.encode(texts)
+            else:
+                self._ignored += sum(text is not None for text in texts)
+        if events.entities is not None:
+            rows.entity[:] = self._vocabulary.encode(events.entities)
+        rows.key[:] = events.keys
+        rows.time[:] = events.times if events.stamps is None else events.stamps
+        return rows
+
+    def _forget_texts(self) -> None:
+        model = self._model
+        tables = model.recent.rows, model.suspects.rows, model.memory.rows, model.pins.rows
+        codes = [rows.values[:, model.is_text].ravel() for rows in tables]
+        codes += [rows.entity.astype(np.float64) for rows in tables]
+        if model.fit:
+            codes.append(model.fit.encoder.centre)
+        self._vocabulary.keep(np.unique(np.concatenate(codes)))
+
+    def _find(self, key: int) -> Rows:
+        if (row := self._model.find(key)) is None:
+            raise UnknownEventError(
+                f"the event was never seen, or is older than the last {self.settings.horizon:,} "
+                "events (model.horizon)"
+            )
+        return row
+
+    def _value(self, column: int, value: float) -> float | str | None:
+        if self._fields.known[column][1]:
+            return self._vocabulary.texts.get(value)
+        return float(value) if math.isfinite(value) else None
+
+    def explain(self, key: int) -> Explanation:
+        """Say why an event of the latest run scored as it did."""
+        row, fit, pins = self._find(key), self._model.fit, self._model.pins
+        if fit is None:
+            return Explanation([], None)
+        reasons = [
+            Reason(
+                self._fields.known[column][0],
+                self._value(column, row.values[0, column]),
+                self._value(column, usual),
+                float(share),
+            )
+            for column, usual, share in explanation.blame(fit, row)
+        ]
+        if (found := explanation.nearest_pin(fit, pins, row)) is None:
+            return Explanation(reasons, None)
+        place, similarity = found
+        verdict = next(name for name in self._verdicts if code_of(name) == pins.verdict[place])
+        return Explanation(reasons, Neighbour(verdict, bool(pins.anomalous[place]), similarity))
+
+    def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
+        """Return the field that drove each of these rows of the latest run, or ""."""
+        recent, fit = self._model.recent, self._model.fit
+        if fit is None:
+            return [""] * len(rows)
+        columns = explanation.drivers(fit, recent.rows[recent.latest(len(scored.events))[rows]])
+        return [self._fields.known[column][0] if column >= 0 else "" for column in columns.tolist()]
+
+    def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
+        """Return an entity's events in a range of time, both ends included, oldest first."""
+        code, found = code_of(entity[:MAX_TEXT]), {}
+        for ring in self._model.suspects, self._model.recent:
+            rows = ring.rows[: ring.count]
+            within = (rows.entity == code) & (rows.time >= start_ns) & (rows.time <= end_ns)
+            found.update(
+                zip(rows.position[within].tolist(), rows.key[within].tolist(), strict=True)
+            )
+        return np.array([found[position] for position in sorted(found)], np.int64)
+
+    def example(self, key: int) -> Example:
+        """Return an event as a verdict stores it."""
+        return self._example(self._find(key))
+
+    def examples_of(self, verdict_id: str) -> list[Example]:
+        """Return the examples that are pinned for a verdict."""
+        pins = self._model.pins
+        return [self._example(pins.rows[i : i + 1]) for i in pins.of(code_of(verdict_id))]
+
+    def _example(self, row: Rows) -> Example:
+        texts = self._vocabulary.texts
+        example = Example(texts[float(row.entity[0])], {}, {}, {}, {})
+        cells = zip(
+            self._fields.known, row.values[0].tolist(), row.changes[0].tolist(), strict=False
+        )
+        for (name, is_text), value, change in cells:
+            if math.isnan(value):
+                continue
+            if is_text:
+                example.texts[name] = texts[value]
+                continue
+            example.numbers[name] = value
+            if math.isfinite(change):
+                example.changes[name] = change
+        recorded = zip(EVIDENCE, row.evidence[0].tolist(), strict=True)
+        example.evidence.update((name, x) for name, x in recorded if math.isfinite(x))
+        return example
+
+    def teach(
+        self,
+        verdict_id: str,
+        examples: Sequence[Example],
+        anomalous: bool,
+        everywhere: bool | None = None,
+    ) -> bool:
+        """Pin a verdict's examples in place of any that it had. Return whether anything changed.
+
+        By default "anomalous" holds for every entity, and "normal" for the example's own.
+        """
+        everywhere = anomalous if everywhere is None else everywhere
+        content = msgspec.json.encode([examples, anomalous, everywhere], order="sorted")
+        digest = hashlib.blake2b(content, digest_size=8).hexdigest()
+        if self._verdicts.get(verdict_id) == digest:
+            return False
+        self.retract(verdict_id)
+        rows, pins = self._example_rows(examples), self._model.pins
+        pins.add(code_of(verdict_id), rows, anomalous, everywhere | (rows.entity == 0))
+        self._verdicts[verdict_id] = digest
+        if len(self._verdicts) > 2 * len(pins.rows):
+            held = set(pins.verdict[pins.rows.used()].tolist())
+            self._verdicts = {
+                name: d for name, d in self._verdicts.items() if code_of(name) in held
+            }
+        return True
+
+    def _example_rows(self, examples: Sequence[Example]) -> Rows:
+        for example in examples:
+            fields = [(n, False) for n in example.numbers] + [(n, True) for n in example.texts]
+            for field in sorted(set(fields).difference(self._fields.column)):
+                self._column(field)
+        rows, column = Rows.blank(len(examples), len(self._model.is_text)), self._fields.column
+        rows.entity[:] = self._vocabulary.encode([example.entity for example in examples])
+        for i, example in enumerate(examples):
+            codes = self._vocabulary.encode(list(example.texts.values()))
+            for table, is_text, cells in (
+                (rows.values, False, example.numbers),
+                (rows.values, True, dict(zip(example.texts, codes, strict=True))),
+                (rows.changes, False, example.changes),
+            ):
+                for name, value in cells.items():
+                    if (name, is_text) in column:
+                        table[i, column[name, is_text]] = value
+            if all(name in example.evidence for name in EVIDENCE):
+                rows.evidence[i] = [example.evidence[name] for name in EVIDENCE]
+        return rows
+
+    def retract(self, verdict_id: str) -> bool:
+        """Unpin a verdict's examples. Return whether the verdict was known."""
+        if self._verdicts.pop(verdict_id, None) is None:
+            return False
+        self._model.pins.remove(self._model.pins.of(code_of(verdict_id)))
+        return True
+
+    def stats(self) -> dict[str, float]:
+        """Return the sizes of the model's parts."""
+        model = self._model
+        return {
+            "fields": len(self._fields.known),
+            "ignored_values": self._ignored,
+            "memory_events": len(model.memory.rows.used()),
+            "pinned_examples": len(model.pins.rows.used()),
+            "entities": int(np.count_nonzero(model.entities.count)),
+            "entity_evictions": model.entities.evictions,
+        }
+
+    def to_arrays(self) -> snapshot.Arrays:
+        """Return the whole state. The arrays are live, so write them before scoring more."""
+        texts = sorted(self._vocabulary.texts.values())
+        names = _Names(self.settings, self._fields.known, texts, self._verdicts, self._ignored)
+        return {"names": snapshot.pack(names), **state.flatten(self._model)}
+
+    @classmethod
+    def from_arrays(cls, arrays: snapshot.Arrays) -> Self:
+        """Undo `to_arrays`."""
+        names = snapshot.unpack(arrays["names"], _Names)
+        scorer = cls(names.settings)
+        scorer._model = model = state.unflatten(StreamModel, arrays)
+        scorer._fields, scorer._vocabulary = Fields(names.fields), Vocabulary(names.texts)
+        scorer._arrived = {
+            f for f, c in scorer._fields.column.items() if model.first_seen[c] < model.seen
+        }
+        scorer._verdicts, scorer._ignored = names.verdicts, names.ignored
+        return scorer
