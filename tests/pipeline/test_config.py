@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 
 from hyperwatch.config import Config, load_config
@@ -66,3 +67,11 @@ def test_the_variables_that_kubernetes_sets_for_services_are_left_alone(monkeypa
     for name in ("PORT", "SERVICE_HOST", "KAFKA_SERVICE_PORT", "KAFKA_PORT_9092_TCP_ADDR"):
         monkeypatch.setenv(f"HYPERWATCH_{name}", "9092")
     assert load_config() == Config()
+
+
+def test_every_setting_is_in_the_manual(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/configuration.md").read_text(encoding="utf-8")
+    for section in msgspec.structs.fields(Config):
+        text = page.split(f"## `[{section.name}]`")[1].split("\n## ")[0]
+        for key in msgspec.structs.fields(section.type):
+            assert f"`{key.encode_name}`" in text, f"{section.name}.{key.encode_name}"

@@ -110,9 +110,22 @@ def test_an_unrelated_fault_during_a_long_episode_gets_its_own():
     ]
 
 
+def test_stray_events_on_a_fast_feed_neither_hide_a_fault_nor_keep_it_open():
+    strays = "".join(field + "." * 49 for field in "abcdefx") * 20
+    alerts = Story(strays + "x" * 500 + strays, spacing=SECOND // 10).tell()
+    assert openings(alerts)[:5] == [0, 50, 100, 150, 7031]
+    fault = [alert for alert in alerts if alert.hyperwatch.episode == "t:0:7031/episode"]
+    assert [alert.hyperwatch.cause for alert in fault] == ["flagged", "grew", "quiet"]
+
+
+def test_a_drift_that_is_flagged_ever_more_often_stays_one_episode():
+    alerts = Story(("x" + "." * 99) * 10 + "x" * 50).tell()
+    assert [alert.hyperwatch.cause for alert in alerts] == ["flagged", "surged"]
+
+
 def test_an_episode_that_gets_much_worse_says_so_once():
     story = Story("x" * 60)
-    story.probability[40:] = np.linspace(0.9, 0.99, 20)
+    story.probability[40:] = np.linspace(0.95, 0.99, 20)
     alerts = story.tell()
     assert [alert.hyperwatch.cause for alert in alerts] == ["flagged", "escalated"]
     assert story.episodes.close_all("end")[0].hyperwatch.probability == 0.99

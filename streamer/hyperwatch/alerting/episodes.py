@@ -1,73 +1,54 @@
 """Groups flagged events into episodes, and decides when each is worth a record."""
 
+import math
 from collections.abc import Mapping
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch.alerting.evidence import Evidence, Explainer
+from hyperwatch.alerting.idle import IdleWatch
 from hyperwatch.alerting.records import Alert, Cause
 from hyperwatch.alerting.settings import EpisodeSettings
-from hyperwatch.alerting.state import Episode, Progress, Sample, Top, from_parts, to_parts, trimmed
+from hyperwatch.alerting.state import Episode, from_parts, to_parts
 from hyperwatch.alerting.wording import write_record
 from hyperwatch.errors import UnknownEventError
 from hyperwatch.ids import Place
-from hyperwatch.scoring.types import Example, Explanation, Scored
-from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch.scoring.types import Example, Scored
+from hyperwatch_connectors.events import NO_TIME
 
 BLOCK = 16
-"""Quiet episodes are looked for once in this many events, whose median time is the feed's clock."""
-ONSET = 32
-"""While an episode has fewer events, one that follows within a block joins, whatever drove it."""
+"""Flagged events this close form a streak. Quiet episodes are looked for once in a block."""
+SUSTAINED = 32
+"""A streak this long is no run of chance..."""
+STILL_SUSTAINED = 8
+"""...and from then on, only a streak this long keeps its episode open."""
+ONSET = 300
+"""A sustained streak that comes later in an episode than this many events is news."""
+PROBE = 128
+"""Once in this many of its events, an episode is searched for a weaker fault behind it."""
+GROWTH = frozenset(10**power for power in range(2, 19))
+"""Counts of events that are worth an update."""
+ESCALATION = math.log(10)
+"""So is a tenfold rise in the odds, until they have been announced at ten to one."""
+MAX_SAMPLES = 4
 MAX_PER_ENTITY = 4
 MAX_ENTITIES = 256
 """While this many have open episodes, further entities share those of the default entity."""
-MAX_SAMPLES = 4
-ESCALATION = 3.0
-"""An update is written when the expected loss has grown by this factor..."""
-GROWTH = frozenset(10**power for power in range(2, 19))
-"""...and when the count of events reaches one of these."""
 
 
-class Explainer(Protocol):
-    """What episodes ask of the scorer."""
+class _Hit(NamedTuple):
+    """A flagged event."""
 
-    def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]: ...
-
-    def explain(self, key: int) -> Explanation: ...
-
-    def example(self, key: int) -> Example: ...
-
-
-class _Run:
-    """One scored run of events, with what an episode may ask about a row."""
-
-    def __init__(
-        self, scorer: Explainer, scored: Scored, expected_loss: NDArray[np.float64]
-    ) -> None:
-        self.scorer = scorer
-        self.scored = scored
-        self.expected_loss = expected_loss
-        self.rising: dict[int, tuple[Episode, int]] = {}
-        """By `id(episode)`, the row of a new top event. Explaining is dear, so it is put off."""
-
-    def settle(self, episode: Episode) -> None:
-        if rising := self.rising.pop(id(episode), None):
-            episode.top = self.top(rising[1])
-
-    def sample(self, row: int) -> Sample:
-        key = int(self.scored.events.keys[row])
-        return Sample(key, trimmed(self.scorer.example(key)))
-
-    def top(self, row: int) -> Top:
-        sample = self.sample(row)
-        return Top(
-            sample,
-            float(self.scored.score[row]),
-            float(self.scored.probability[row]),
-            float(self.expected_loss[row]),
-            self.scorer.explain(sample.key),
-        )
+    row: int
+    seen: int
+    """How many events of the source came before it."""
+    key: int
+    time: int
+    score: float
+    driver: str
+    entity: str
 
 
 class Episodes:
@@ -76,23 +57,24 @@ class Episodes:
     def __init__(self, settings: EpisodeSettings, source: str, parts: Mapping[str, bytes]) -> None:
         self._settings = settings
         self._source = source
-        progress, self._all = from_parts(parts)
-        self._seen, self._times = progress.seen, progress.times
-        self._open: dict[str, list[Episode]] = {}
-        for episode in self._all:
-            self._open.setdefault(episode.entity, []).append(episode)
-        self._idle = _IdleWatch(int(settings.quiet_seconds * 1e9))
+        self._progress, episodes = from_parts(parts)
+        self._open = {episode.first_index: episode for episode in episodes}
+        self._by_entity: dict[str, list[Episode]] = {}
+        for episode in episodes:
+            self._by_entity.setdefault(episode.entity, []).append(episode)
+        self._idle = IdleWatch(int(settings.quiet_seconds * 1e9))
+        self._written: list[Alert] = []
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self._open)
 
     def export(self) -> dict[str, bytes]:
         """Return the `parts` from which another instance goes on."""
-        return to_parts(Progress(self._seen, self._times), self._all)
+        return to_parts(self._progress, list(self._open.values()))
 
     def examples(self, first: Place) -> list[Example]:
         """Return the examples of the open episode that began with this event."""
-        for episode in list(self._all):
+        for episode in self._open.values():
             if episode.samples[0].key == first.key:
                 return list(episode.examples().values())
         raise UnknownEventError(f"{first.episode_id} is not an open episode")
@@ -105,151 +87,176 @@ class Episodes:
         flagged: NDArray[np.bool_],
     ) -> list[Alert]:
         """Take in the run of events that `scorer` has just yielded."""
-        events, run = scored.events, _Run(scorer, scored, expected_loss)
-        # Both count from the start of the block that the last run left unfinished.
-        origin = self._seen - len(self._times)
-        times = self._times + events.times.tolist()
-        rows = np.flatnonzero(flagged)
-        hits = zip(
-            rows.tolist(),
-            scorer.drivers(scored, rows) if len(rows) else [],
-            events.keys[rows].tolist(),
-            scored.score[rows].tolist(),
-            event_times(events)[rows].tolist(),
-            strict=True,
-        )
-        alerts: list[Alert] = []
-        swept = origin
-
-        def sweep_to(index: int) -> None:
-            nonlocal swept
-            while self._open and swept + BLOCK <= index:
-                clock = sorted(times[swept - origin : swept - origin + BLOCK])[BLOCK // 2]
-                swept += BLOCK
-                alerts.extend(self._sweep(run, swept, None if clock == NO_TIME else clock))
-            swept = index - index % BLOCK
-
-        for row, driver, key, score, time in hits:
-            index = self._seen + row
-            if index >= swept + BLOCK:
-                sweep_to(index)
-            entity = "" if events.entities is None else events.entities[row]
-            episode = self._episode_for(run, row, index, entity, driver)
-            episode.events += 1
-            episode.last_key, episode.last_index, episode.end_ns = key, index, time
-            if cause := self._add(run, row, score, episode):
-                run.settle(episode)
-                alerts.append(self._record(episode, cause))
-        self._seen += len(events)
-        sweep_to(self._seen)
-        self._times = times[swept - origin :]
-        for episode, _ in list(run.rising.values()):
-            run.settle(episode)
-        return alerts
+        evidence, progress = Evidence(scorer, scored, expected_loss), self._progress
+        seen = progress.seen + len(scored.events)
+        progress.times += scored.events.times.tolist()
+        for hit in _hits(scorer, scored, np.flatnonzero(flagged), progress.seen):
+            if hit.seen - seen + len(progress.times) >= BLOCK:
+                self._sweep(evidence, seen, hit.seen)
+            self._take(evidence, hit)
+        self._sweep(evidence, seen, seen)
+        progress.seen = seen
+        for first_index in list(evidence.rising):
+            evidence.settle(self._open[first_index])
+        return self._flush()
 
     def tick(self, now_ns: int) -> list[Alert]:
         """Close every episode once the feed has been idle for too long."""
-        return self.close_all("idle") if self._idle.is_idle(now_ns, self._seen) else []
+        return self.close_all("idle") if self._idle.is_idle(now_ns, self._progress.seen) else []
 
     def close_all(self, cause: Cause) -> list[Alert]:
         """Close every episode."""
-        return [self._close(episode, cause) for episode in list(self._all)]
+        for episode in list(self._open.values()):
+            self._close(episode, cause)
+        return self._flush()
 
-    def _episode_for(self, run: _Run, row: int, index: int, entity: str, driver: str) -> Episode:
+    def _take(self, evidence: Evidence, hit: _Hit) -> None:
+        episode = self._episode_for(evidence, hit)
+        if _is_surge(episode, hit) and hit.driver != episode.fields[0]:
+            # Stray events have kept this episode open, and must not hide a real fault.
+            evidence.settle(episode)
+            self._close(episode, "superseded")
+            episode = self._begin(evidence, hit, episode.entity, hit.driver)
+        self._add(evidence, hit, episode)
+        if episode.events % PROBE == 0:
+            episode.hides = self._hidden_by(evidence, hit, episode)
+        if episode.hides in self._open:
+            self._add(evidence, hit, self._open[episode.hides])
+
+    def _episode_for(self, evidence: Evidence, hit: _Hit) -> Episode:
         """Return the episode that a flagged event belongs to, which may be a new one."""
-        if entity not in self._open and len(self._open) >= MAX_ENTITIES:
-            entity = ""
-        episodes = self._open.setdefault(entity, [])
+        has_room = hit.entity in self._by_entity or len(self._by_entity) < MAX_ENTITIES
+        entity = hit.entity if has_room else ""
+        episodes = self._by_entity.get(entity, [])
         for episode in episodes:
-            if driver in episode.fields:
+            if hit.driver in episode.fields:
                 return episode
         if episodes:
-            latest = max(episodes, key=lambda episode: episode.last_index)
-            in_onset = latest.events < ONSET and index - latest.last_index <= BLOCK
-            if in_onset or len(episodes) >= MAX_PER_ENTITY:
-                latest.fields.append(driver)
-                return latest
-        top = run.top(row)
-        episodes.append(
-            Episode(
-                entity=entity,
-                fields=[driver],
-                samples=[top.sample],
-                top=top,
-                top_score=top.score,
-                first_index=index,
-                start_ns=int(event_times(run.scored.events[row : row + 1])[0]),
-            )
+            host = max(episodes, key=lambda episode: (not episode.sustained, episode.last_index))
+            at_onset = not host.sustained and hit.seen - host.last_index <= BLOCK
+            if at_onset or len(episodes) >= MAX_PER_ENTITY:
+                host.fields.append(hit.driver)
+                return host
+        return self._begin(evidence, hit, entity, hit.driver)
+
+    def _hidden_by(self, evidence: Evidence, hit: _Hit, episode: Episode) -> int | None:
+        """Return the episode of a weaker fault in this event, opening one if need be."""
+        episodes = self._by_entity[episode.entity]
+        for field in evidence.fields(hit.row):
+            owner = next((each for each in episodes if field in each.fields), None)
+            if owner is None and len(episodes) < MAX_PER_ENTITY:
+                owner = self._begin(evidence, hit, episode.entity, field)
+            if owner is not None and owner is not episode:
+                return owner.first_index
+        return None
+
+    def _begin(self, evidence: Evidence, hit: _Hit, entity: str, field: str) -> Episode:
+        top = evidence.top(hit.row)
+        episode = self._open[hit.seen] = Episode(
+            entity=entity,
+            fields=[field],
+            samples=[top.sample],
+            top=top,
+            top_score=top.score,
+            first_index=hit.seen,
+            start_ns=hit.time,
         )
-        self._all.append(episodes[-1])
-        return episodes[-1]
+        self._by_entity.setdefault(entity, []).append(episode)
+        return episode
 
-    def _add(self, run: _Run, row: int, score: float, episode: Episode) -> Cause | None:
-        """Keep what is notable of an episode's latest event. Return why it is worth a record."""
-        count = episode.events
-        if count == 1:
-            return "flagged"
-        if count & (count - 1) == 0:  # A power of two.
-            episode.samples.append(run.sample(row))
+    def _add(self, evidence: Evidence, hit: _Hit, episode: Episode) -> None:
+        """Count an event in, keep what is notable of it, and write a record if it is worth one."""
+        surged = _is_surge(episode, hit)
+        episode.streak = episode.streak + 1 if hit.seen - episode.last_index <= BLOCK else 1
+        episode.sustained |= episode.streak >= SUSTAINED
+        if not episode.sustained or episode.streak >= STILL_SUSTAINED:
+            episode.active_index = hit.seen
+        episode.last_key, episode.last_index, episode.end_ns = hit.key, hit.seen, hit.time
+        count = episode.events = episode.events + 1
+        if count & (count - 1) == 0 or surged:  # At each doubling.
+            self._sample(evidence, hit, episode)
+        cause: Cause | None = "flagged" if count == 1 else "grew" if count in GROWTH else None
+        if surged or hit.score > episode.top_score:
+            episode.top_score, evidence.rising[episode.first_index] = hit.score, hit.row
+            if surged:
+                cause = "surged"
+            elif episode.announced_score < min(ESCALATION, hit.score - ESCALATION):
+                cause = "escalated"
+        if cause:
+            evidence.settle(episode)
+            self._write(episode, cause)
+
+    def _sample(self, evidence: Evidence, hit: _Hit, episode: Episode) -> None:
+        if episode.events > 1:
+            episode.samples.append(evidence.sample(hit.row))
             del episode.samples[1 : 1 - MAX_SAMPLES]
-        if score > episode.top_score:
-            episode.top_score = score
-            run.rising[id(episode)] = episode, row
-            if run.expected_loss[row] >= ESCALATION * episode.announced_loss:
-                return "escalated"
-        return "grew" if count in GROWTH else None
+        if episode.streak >= STILL_SUSTAINED and episode.events <= SUSTAINED:
+            # Fields that go wrong together from the start are one fault.
+            owned = {field for each in self._by_entity[episode.entity] for field in each.fields}
+            episode.fields += [field for field in evidence.fields(hit.row) if field not in owned]
 
-    def _sweep(self, run: _Run, index: int, clock: int | None) -> list[Alert]:
-        """Close the episodes that have been quiet for long enough, at the end of a block."""
-        alerts = []
-        for episode in list(self._all):
-            quiet_events = index - 1 - episode.last_index
-            if quiet_events < BLOCK:
-                episode.last_clock = clock
-                continue
-            if clock is None or episode.last_clock is None:
-                over = quiet_events >= self._settings.quiet_events
-            else:
-                over = abs(clock - episode.last_clock) >= self._settings.quiet_seconds * 1e9
-            if over:
-                run.settle(episode)
-                alerts.append(self._close(episode, "quiet"))
+    def _sweep(self, evidence: Evidence, seen: int, until: int) -> None:
+        """Close quiet episodes at the end of each block up to `until`; times run up to `seen`."""
+        times = self._progress.times
+        start = seen - len(times)
+        blocks = (until - start) // BLOCK
+        for offset in range(0, blocks * BLOCK, BLOCK):
+            if not self._open:
+                break
+            # A median, so that an event from 1970 or 2099 moves no clock.
+            clock = sorted(times[offset : offset + BLOCK])[BLOCK // 2]
+            for episode in list(self._open.values()):
+                quiet_events = start + offset + BLOCK - 1 - episode.active_index
+                if quiet_events < BLOCK:
+                    episode.active_clock = clock
+                elif self._is_over(quiet_events, episode.active_clock, clock):
+                    evidence.settle(episode)
+                    self._close(episode, "quiet")
+        del times[: blocks * BLOCK]
+
+    def _is_over(self, quiet_events: int, then: int, now: int) -> bool:
+        if NO_TIME in (then, now):
+            return quiet_events >= self._settings.quiet_events
+        return abs(now - then) >= self._settings.quiet_seconds * 1e9
+
+    def _close(self, episode: Episode, cause: Cause) -> None:
+        del self._open[episode.first_index]
+        self._by_entity[episode.entity].remove(episode)
+        if not self._by_entity[episode.entity]:
+            del self._by_entity[episode.entity]
+        self._write(episode, cause)
+
+    def _write(self, episode: Episode, cause: Cause) -> None:
+        self._written.append(write_record(episode, self._source, cause))
+        episode.records += 1
+        episode.announced_score = episode.top.score
+
+    def _flush(self) -> list[Alert]:
+        alerts, self._written = self._written, []
         return alerts
 
-    def _close(self, episode: Episode, cause: Cause) -> Alert:
-        self._all.remove(episode)
-        self._open[episode.entity].remove(episode)
-        if not self._open[episode.entity]:
-            del self._open[episode.entity]
-        return self._record(episode, cause)
 
-    def _record(self, episode: Episode, cause: Cause) -> Alert:
-        alert = write_record(episode, self._source, cause)
-        episode.records += 1
-        episode.announced_loss = episode.top.expected_loss
-        return alert
+def _is_surge(episode: Episode, hit: _Hit) -> bool:
+    """Whether this event makes the first sustained streak of an episode that began long before."""
+    return (
+        episode.streak == SUSTAINED - 1
+        and not episode.sustained
+        and hit.seen - episode.last_index <= BLOCK
+        and hit.seen - episode.first_index > ONSET
+    )
 
 
-def event_times(events: Events) -> NDArray[np.int64]:
-    """Return each event's own time or, failing that, when it was received."""
-    return events.times if events.stamps is None else events.stamps
-
-
-class _IdleWatch:
-    """Tells an idle feed from one that always pauses, such as an hourly export."""
-
-    def __init__(self, quiet_ns: int) -> None:
-        self._quiet_ns = quiet_ns
-        self._seen: int | None = None
-        self._active_ns = 0
-        self._pause_ns = 0
-        self._resumed_ns = 0
-
-    def is_idle(self, now_ns: int, seen: int) -> bool:
-        if seen != self._seen:
-            if self._seen is not None and now_ns - self._active_ns > self._quiet_ns / 2:
-                self._pause_ns, self._resumed_ns = now_ns - self._active_ns, now_ns
-            self._seen, self._active_ns = seen, now_ns
-        # A feed that has since run for longer than it paused had an outage, not a habit.
-        habit = self._pause_ns if self._active_ns - self._resumed_ns < self._pause_ns else 0
-        return now_ns - self._active_ns >= max(self._quiet_ns, 2 * habit)
+def _hits(scorer: Explainer, scored: Scored, rows: NDArray[np.int64], seen: int) -> list[_Hit]:
+    if not len(rows):
+        return []
+    events, listed = scored.events, rows.tolist()
+    columns = (
+        listed,
+        (rows + seen).tolist(),
+        events.keys[rows].tolist(),
+        (events.times if events.stamps is None else events.stamps)[rows].tolist(),
+        scored.score[rows].tolist(),
+        scorer.drivers(scored, rows),
+        [""] * len(rows) if events.entities is None else [events.entities[row] for row in listed],
+    )
+    return list(map(_Hit, *columns))

@@ -8,7 +8,7 @@ from hyperwatch.errors import InputError
 from hyperwatch.scoring.types import Example, Neighbour
 
 Action = Literal["open", "update", "close"]
-Cause = Literal["flagged", "grew", "escalated", "quiet", "idle", "end"]
+Cause = Literal["flagged", "grew", "escalated", "surged", "quiet", "superseded", "idle", "end"]
 
 
 class AlertReason(msgspec.Struct, frozen=True, omit_defaults=True):

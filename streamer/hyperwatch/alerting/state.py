@@ -6,6 +6,7 @@ import msgspec
 
 from hyperwatch.errors import SnapshotError
 from hyperwatch.scoring.types import Example, Explanation
+from hyperwatch_connectors.events import NO_TIME
 
 EXAMPLE_BYTES = 100_000
 
@@ -43,11 +44,17 @@ class Episode(msgspec.Struct, kw_only=True):
     end_ns: int = 0
     last_key: int = 0
     last_index: int = 0
-    last_clock: int | None = None
-    """The feed's clock at about that event, if it has one."""
     events: int = 0
+    streak: int = 0
+    sustained: bool = False
+    active_index: int = 0
+    """Of the latest event that kept the episode open."""
+    active_clock: int = NO_TIME
+    """The feed's clock at about that event."""
+    hides: int | None = None
+    """The `first_index` of an episode whose weaker fault is in this one's events too."""
     records: int = 0
-    announced_loss: float = 0.0
+    announced_score: float = 0.0
 
     def examples(self) -> dict[int, Example]:
         """Return the samples and the top event, by key."""

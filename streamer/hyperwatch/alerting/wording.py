@@ -12,6 +12,8 @@ _ACTIONS: dict[Cause, tuple[Action, str]] = {
     "flagged": ("open", "Anomaly{on}"),
     "grew": ("update", "Anomaly{on} continues, {events} so far"),
     "escalated": ("update", "Anomaly{on} has worsened, {events} so far"),
+    "surged": ("update", "Anomaly{on} has become persistent, {events} so far"),
+    "superseded": ("close", "Anomaly{on} closed after {events}, as a persistent one took over"),
     "quiet": ("close", "Anomaly{on} is over after {events}"),
     "idle": ("close", "Anomaly{on} closed after {events}, as the feed fell silent"),
     "end": ("close", "Anomaly{on} closed after {events}, as the input ended"),
@@ -27,7 +29,7 @@ def write_record(episode: Episode, source: str, cause: Cause) -> Alert:
     first, last = Place.of(source, episode.samples[0].key), Place.of(source, episode.last_key)
     top = episode.top
     samples = episode.examples()
-    reasons = top.explanation.reasons
+    reasons = sorted(top.explanation.reasons, key=lambda reason: reason.field not in episode.fields)
     why = "; ".join(map(_describe, reasons[:_REASONS_IN_MESSAGE])) or "no one field stands out"
     headline = headline.format(
         on=f" on {_printable(episode.entity)}" if episode.entity else "",

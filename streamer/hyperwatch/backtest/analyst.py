@@ -11,7 +11,7 @@ from hyperwatch.ids import Place
 from hyperwatch.pipeline import Pipeline
 from hyperwatch.verdicts import StoredVerdict, VerdictRequest
 
-_LONGEST_STEP = 1024  # The shortest horizon, so that a chosen event can always be resolved.
+_LONGEST_STEP = 1000  # The shortest horizon, so that a chosen event can always be resolved.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,146 @@
+"""The commands, as a user runs them."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score
+
+from hyperwatch.cli import main
+from tests.pipeline.feeds import FIELDS, readings
+
+MAIN = "from hyperwatch.cli import main; main()"
+
+
+@pytest.fixture
+def hyperwatch(monkeypatch, capsys, tmp_path):
+    """Run a command in a scratch folder. Return its exit code or message, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["hyperwatch", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def table(tmp_path):
+    frame = pd.DataFrame(readings(3000).round(3), columns=FIELDS)
+    frame["timestamp"] = 1_767_225_600 + frame.index
+    frame["fault"] = ((frame.index >= 2000) & (frame.index < 2100)).astype(int)
+    frame["flow"] += 20 * frame["fault"]
+    frame.to_csv(tmp_path / "pump.csv", index=False)
+    return frame
+
+
+def summary(text):
+    return {line[:19].strip(): line[19:] for line in text.splitlines()}
+
+
+def test_replay_prints_alerts_and_measures_that_the_scores_bear_out(hyperwatch, table):
+    code, out, err = hyperwatch("replay pump.csv --truth fault --scores scores.csv")
+    assert code == 0
+    alerts = [json.loads(line) for line in out.splitlines()]
+    assert "pump.csv:2000/open" in [alert["event"]["id"] for alert in alerts]
+    actions = [alert["event"]["action"] for alert in alerts]
+    assert actions.count("open") == actions.count("close")
+
+    scores = pd.read_csv("scores.csv")
+    assert list(scores) == ["id", "score", "probability", "alert"]
+    assert scores["id"].tolist() == list(range(3000))
+    scores = scores.dropna()
+    truth, shown = table["fault"][scores.index] == 1, summary(err)
+    assert shown["average precision"] == f"{average_precision_score(truth, scores['score']):.3f}"
+    assert shown["false alarms"] == str((scores["alert"] & ~truth).sum())
+
+
+def test_the_truth_never_reaches_the_detector_and_formats_agree(hyperwatch, table):
+    blind = table.drop(columns="fault")
+    blind.to_parquet("pump.parquet")
+    blind.to_json("pump.jsonl", orient="records", lines=True)
+    hyperwatch("replay pump.csv --truth fault --scores a.csv")
+    hyperwatch("replay pump.parquet --scores b.csv")
+    hyperwatch("replay pump.jsonl --scores c.csv")
+    for other in ("b.csv", "c.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv("a.csv"), pd.read_csv(other))
+
+
+@pytest.mark.parametrize("choice", ["top", "random"])
+def test_a_simulated_verdict_acts_no_sooner_than_its_delay(hyperwatch, table, choice):
+    hyperwatch("replay pump.csv --truth fault --scores alone.csv")
+    _, _, err = hyperwatch(
+        "replay pump.csv --truth fault --scores taught.csv "
+        f"--label-budget 1 --label-every 2100 --label-delay 300 --label-choice {choice}"
+    )
+    alone, taught = (pd.read_csv(name)["score"] for name in ("alone.csv", "taught.csv"))
+    np.testing.assert_array_equal(alone[:2400], taught[:2400])
+    assert (alone[2400:] != taught[2400:]).any()
+    assert summary(err)["verdicts"] == "1"
+
+
+def test_the_analyst_keeps_to_the_budget(hyperwatch, table):
+    assert (
+        summary(hyperwatch("replay pump.csv --truth fault --label-budget 3")[2])["verdicts"] == "3"
+    )
+
+
+def test_rejects_are_counted_and_shown(hyperwatch, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"x": 1}\n{"x": \n{"x": 2}\n')
+    code, _, err = hyperwatch("replay a.jsonl")
+    assert (code, summary(err)["events"], summary(err)["rejected"]) == (0, "2", "1 (1 malformed)")
+    assert "Rejected row 1: " in err
+    assert "still warming up" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("replay absent.csv --scores pump.csv", "absent.csv"),
+        ("replay pump.csv --truth absent", "absent"),
+        ("replay pump.csv --config absent.toml", "absent.toml: No such file"),
+        ("replay pump.csv --miss-cost 0", "costs.miss"),
+        ("replay pump.csv --scores ./pump.csv", "would overwrite the input"),
+        ("replay pump.csv --scores absent/scores.csv", "absent/scores.csv: No such file"),
+        ("replay pump.csv --label-budget 5", "needs --truth"),
+        ("replay pump.csv --truth fault --label-delay 5", "without --label-budget"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_harms_no_file(hyperwatch, table, tmp_path, line, complaint):
+    before = (tmp_path / "pump.csv").read_bytes()
+    message, out, _ = hyperwatch(line)
+    assert complaint in message
+    assert "\n" not in message
+    assert out == ""
+    assert (tmp_path / "pump.csv").read_bytes() == before
+
+
+def test_a_closed_pipe_is_quiet(table, tmp_path):
+    command = [sys.executable, "-c", MAIN, "replay", tmp_path / "pump.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        err = process.stderr.read().decode()
+    assert [line for line in err.splitlines() if not line.startswith("Compiling")] == []
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-c", MAIN, "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numba", "pandas", "pyarrow", "sklearn", "confluent_kafka"}
+    assert "replay" in done.stdout
+
+
+def test_the_demo_shows_alerts_and_that_verdicts_lower_the_cost(hyperwatch):
+    code, out, _ = hyperwatch("demo")
+    assert code == 0
+    assert out.count("Anomaly: ") == 4
+    cost = next(line for line in out.splitlines() if line.startswith("  cost"))
+    before, after = (float(word.replace(",", "")) for word in cost.split()[1:])
+    assert after < before
