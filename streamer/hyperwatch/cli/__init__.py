@@ -5,7 +5,9 @@ import sys
 import typer
 
 from hyperwatch.cli.demo import demo
+from hyperwatch.cli.label import label
 from hyperwatch.cli.replay import replay
+from hyperwatch.cli.run import run
 from hyperwatch.errors import HyperwatchError
 from hyperwatch_connectors.errors import ReadError
 
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(replay)
+app.command()(run)
+app.command()(label)
 
 
 def main() -> None:

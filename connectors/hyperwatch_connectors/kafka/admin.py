@@ -1,0 +1,97 @@
+"""Looks at topics and offsets, and creates topics."""
+
+from collections.abc import Iterable, Mapping
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from hyperwatch_connectors.kafka.cluster import TIMEOUT, Cluster, KafkaProblem
+
+_PROBE_SECONDS = 3.0
+
+
+class Admin:
+    """Every method blocks for a bounded time, and raises `KafkaProblem` if it fails."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._failures: list[KafkaError] = []
+        self._client = cluster.client(AdminClient, {}, {"error_cb": self._failures.append})
+
+    def reach(self, topic: str) -> None:
+        """Check that a broker answers, or say why none does."""
+        try:
+            self._client.list_topics(topic, timeout=_PROBE_SECONDS)
+        except KafkaException as error:
+            self._client.poll(0)
+            causes = [f for f in self._failures if f.code() != KafkaError._ALL_BROKERS_DOWN]
+            # A refused login says more than a refused connection. Else keep to the first cause.
+            self._failures[:] = sorted(causes, key=lambda f: f.code() == KafkaError._TRANSPORT)[:1]
+            why = self._cluster.describe((self._failures or error.args)[0])
+            raise KafkaProblem(f"cannot reach Kafka at {self._cluster.brokers}: {why}") from None
+        self._client.poll(0)
+        self._failures.clear()
+
+    def partitions(self, topic: str) -> int:
+        """Return a topic's count of partitions, or 0 if it does not exist."""
+        with self._cluster.trying(f"describe the topic {topic}"):
+            asked = self._client.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT)
+            try:
+                return len(asked[topic].result().partitions)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise
+                return 0
+
+    def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
+        """Create a topic with the cluster's default replication, unless another worker just did."""
+        new = NewTopic(topic, num_partitions=partitions, config=dict(settings))
+        with self._cluster.trying(f"create the topic {topic}"):
+            try:
+                self._client.create_topics([new], request_timeout=TIMEOUT)[topic].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    def grow(self, topic: str, partitions: int) -> None:
+        """Add partitions up to this count, unless another worker just did."""
+        more = NewPartitions(topic, partitions)
+        with self._cluster.trying(f"add partitions to {topic}"):
+            try:
+                self._client.create_partitions([more], request_timeout=TIMEOUT)[topic].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.INVALID_PARTITIONS:
+                    raise
+
+    def setting(self, topic: str, name: str) -> str:
+        """Return one of a topic's settings."""
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        with self._cluster.trying(f"read the settings of {topic}"):
+            asked = self._client.describe_configs([resource], request_timeout=TIMEOUT)
+            return str(asked[resource].result()[name].value)
+
+    def span(self, topic: str, partition: int) -> range:
+        """Return the offsets that a partition holds, those of open transactions included."""
+        specs: Iterable[OffsetSpec] = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        return range(*(self._offset(topic, partition, spec) for spec in specs))
+
+    def _offset(self, topic: str, partition: int, spec: OffsetSpec) -> int:
+        with self._cluster.trying(f"find the offsets of {topic}:{partition}"):
+            (answer,) = self._client.list_offsets(
+                {TopicPartition(topic, partition): spec},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=TIMEOUT,
+            ).values()
+            return int(answer.result().offset)

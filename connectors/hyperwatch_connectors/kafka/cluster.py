@@ -1,0 +1,137 @@
+"""Connection properties, the secrets among them, and errors that are safe to show."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+
+Client = TypeVar("Client")
+
+TIMEOUT = 10.0
+"""Seconds for which one request may block."""
+
+_DEFAULTS = {
+    "client.id": "hyperwatch",
+    "log_level": 0,  # Callers report each problem once. Setting `debug` brings the log back.
+    "reconnect.backoff.max.ms": 2000,
+    "socket.keepalive.enable": True,
+    "topic.metadata.refresh.interval.ms": 15_000,  # How soon added partitions are noticed.
+}
+_RESERVED = {
+    "bootstrap.servers": "set kafka.brokers",
+    "metadata.broker.list": "set kafka.brokers",
+    "group.id": "set kafka.group",
+    "auto.offset.reset": "set kafka.from",
+    **dict.fromkeys(
+        [
+            "allow.auto.create.topics",
+            "enable.auto.commit",
+            "enable.auto.offset.store",
+            "enable.idempotence",
+            "enable.partition.eof",
+            "group.protocol",
+            "isolation.level",
+            "partition.assignment.strategy",
+            "transactional.id",
+        ],
+        "hyperwatch's guarantees depend on its own value",
+    ),
+}
+_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
+_SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+_VARYING = re.compile(r" \(after \d+ms in state .*")
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+
+class PropertyError(ValueError):
+    """A client property cannot be used. Trying again will not help."""
+
+
+class KafkaProblem(Exception):
+    """Kafka is away, or refuses. The message is plain and holds no secret."""
+
+
+class Cluster:
+    """Makes clients from a user's librdkafka properties."""
+
+    def __init__(self, brokers: str, properties: Mapping[str, Any]) -> None:
+        self.brokers = brokers
+        self._properties: dict[str, str] = {}
+        self._secrets: set[str] = set()
+        for name, written in _flatten(properties):
+            if name in _RESERVED:
+                raise PropertyError(f"kafka.properties cannot hold {name}: {_RESERVED[name]}")
+            value = _REFERENCE.sub(self._look_up, written)
+            if _SECRET.search(name):
+                self._secrets.add(value)
+            self._properties[name] = value
+
+    def property(self, name: str) -> str | None:
+        """Return what the user set."""
+        return self._properties.get(name)
+
+    def client(
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        defaults: Mapping[str, Any],
+        fixed: Mapping[str, Any],
+    ) -> Client:
+        """Return a client. The user's properties beat `defaults`, and `fixed` beats them."""
+        own = {"bootstrap.servers": self.brokers, "allow.auto.create.topics": False}
+        try:
+            return kind({**_DEFAULTS, **defaults, **self._properties, **own, **fixed})
+        except KafkaException as error:
+            raise PropertyError(f"kafka.properties: {self.describe(error.args[0])}") from None
+        except (TypeError, ValueError, AttributeError) as error:  # One that takes a Python object.
+            raise PropertyError(f"kafka.properties: {self._mask(str(error))}") from None
+
+    def describe(self, error: KafkaError) -> str:
+        """Return an error's text, without secrets or the parts that differ between retries."""
+        text = _VARYING.sub("", self._mask(error.str()))
+        return f"{text} (an ACL is missing)" if error.code() in _DENIED else text
+
+    @contextmanager
+    def trying(self, what: str) -> Iterator[None]:
+        """Turn a client's exception into a `KafkaProblem` that says what could not be done."""
+        try:
+            yield
+        except KafkaException as error:
+            raise KafkaProblem(f"cannot {what}: {self.describe(error.args[0])}") from None
+
+    def _mask(self, text: str) -> str:
+        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def _look_up(self, reference: re.Match[str]) -> str:
+        kind, name = reference.groups()
+        try:
+            value = os.environ[name] if kind == "env" else Path(name).read_text("utf-8-sig")
+        except KeyError:
+            raise PropertyError(f"kafka.properties: the variable {name} is not set") from None
+        except OSError as error:
+            raise PropertyError(f"kafka.properties: {name}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise PropertyError(f"kafka.properties: {name} is not text in UTF-8") from None
+        value = value.rstrip("\r\n")
+        self._secrets.add(value)
+        return value
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """TOML reads `sasl.username = ...` as a nested table, unless the name is quoted."""
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif isinstance(value, str | int | float):
+            yield prefix + name, str(value).lower() if isinstance(value, bool) else str(value)
+        else:
+            raise PropertyError(f"kafka.properties: {prefix}{name} must be a text or a number")

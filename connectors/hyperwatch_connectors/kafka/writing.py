@@ -1,0 +1,124 @@
+"""Writes records: many with offsets in one transaction, or one by itself."""
+
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from hyperwatch_connectors.kafka.cluster import TIMEOUT, Cluster, KafkaProblem
+from hyperwatch_connectors.kafka.group import Group
+from hyperwatch_connectors.kafka.reading import Position
+
+MAX_RECORD_BYTES = 950_000
+"""What fits, with its key and headers, under a broker's default limit."""
+
+_PARTITIONER = {"partitioner": "murmur2_random"}  # As Java clients hash keys.
+
+
+class Record(NamedTuple):
+    """A record to write. A value of None deletes its key from a compacted topic."""
+
+    topic: str
+    key: str
+    value: bytes | None
+    partition: int = -1
+    """By default the key decides."""
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class Transactions:
+    """A transactional producer that replaces itself after any failure."""
+
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self._cluster = cluster
+        self._id = f"{group}.{uuid.uuid4().hex}"
+        self._seconds = float(cluster.property("transaction.timeout.ms") or 10_000) / 1000
+        self._producer = self._new_producer()
+        self.is_open = False
+
+    def open(self) -> None:
+        """Get ready to commit. Any transaction that a failure left in doubt has then ended."""
+        with self._cluster.trying(f"start transactions as {self._id}"):
+            try:
+                self._producer.init_transactions(TIMEOUT)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    self._producer = self._new_producer()
+                raise
+        self.is_open = True
+
+    def refresh(self, topic: str) -> None:
+        """Learn of partitions that were just added."""
+        with self._cluster.trying(f"describe the topic {topic}"):
+            self._producer.list_topics(topic, TIMEOUT)
+
+    def commit(
+        self, records: Iterable[Record], topic: str, positions: Mapping[int, Position], group: Group
+    ) -> None:
+        """Make the records and the offsets visible together, or neither. This is the commit order.
+
+        After a `KafkaProblem` the outcome is unknown: call `open`, and read the state back.
+        """
+        offsets = [TopicPartition(topic, n, at.offset, at.note) for n, at in positions.items()]
+        producer, deadline = self._producer, time.monotonic() + self._seconds
+
+        def left() -> float:
+            return max(deadline - time.monotonic(), 0.1)
+
+        try:
+            with self._cluster.trying("commit"):
+                # 1. Begin. The work is already done, so a transaction is open for milliseconds.
+                #    A crash before this loses only memory: the next owner reads the events again.
+                producer.begin_transaction()
+                # 2. Write alerts, rejects, stored verdicts and state. After a crash here the broker
+                #    aborts them at the transaction's timeout, and no reader has seen them.
+                for record in records:
+                    _produce(producer, record, deadline)
+                # 3. Add the offsets. The broker refuses them if the group has moved on without us,
+                #    which fences a stale owner. From here on a new owner waits for the outcome.
+                producer.send_offsets_to_transaction(offsets, group.proof(), left())
+                # 4. Commit, once every record is acknowledged. After a crash here all of it stands
+                #    or none, and the next owner's journal says which. Nothing is repeated.
+                producer.commit_transaction(left())
+        except KafkaProblem:
+            producer.purge(blocking=False)
+            self._producer, self.is_open = self._new_producer(), False
+            raise
+
+    def _new_producer(self) -> Producer:
+        defaults = {
+            **_PARTITIONER,
+            "compression.type": "lz4",
+            "queue.buffering.max.kbytes": 65_536,
+            "retry.backoff.ms": 10,
+            "transaction.timeout.ms": 10_000,
+        }
+        return self._cluster.client(Producer, defaults, {"transactional.id": self._id})
+
+
+def _produce(producer: Producer, record: Record, deadline: float) -> None:
+    while True:
+        try:
+            return producer.produce(
+                record.topic, record.value, record.key, record.partition, headers=[*record.headers]
+            )
+        except BufferError:
+            if time.monotonic() > deadline:
+                raise KafkaProblem("cannot commit: Kafka takes records too slowly") from None
+            producer.poll(0.05)
+
+
+def send(cluster: Cluster, record: Record) -> None:
+    """Write one record, and return once Kafka has acknowledged it."""
+    defaults = {**_PARTITIONER, "message.timeout.ms": int(TIMEOUT * 1000)}
+    producer = cluster.client(Producer, defaults, {"acks": "all"})
+    outcome: list[KafkaError | None] = []
+    with cluster.trying(f"write to {record.topic}"):
+        producer.produce(
+            record.topic, record.value, record.key, on_delivery=lambda e, _: outcome.append(e)
+        )
+        producer.flush()
+        if outcome[0] is not None:
+            raise KafkaException(outcome[0])

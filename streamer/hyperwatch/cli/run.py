@@ -1,0 +1,66 @@
+"""`hyperwatch run`: the daemon."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, MissCost
+from hyperwatch.errors import ConfigError
+
+Brokers = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Kafka's address (kafka.brokers).")
+]
+Topic = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The topic of events (kafka.topic).")
+]
+
+
+class Start(StrEnum):
+    earliest = "earliest"
+    latest = "latest"
+
+
+def run(
+    brokers: Brokers = None,
+    topic: Topic = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The consumer group; by default hyperwatch.TOPIC."),
+    ] = None,
+    start: Annotated[
+        Start | None, typer.Option("--from", help="Where a new group begins; by default earliest.")
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="For /metrics, /healthz and /readyz; by default 127.0.0.1:9464.",
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes, which share the partitions.")
+    ] = None,
+    miss_cost: MissCost = None,
+    false_alarm_cost: FalseAlarmCost = None,
+    config: ConfigFile = None,
+) -> None:
+    """Watch a Kafka topic, write alerts to TOPIC.alerts and learn from TOPIC.labels."""
+    from hyperwatch.config import load_config
+    from hyperwatch.daemon.main import serve
+    from hyperwatch_connectors.kafka.cluster import PropertyError
+
+    flags = {
+        "kafka.brokers": brokers,
+        "kafka.topic": topic,
+        "kafka.group": group,
+        "kafka.from": start and start.value,
+        "daemon.listen": listen,
+        "daemon.workers": workers,
+        "costs.miss": miss_cost,
+        "costs.false_alarm": false_alarm_cost,
+    }
+    try:
+        serve(load_config(config, flags))
+    except PropertyError as error:
+        raise ConfigError(str(error)) from None

@@ -1,0 +1,135 @@
+"""A partition's state as named blobs in the compacted state topic.
+
+    head                  where the partition stands; written by every transaction
+    snapshot/0, /1        the two latest models, which take turns
+    part/NAME             what the pipeline keeps beside its model, such as an open episode
+    request/NAME          a verdict request that cannot be answered yet
+
+A record's key is `GROUP/TOPIC/NAME#CHUNK`. Keys are reused or deleted, so compaction bounds the
+topic. Reuse is safe since all chunks of a blob are written in one transaction.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from hyperwatch.daemon.topics import Names
+from hyperwatch_connectors.kafka.writing import Record
+
+FORMAT = 1
+CHUNK_BYTES = 512 * 1024
+
+
+class Formats(msgspec.Struct):
+    """The fields that the head of every release has."""
+
+    format: int
+    snapshot_format: int
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """A point from which the model can be replayed."""
+
+    offset: int
+    verdicts: int
+    """The model had learned the stored verdicts before this offset."""
+    slot: int | None = None
+    """Which snapshot holds the model. None stands for a new model."""
+
+
+class Step(msgspec.Struct, frozen=True, array_like=True):
+    """Before the event at `offset`, the model learned the stored verdicts up to `verdicts`."""
+
+    offset: int
+    verdicts: int
+
+
+class Head(Formats):
+    """Where a partition stood at its latest commit."""
+
+    offset: int
+    """Everything that the earlier events gave rise to has been written."""
+    marks: list[Mark]
+    """The newest first."""
+    steps: list[Step]
+    """Since the oldest mark."""
+    labels: dict[int, int]
+    """The next offset of each partition of the label topic."""
+    partitions: int
+    """How many the input had when this one was first read."""
+
+
+class Note(msgspec.Struct, frozen=True):
+    """What a partition's owner tells the others, beside its committed offset."""
+
+    partitions: int
+    """As in `Head`."""
+    answered: dict[int, int]
+    """For each partition of the label topic, the offset of the first request still unanswered."""
+
+
+def read_note(text: str) -> Note | None:
+    """Return the note, unless another tool wrote the offset."""
+    try:
+        return msgspec.json.decode(text, type=Note)
+    except msgspec.DecodeError:
+        return None
+
+
+class Journal:
+    """Turns blobs into records and back, and knows which keys are in use."""
+
+    def __init__(self, names: Names, partition: int) -> None:
+        self._topic, self._partition = names.state, partition
+        self._prefix = f"{names.group}/{names.events}/"
+        self._chunks: dict[str, int] = {}
+        self._written: dict[str, bytes] = {}
+
+    def load(self, records: Iterable[tuple[bytes | None, bytes | None]]) -> dict[str, bytes]:
+        """Return the latest blobs from the keys and values of a whole partition."""
+        chunks: dict[str, dict[int, bytes]] = defaultdict(dict)
+        for key, value in records:
+            path, _, index = (key or b"").decode(errors="replace").rpartition("#")
+            if not (path.startswith(self._prefix) and index.isdecimal()):
+                continue
+            name = path.removeprefix(self._prefix)
+            if value is not None:
+                chunks[name][int(index)] = value
+            else:
+                chunks[name].pop(int(index), None)
+                if not chunks[name]:
+                    del chunks[name]
+        self._chunks = {name: max(found) + 1 for name, found in chunks.items()}
+        blobs = {name: b"".join(c[i] for i in sorted(c)) for name, c in chunks.items()}
+        self._written = {n: blob for n, blob in blobs.items() if not n.startswith("snapshot/")}
+        return blobs
+
+    def update(self, blobs: Mapping[str, bytes]) -> list[Record]:
+        """Return the records that make these the only blobs, snapshots aside."""
+        changes = {n: blob for n, blob in blobs.items() if self._written.get(n) != blob}
+        gone = dict.fromkeys(self._written.keys() - blobs.keys())
+        self._written = dict(blobs)
+        return [r for name, blob in (gone | changes).items() for r in self.write(name, blob)]
+
+    def write(self, name: str, blob: bytes | None) -> Iterator[Record]:
+        """Yield the records that replace or delete one blob."""
+        starts = range(0) if blob is None else range(0, max(len(blob), 1), CHUNK_BYTES)
+        for index in range(max(len(starts), self._chunks.pop(name, 0))):
+            chunk = None
+            if blob is not None and index < len(starts):
+                chunk = blob[starts[index] : starts[index] + CHUNK_BYTES]
+            yield Record(self._topic, f"{self._prefix}{name}#{index}", chunk, self._partition)
+        if starts:
+            self._chunks[name] = len(starts)
+
+
+def nest(folder: str, blobs: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Put blobs in a folder."""
+    return {f"{folder}/{name}": blob for name, blob in blobs.items()}
+
+
+def inside(folder: str, blobs: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Undo `nest`."""
+    start = f"{folder}/"
+    return {name.removeprefix(start): b for name, b in blobs.items() if name.startswith(start)}

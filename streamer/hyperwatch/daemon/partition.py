@@ -1,0 +1,217 @@
+"""One partition's pipeline and its place in the input. It has no sockets and no clock."""
+
+import logging
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from hyperwatch import snapshot
+from hyperwatch.daemon import journal
+from hyperwatch.daemon.journal import Head, Journal, Mark, Note, Step
+from hyperwatch.daemon.outbox import Outbox, Received, Tally
+from hyperwatch.daemon.requests import Archive, Progress, Requests
+from hyperwatch.errors import InputError
+from hyperwatch.pipeline import Pipeline
+from hyperwatch.verdicts import StoredVerdict, VerdictRequest
+from hyperwatch_connectors.kafka.reading import Position, Run
+from hyperwatch_connectors.kafka.writing import Record
+from hyperwatch_connectors.messages import Decoder
+
+log = logging.getLogger(__name__)
+
+MAX_STEPS = 500
+"""More steps than this since the latest snapshot call for another, which keeps the head small."""
+_LATEST_MS = 2**63 // 10**6 - 1
+
+
+class Changes(NamedTuple):
+    """One partition's share of a transaction."""
+
+    records: list[Record]
+    position: Position
+    tally: Tally
+
+
+class Partition:
+    """Replays from `head.marks[0]` to `head.offset` with its output muted, and then goes on live.
+
+    `pipeline` holds the model as of that mark, and everything else as of the head.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        pipeline: Pipeline,
+        head: Head,
+        waiting: Mapping[str, bytes],
+        state: Journal,
+        outbox: Outbox,
+    ) -> None:
+        self.number = number
+        self.pipeline = pipeline
+        self.outbox = outbox
+        self.requests = Requests(number, pipeline, outbox, head.labels, waiting)
+        self.offset = head.marks[0].offset
+        """The next event to read."""
+        self.verdicts = head.marks[0].verdicts
+        """The next stored verdict to read."""
+        self.at_end = False
+        self.needs_snapshot = False
+        """Set if the marks no longer lead to this model, or there is none to fall back on."""
+        self._head = head
+        self._end = head.offset
+        self._journal = state
+        self._decoder = Decoder(pipeline.config.input)
+        self._due: deque[tuple[int, StoredVerdict, bool]] = deque()
+        self._clock_ns = -(2**63)
+        self._saved_at: float | None = None
+        self._touched = True
+
+    @property
+    def is_live(self) -> bool:
+        return self.offset >= self._head.offset
+
+    @property
+    def unsaved(self) -> int:
+        """How many offsets the next owner would have to replay."""
+        return self.offset - self._head.marks[0].offset
+
+    @property
+    def lag(self) -> int:
+        return max(self._end - self.offset, 0)
+
+    def read(self, run: Run, end: int) -> None:
+        """Take in the next records of an input that now ends at `end`. Repeats are passed over."""
+        start = bisect_left(run.offsets, self.offset)
+        while start < len(run.offsets):
+            self._move_to(run.offsets[start])
+            stop = len(run.offsets)
+            if not self.is_live:
+                until = self._due[0][0] if self._due else self._head.offset
+                stop = bisect_left(run.offsets, until)
+            self._score(run, slice(start, stop))
+            self._move_to(run.offsets[stop - 1] + 1)
+            start = stop
+        if run.end is not None and run.end > self.offset:
+            self._move_to(run.end)
+        self._end = end
+        self.at_end = run.end is not None or 0 <= end <= self.offset
+
+    def learn(self, offset: int, stored: StoredVerdict | None) -> None:
+        """Take in the next stored verdict: where the journal says it took effect, or else now."""
+        if offset < self.verdicts:
+            return
+        self.verdicts = offset + 1
+        steps = self._head.steps
+        step = next((step for step in steps if offset < step.verdicts), None)
+        is_new = step is None
+        if step is None:
+            step = Step(self._head.offset, offset + 1)
+            if steps and steps[-1].offset == step.offset:
+                steps.pop()
+            steps.append(step)
+            self._touched = True
+        if stored is not None:
+            self._due.append((step.offset, stored, is_new))
+            self._learn_due()
+
+    def admit(
+        self, record: Received, request: VerdictRequest | InputError, archive: Archive
+    ) -> None:
+        """Take in the next record of the label topic, unless it was read before."""
+        if record.offset >= self.requests.cursors.get(record.partition, 0):
+            self.requests.admit(record, request, archive)
+            self._touched = True
+
+    def answer(self, archive: Archive, now: float) -> None:
+        """Answer the verdict requests whose events have been read."""
+        if self.is_live and (before := len(self.requests)):
+            self.requests.answer(Progress(self.offset, self.at_end, self._clock_ns), archive, now)
+            self._touched |= len(self.requests) != before
+
+    def tick(self, now_ns: int) -> None:
+        """Let the pipeline act on the time. Its effects are journalled, so it is never replayed."""
+        if self.is_live and self.at_end:
+            for alert in self.pipeline.tick(now_ns):
+                self.outbox.alert(alert, self.offset)
+
+    def wants_snapshot(self, now: float) -> bool:
+        """Tell whether the next transaction should save the model."""
+        settings, mark = self.pipeline.config.daemon, self._head.marks[0]
+        if self._saved_at is None:
+            self._saved_at = now
+        return self.is_live and (
+            self.needs_snapshot
+            or self.unsaved >= settings.snapshot_events
+            or sum(step.verdicts > mark.verdicts for step in self._head.steps) > MAX_STEPS
+            or (self.unsaved > 0 and now - self._saved_at >= settings.snapshot_seconds)
+        )
+
+    def changes(self, with_snapshot: bool = False) -> Changes | None:
+        """Hand over all that is new. If it is not then committed, discard this object."""
+        if not (self._touched or self.outbox.records or with_snapshot):
+            return None
+        self._touched = False
+        records, tally = self.outbox.empty()
+        if with_snapshot:
+            records += self._snapshot(tally)
+        self._head.labels = self.requests.cursors
+        records += self._journal.update(
+            journal.nest("part", self.pipeline.export_parts())
+            | journal.nest("request", self.requests.export())
+            | {"head": msgspec.json.encode(self._head)}
+        )
+        note = msgspec.json.encode(Note(self._head.partitions, self.requests.answered()))
+        return Changes(records, Position(self._head.offset, note.decode()), tally)
+
+    def _snapshot(self, tally: Tally) -> list[Record]:
+        assert self.is_live
+        head, newest = self._head, self._head.marks[0]
+        slot = 1 if newest.slot == 0 else 0
+        head.marks = [Mark(self.offset, self.verdicts, slot), newest]
+        head.steps = [step for step in head.steps if step.verdicts > newest.verdicts]
+        self.needs_snapshot, self._saved_at = False, None
+        blob = snapshot.dumps(self.pipeline.to_arrays())
+        tally.snapshot_bytes = len(blob)
+        return list(self._journal.write(f"snapshot/{slot}", blob))
+
+    def _score(self, run: Run, rows: slice) -> None:
+        offsets, values, tally = run.offsets[rows], run.values[rows], self.outbox.tally
+        times = (np.clip(run.times_ms[rows], 0, _LATEST_MS) * 10**6).tolist()
+        for decoded in self._decoder.decode_runs(values, offsets, times):
+            events = decoded.events
+            if len(events) and events.stamps is not None:
+                # A median, so that one event from the far future moves no clock.
+                self._clock_ns = int(np.sort(events.stamps)[(len(events) - 1) // 2])
+            if not self.is_live:
+                self.pipeline.catch_up(events)
+                tally.replayed += len(events)
+                continue
+            tally.events += len(events)
+            for alert in self.pipeline.process(events).alerts:
+                self.outbox.alert(alert, offsets[-1] + 1)
+            for reject in decoded.rejects:
+                value = values[bisect_left(offsets, reject.position)]
+                record = Received(run.topic, self.number, reject.position, value)
+                self.outbox.reject(record, reject.reason.value, reject.detail)
+
+    def _move_to(self, offset: int) -> None:
+        self.offset = offset
+        self._learn_due()
+        if offset >= self._head.offset:
+            self._head.offset = offset
+            self._touched = True
+
+    def _learn_due(self) -> None:
+        while self._due and self._due[0][0] <= self.offset:
+            _, stored, is_new = self._due.popleft()
+            try:
+                self.outbox.tally.learned += self.pipeline.apply(stored) and is_new
+            except InputError as error:
+                log.error(
+                    "%s: cannot learn the verdict %r: %s", self.pipeline.source, stored.id, error
+                )

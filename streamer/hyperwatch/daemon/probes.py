@@ -1,0 +1,72 @@
+"""Serves `/metrics`, `/healthz` and `/readyz`."""
+
+import socket
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+import msgspec
+
+from hyperwatch.errors import ConfigError
+
+
+class Report(msgspec.Struct, frozen=True):
+    """What the endpoints say. A probe passes if there is no reason against it."""
+
+    unhealthy: list[str]
+    unready: list[str]
+    metrics: str = ""
+
+
+class Probes(ThreadingHTTPServer):
+    """Listens at once, and answers from a thread of its own."""
+
+    def __init__(self, listen: str) -> None:
+        self.report: Callable[[], Report] = lambda: Report([], ["starting"])
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ConfigError(f"daemon.listen is {listen!r}, not HOST:PORT such as 127.0.0.1:9464")
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            super().__init__((host.strip("[]"), int(port)), _Handler)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
+            ) from None
+        self.url = f"http://{host}:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, name="probes", daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Probes
+    timeout = 10
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            body = self.server.report().metrics.encode()
+            self._reply(200, "text/plain; version=0.0.4; charset=utf-8", body)
+        elif path in ("/healthz", "/readyz"):
+            report = self.server.report()
+            reasons = report.unhealthy + (report.unready if path == "/readyz" else [])
+            body = msgspec.json.encode({"ok": not reasons, "reasons": reasons})
+            self._reply(503 if reasons else 200, "application/json", body)
+        else:
+            self._reply(404, "text/plain", b"There are /metrics, /healthz and /readyz.\n")
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:
+            self.close_connection = True  # The scraper gave up first.
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not worth a line each."""
+
+    def _reply(self, status: int, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)

@@ -1,0 +1,105 @@
+"""One process of the daemon: a member of the consumer group, and its main loop."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from types import FrameType
+
+from hyperwatch.config import Config
+from hyperwatch.daemon.host import Host
+from hyperwatch.daemon.metrics import Metrics
+from hyperwatch.daemon.partition import Partition
+from hyperwatch.daemon.probes import Report
+from hyperwatch.daemon.status import Status
+from hyperwatch.daemon.topics import Names
+from hyperwatch.daemon.warmup import compile_kernels
+from hyperwatch_connectors.kafka.cluster import Cluster
+from hyperwatch_connectors.kafka.group import Group
+from hyperwatch_connectors.kafka.reading import Reader
+
+log = logging.getLogger(__name__)
+
+BATCH = 1024
+"""No more than the least `model.horizon`, so that a waiting verdict never misses its event."""
+BATCH_SECONDS = 0.05
+STOP_SECONDS = 25.0
+
+
+class Worker:
+    """Reads the partitions that the group assigns, until SIGTERM or SIGINT."""
+
+    def __init__(self, config: Config, index: int = 0) -> None:
+        self._config = config
+        self._names = names = Names.of(config.kafka)
+        cluster = Cluster(config.kafka.brokers, config.kafka.properties)
+        self._status, self._metrics = Status(), Metrics()
+        self._status.busy("start", "compiling the kernels")
+        self._group = Group(cluster, names.group, index)
+        self._reader = Reader(cluster, names.group)
+        self._host = Host(config, cluster, self._group, self._status, self._metrics)
+        self._reading: dict[int, Partition] = {}
+        self._stopping = False
+
+    def report(self) -> Report:
+        """From any thread, return what the probes say."""
+        status = self._status
+        return Report(status.unhealthy(), status.unready(), self._metrics.exposition())
+
+    def run(self) -> None:
+        """Work until told to stop. A bug ends the process without a commit."""
+        compile_kernels(self._config)  # Before joining, so that no partition waits for it.
+        self._status.clear("start")
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, self._stop)
+        while not (self._host.watch.is_well or self._stopping):
+            time.sleep(BATCH_SECONDS)
+        self._group.join(self._names.events, self._host.claim, self._host.hand_over, self._lose)
+        while not self._stopping:
+            self._turn()
+        self._host.close()
+        self._reader.close()
+        self._group.close()
+        log.info("stopped")
+
+    def _turn(self) -> None:
+        host, topic = self._host, self._names.events
+        host.report(self._group.poll())
+        if self._group.joined:
+            self._status.clear("group")
+        else:
+            self._status.busy("group", f"joining the consumer group {self._names.group}")
+        host.turn()
+        self._follow(host.readable)
+        runs, problem = self._reader.read(BATCH, BATCH_SECONDS)
+        for run in runs:
+            partition = self._reading[run.partition]
+            partition.read(run, self._reader.end(topic, run.partition))
+        host.report(problem)
+        host.commit()
+
+    def _follow(self, readable: dict[int, Partition]) -> None:
+        for number in self._reading.keys() - readable.keys():
+            self._reader.drop(self._names.events, number)
+        for number, partition in readable.items():
+            if self._reading.get(number) is not partition:
+                self._reader.follow(self._names.events, number, partition.offset)
+        self._reading = readable
+
+    def _lose(self, numbers: list[int]) -> None:
+        sources = ", ".join(map(self._names.source, numbers))
+        log.warning("the group has taken %s away; work since the last commit is discarded", sources)
+        self._host.forget(numbers)
+
+    def _stop(self, _signal: int, _frame: FrameType | None) -> None:
+        if not self._stopping:
+            self._stopping = True
+            timer = threading.Timer(STOP_SECONDS, _give_up)
+            timer.daemon = True
+            timer.start()
+
+
+def _give_up() -> None:
+    log.warning("stopped without an answer from Kafka; the next owner goes on from the last commit")
+    os._exit(0)
