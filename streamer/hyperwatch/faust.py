@@ -49,7 +49,8 @@ def add_agent(app: Any, config: Config) -> Metrics:
     """
     kafka = msgspec.structs.replace(
         config.kafka,
-        brokers=config.kafka.brokers or ",".join(f"{u.host}:{u.port or 9092}" for u in app.conf.broker),
+        brokers=config.kafka.brokers
+        or ",".join(f"{u.host}:{u.port or 9092}" for u in app.conf.broker),
         group=config.kafka.group or f"{app.conf.id}.hyperwatch",
     )
     guest = _Guest(msgspec.structs.replace(config, kafka=kafka))

@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -223,3 +224,34 @@ class Daemon:
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+
+
+@contextmanager
+def faust_worker(broker, topic, folder):
+    """Run `faust_app.py`, and yield its process."""
+    env = os.environ | {"FAUST_BROKER": broker.address, "HYPERWATCH_KAFKA_TOPIC": topic}
+    command = [sys.executable, Path(__file__).with_name("faust_app.py"), "worker"]
+    with (Path(folder) / "faust.log").open("a") as log:
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def undisturbed(config, source, events, verdicts=()):
+    """Return the alerts of one pipeline that learns each (offset, verdict) before that offset."""
+    # Imported here, so that tests which need only the broker start quickly.
+    from hyperwatch.alerting.records import encode_alert
+    from hyperwatch.pipeline import Pipeline
+    from hyperwatch_connectors.messages import Decoder
+
+    pipeline, decoder, alerts, first = Pipeline(config, source), Decoder(config.input), [], 0
+    for offset, stored in [*verdicts, (len(events), None)]:
+        for decoded in decoder.decode_runs(events[first:offset], range(first, offset)):
+            alerts += pipeline.process(decoded.events).alerts
+        if stored is not None:
+            pipeline.apply(stored)
+        first = offset
+    return [json.loads(encode_alert(alert)) for alert in alerts]

@@ -14,6 +14,7 @@ from hyperwatch_connectors.kafka.reading import Position
 MAX_RECORD_BYTES = 950_000
 """What fits, with its key and headers, under a broker's default limit."""
 
+_TIMEOUT_MS = 10_000
 _PARTITIONER = {"partitioner": "murmur2_random"}  # As Java clients hash keys.
 
 
@@ -34,8 +35,8 @@ class Transactions:
     def __init__(self, cluster: Cluster, group: str) -> None:
         self._cluster = cluster
         self._id = f"{group}.{uuid.uuid4().hex}"
-        self._seconds = float(cluster.property("transaction.timeout.ms") or 10_000) / 1000
         self._producer = self._new_producer()
+        self._seconds = int(cluster.property("transaction.timeout.ms") or _TIMEOUT_MS) / 1000
         self.is_open = False
 
     def open(self) -> None:
@@ -93,7 +94,7 @@ class Transactions:
             "compression.type": "lz4",
             "queue.buffering.max.kbytes": 65_536,
             "retry.backoff.ms": 10,
-            "transaction.timeout.ms": 10_000,
+            "transaction.timeout.ms": _TIMEOUT_MS,
         }
         return self._cluster.client(Producer, defaults, {"transactional.id": self._id})
 

@@ -1,0 +1,239 @@
+"""Seeded trials of exactly-once delivery: `python -m benchmarks.crash_trials [--seeds 20]`.
+
+While events arrive in four partitions, each trial kills workers with SIGKILL, adds one, stops one,
+pauses one past its session and restarts the broker, in an order and at moments that the seed picks.
+Odd seeds also send verdicts. A `read_committed` reader must then see, byte for byte, the alerts of
+one undisturbed pipeline that learns each verdict once, where the journal says that it took effect.
+"""
+
+import argparse
+import json
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import msgspec
+
+from hyperwatch.config import Config
+from hyperwatch.verdicts import decode_stored
+from tests.daemon.harness import Broker, Daemon, make_events, undisturbed, wait_for
+
+PARTITIONS = 4
+SLICE = 25
+"""Events sent to each partition, twenty times a second."""
+MOST_EVENTS = 30_000
+SESSION_SECONDS = 3
+CONFIG = f"""
+[daemon]
+snapshot_events = 2000
+[episodes]
+quiet_seconds = 30
+[kafka.properties]
+session.timeout.ms = {SESSION_SECONDS * 1000}
+heartbeat.interval.ms = 500
+transaction.timeout.ms = 6000
+"""
+BROKER = """
+group.min.session.timeout.ms=1000
+transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
+log.cleaner.backoff.ms=500
+"""
+
+
+class Feed(threading.Thread):
+    """Sends events, a few of them unreadable, and verdict requests on some."""
+
+    def __init__(self, broker, topic, seed):
+        super().__init__(daemon=True)
+        self._broker, self._topic, self._chance = broker, topic, random.Random(seed)
+        self._with_verdicts = seed % 2
+        self.events, self.requests, self.sent = [], [], 0
+        self.done = threading.Event()
+        for partition in range(PARTITIONS):
+            faults = range(1200 + 20 * partition, MOST_EVENTS, 170)
+            events = make_events(MOST_EVENTS, faults, seed=seed * PARTITIONS + partition)
+            events[7::97] = [b"unreadable"] * len(events[7::97])
+            self.events.append(events)
+
+    def run(self):
+        self._send(1100)
+        while self.sent < MOST_EVENTS and not self.done.wait(0.05):
+            self._send(SLICE)
+            if self._with_verdicts and self._chance.random() < 0.05:
+                self._request(max(self.sent + self._chance.randrange(-500, 200), 0))
+        self._send(200)  # Some requests name events that had not been sent.
+
+    def _send(self, count):
+        for partition, events in enumerate(self.events):
+            self._broker.produce(self._topic, events[self.sent : self.sent + count], partition)
+        self.sent = min(self.sent + count, MOST_EVENTS)
+
+    def _request(self, offset):
+        if offset % 97 != 7 and offset < MOST_EVENTS:
+            request = {
+                "event": f"{self._topic}:{self._chance.randrange(PARTITIONS)}:{offset}",
+                "verdict": self._chance.choice(["normal", "normal", "anomalous"]),
+                "by": f"request {len(self.requests)}",
+            }
+            self._broker.produce(f"{self._topic}.labels", [json.dumps(request).encode()])
+            self.requests.append(request)
+
+
+class Fleet(ExitStack):
+    """The workers, and what can happen to them."""
+
+    def __init__(self, broker, topic, folder, chance):
+        super().__init__()
+        self._broker, self._topic, self._folder, self._chance = broker, topic, folder, chance
+        self.running, self.everyone = [], []
+
+    def join(self):
+        worker = Daemon(self._broker.address, self._topic, self._folder, config=CONFIG)
+        self.running.append(self.enter_context(worker))
+        self.everyone.append(worker)
+
+    def kill(self):
+        worker = self._busy()
+        self.running.remove(worker)
+        worker.kill()
+        self.join()
+
+    def leave(self):
+        self.join()
+        worker = self._busy()
+        self.running.remove(worker)
+        worker.stop()
+
+    def pause(self):
+        worker = self._busy()
+        worker.process.send_signal(signal.SIGSTOP)
+        time.sleep(SESSION_SECONDS + self._chance.uniform(1, 4))
+        worker.process.send_signal(signal.SIGCONT)
+
+    def restart_broker(self):
+        self._broker.stop(self._chance.choice([signal.SIGKILL, signal.SIGTERM]))
+        self._broker.start()
+
+    def _busy(self):
+        """Return a worker that has live partitions, at a random moment of its work."""
+        busy = wait_for(lambda: [w for w in self.running if w.metric("partitions")], 240)
+        time.sleep(self._chance.uniform(0, 1))
+        return self._chance.choice(busy)
+
+
+def trial(broker, seed, folder):
+    """Run one trial. Return its counts, or raise `AssertionError`."""
+    topic, chance = f"trial-{seed}", random.Random(seed)
+    broker.create(topic, PARTITIONS)
+    broker.create(f"{topic}.labels")
+    # With verdicts the check needs every head. Without, compaction runs as fast as it can.
+    history = {"min_compaction_lag_ms": 10**7} if seed % 2 else {"segment_ms": 2000}
+    broker.create(f"{topic}.state", PARTITIONS, cleanup_policy="compact", **history)
+    feed = Feed(broker, topic, seed)
+    with Fleet(broker, topic, folder, chance) as fleet:
+        fleet.join()
+        fleet.join()
+        fleet.running[0].wait_ready()
+        feed.start()
+        mishaps = [fleet.kill, fleet.kill, fleet.leave, fleet.pause, fleet.restart_broker]
+        for mishap in chance.sample(mishaps, len(mishaps)):
+            time.sleep(chance.uniform(0, 1.5))
+            mishap()
+        feed.done.set()
+        feed.join()
+
+        def is_finished():
+            assert all(w.process.poll() is None for w in fleet.running), logs()
+            is_read = broker.committed(topic) == [feed.sent] * PARTITIONS
+            return is_read and len(broker.read(f"{topic}.verdicts")) >= len(feed.requests)
+
+        def logs():
+            return "\n".join(worker.log for worker in fleet.everyone)
+
+        wait_for(is_finished, 180, logs)
+        wait_for(lambda: _all_learned(broker, topic), 60, logs)
+        for worker in fleet.running:
+            worker.stop()
+    assert "ERROR" not in logs(), logs()
+    counts = _check(broker, topic, feed)
+    counts["failed commits"] = logs().count("cannot commit")
+    counts["restores"] = logs().count("live at offset")
+    return counts
+
+
+def _steps(broker, topic):
+    """Return, for each partition, the steps of every head that it has committed."""
+    steps = [[] for _ in range(PARTITIONS)]
+    for message in broker.read(f"{topic}.state"):
+        if message.key().endswith(b"/head#0"):
+            steps[message.partition()].append(json.loads(message.value())["steps"])
+    return steps
+
+
+def _places(heads, offset):
+    """Return every place at which a partition's journal has said that a verdict took effect."""
+    places, before = set(), []
+    for steps in heads:
+        # A head forgets old steps, and its first one may then seem to cover their verdicts.
+        forgotten = max((end for _, end in before if steps and end < steps[0][1]), default=0)
+        if offset >= forgotten or not places:
+            places.update([at for at, end in steps if offset < end][:1])
+        before += [step for step in steps if step not in before]
+    return places
+
+
+def _all_learned(broker, topic):
+    stored = broker.read(f"{topic}.verdicts")
+    return not stored or all(_places(heads, stored[-1].offset()) for heads in _steps(broker, topic))
+
+
+def _check(broker, topic, feed):
+    config = msgspec.toml.decode(CONFIG, type=Config)
+    alerts, stored = broker.read_json(f"{topic}.alerts"), broker.read(f"{topic}.verdicts")
+    answered = Counter(json.loads(message.value())["request"]["by"] for message in stored)
+    assert answered == Counter(request["by"] for request in feed.requests), "verdicts differ"
+    assert len({alert["event"]["id"] for alert in alerts}) == len(alerts), "an alert is repeated"
+    for partition, heads in enumerate(_steps(broker, topic)):
+        verdicts = []
+        for message in stored:
+            places = _places(heads, message.offset())
+            assert len(places) == 1, f"a verdict took effect at {places}"
+            verdicts.append((places.pop(), decode_stored(message.value())))
+        source = f"{topic}:{partition}"
+        expected = undisturbed(config, source, feed.events[partition][: feed.sent], verdicts)
+        assert expected, "the trial raised no alerts"
+        seen = [alert for alert in alerts if alert["hyperwatch"]["source"] == source]
+        assert seen == expected, f"{source}: {len(seen)} alerts differ from {len(expected)}"
+    rejects = sorted((r["partition"], r["offset"]) for r in broker.read_json(f"{topic}.rejects"))
+    unreadable = [(p, offset) for p in range(PARTITIONS) for offset in range(7, feed.sent, 97)]
+    assert rejects == unreadable, "rejects differ"
+    events = feed.sent * PARTITIONS
+    return Counter(events=events, alerts=len(alerts), rejects=len(rejects), verdicts=len(stored))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first", type=int, default=0)
+    arguments, total = parser.parse_args(), Counter()
+    for seed in range(arguments.first, arguments.first + arguments.seeds):
+        began = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder, Broker(folder, BROKER) as broker:
+            try:
+                counts = trial(broker, seed, folder)
+            except AssertionError as error:
+                counts = Counter(failed=1)
+                print(error, file=sys.stderr)
+        total.update(counts)
+        print(f"seed {seed}: {dict(counts)} in {time.monotonic() - began:.0f} s", flush=True)
+    print(f"in all: {dict(total)}; {total['failed']} of {arguments.seeds} trials failed")
+    sys.exit(total["failed"] > 0)
+
+
+if __name__ == "__main__":
+    main()

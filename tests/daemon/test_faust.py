@@ -1,0 +1,39 @@
+"""The Faust agent on a real broker."""
+
+import pytest
+
+from hyperwatch.config import Config
+from hyperwatch.verdicts import decode_stored
+from tests.daemon.harness import faust_worker, make_events, undisturbed, wait_for
+
+pytest.importorskip("faust", reason="needs the extra hyperwatch[faust]")
+
+
+def test_the_agent_keeps_its_state_over_a_kill_and_takes_verdicts(broker, topic, label, tmp_path):
+    events = make_events(6000, faults=[1500, 2990, 4000, 5000, 5500])
+    events[10], events[11] = b"\xff not JSON", None
+    broker.create(topic)
+
+    def wait_until_read(count):
+        group, log = f"{topic}-app.hyperwatch", tmp_path / "faust.log"
+        wait_for(lambda: broker.committed(topic, group) == [count], 240, log.read_text)
+
+    with faust_worker(broker, topic, tmp_path):
+        broker.produce(topic, events[:3000])
+        wait_until_read(3000)
+    with faust_worker(broker, topic, tmp_path) as worker:
+        broker.produce(topic, events[3000:4500])
+        wait_until_read(4500)
+        label("normal", "--alert", f"{topic}:0:1500/open")
+        wait_for(lambda: b"[4500," in broker.read(f"{topic}.state")[-1].value())
+        broker.produce(topic, events[4500:])
+        wait_until_read(6000)
+        worker.terminate()
+        assert worker.wait(30) == 0
+
+    (stored,) = [decode_stored(message.value()) for message in broker.read(f"{topic}.verdicts")]
+    expected = undisturbed(Config(), f"{topic}:0", events, [(4500, stored)])
+    assert len(expected) >= 6
+    assert broker.read_json(f"{topic}.alerts") == expected
+    assert [reject["offset"] for reject in broker.read_json(f"{topic}.rejects")] == [10, 11]
+    assert "Traceback" not in (tmp_path / "faust.log").read_text()

@@ -1,0 +1,261 @@
+"""Recovery, told as stories against lists that stand for the topics. No broker is needed."""
+
+import json
+import random
+from concurrent.futures import Future
+
+import msgspec
+import numpy as np
+import pytest
+
+from hyperwatch.config import load_config
+from hyperwatch.daemon import requests
+from hyperwatch.daemon.archive import bisect_offsets
+from hyperwatch.daemon.journal import CHUNK_BYTES, Journal
+from hyperwatch.daemon.outbox import Received
+from hyperwatch.daemon.recovery import Facts, recover
+from hyperwatch.daemon.settings import KafkaSettings
+from hyperwatch.daemon.topics import Names
+from hyperwatch.errors import SnapshotError
+from hyperwatch.verdicts import VerdictRequest, decode_stored
+from hyperwatch_connectors.kafka.reading import Run
+from tests.daemon.harness import make_events
+
+NAMES = Names.of(KafkaSettings(brokers="unused", topic="t"))
+EVENTS = make_events(6000, faults=[1500, 2490, 3300, 4400, 5200])
+
+
+class Story:
+    """One partition, its topics, and its present owner."""
+
+    def __init__(self, **settings):
+        self.events, self.first, self.committed = list(EVENTS), 0, None
+        self.state, self.labels = {}, []
+        self.topics = {NAMES.alerts: [], NAMES.rejects: [], NAMES.verdicts: []}
+        self.crash(**settings)
+
+    def crash(self, **settings):
+        """Lose the owner, and let another take over."""
+        config = load_config(None, {k.replace("_", ".", 1): v for k, v in settings.items()})
+        journal = Journal(NAMES, 0)
+        facts = Facts(
+            range(self.first, len(self.events)),
+            self.committed,
+            verdicts=range(len(self.topics[NAMES.verdicts])),
+            labels={0: range(len(self.labels))},
+        )
+        self.owner = recover(config, NAMES, 0, journal, journal.load(self.state.items()), facts)
+        self._follow()
+        return self
+
+    def read(self, until):
+        offsets = list(range(self.owner.offset, until))
+        run = Run("t", 0, offsets, [self.events[o] for o in offsets], [0] * len(offsets))
+        self.owner.read(run, len(self.events))
+        self.owner.answer(self, now=0)
+        return self
+
+    def commit(self, snapshot=False):
+        records, position, self.tally = self.owner.changes(snapshot)
+        self.committed = position.offset
+        for record in records:
+            if record.topic == NAMES.state:
+                self.state[record.key.encode()] = record.value
+            else:
+                self.topics[record.topic].append(record.value)
+        self._follow()
+        return self
+
+    def request(self, verdict="normal", **target):
+        self.labels.append(VerdictRequest(verdict=verdict, by="ana", **target))
+        self._follow()
+        self.owner.answer(self, now=0)
+        return self
+
+    def damage(self, name):
+        self.state[f"{NAMES.group}/t/{name}#0".encode()] = b"HYPERWATCH, once"
+        return self
+
+    def json(self, topic):
+        return [json.loads(value) for value in self.topics[topic]]
+
+    @property
+    def alerts(self):
+        return self.json(NAMES.alerts)
+
+    @property
+    def ids(self):
+        return [alert["event"]["id"] for alert in self.alerts]
+
+    def is_source(self, source):
+        return source == "t:0"
+
+    def find_alert(self, partition, first):
+        return Future()  # Never done.
+
+    def _follow(self):
+        for offset, value in enumerate(self.topics[NAMES.verdicts]):
+            self.owner.learn(offset, decode_stored(value))
+        for offset, request in enumerate(self.labels):
+            record = Received(NAMES.labels, 0, offset, msgspec.json.encode(request))
+            self.owner.admit(record, request, self)
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    story = Story().read(6000).commit()
+    assert {"t:0:1500/open", "t:0:2490/open", "t:0:5200/close"} <= set(story.ids)
+    return story
+
+
+def same_model(one, other):
+    ours, theirs = (story.owner.pipeline.scorer.to_arrays() for story in (one, other))
+    return all(np.asarray(ours[name]).tobytes() == theirs[name].tobytes() for name in ours)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_crashes_at_random_moments_change_no_alert(seed, undisturbed):
+    story, chance = Story(), random.Random(seed)
+    while story.committed != 6000:
+        story.read(min((story.committed or 0) + chance.randrange(1, 900), 6000))
+        if chance.random() < 0.7:
+            story.commit(snapshot=chance.random() < 0.3)
+        if chance.random() < 0.5:
+            story.crash()
+    assert story.alerts == undisturbed.alerts
+
+
+def test_a_replay_learns_each_verdict_where_it_first_took_effect():
+    def tell(story):
+        story.read(1200).commit(snapshot=True).read(2000).request(event="t:0:1505").commit()
+        return story.read(2600).request("anomalous", event="t:0:2495").commit().read(3000).commit()
+
+    steady, crashed = tell(Story()), tell(Story()).crash()
+    assert steady.read(6000).commit().alerts == crashed.read(6000).commit().alerts
+    assert same_model(steady, crashed)
+    assert (crashed.tally.replayed, crashed.tally.events, crashed.tally.learned) == (1800, 3000, 0)
+
+
+def test_a_damaged_snapshot_falls_back_to_the_one_before(undisturbed, caplog):
+    story = Story().read(2000).commit(snapshot=True).read(2500).commit(snapshot=True)
+    story.damage("snapshot/1").crash()
+    assert story.owner.offset == 2000
+    assert "the snapshot at offset 2500 is damaged" in caplog.text
+    assert story.read(3000).owner.wants_snapshot(now=0)
+    story.commit(snapshot=True).damage("snapshot/1").crash()  # The good one was not overwritten.
+    assert story.owner.offset == 2000
+    assert story.read(6000).commit().alerts == undisturbed.alerts
+
+
+def test_with_both_snapshots_damaged_open_episodes_still_close(undisturbed, caplog):
+    story = Story().read(2000).commit(snapshot=True).read(2500).commit(snapshot=True)
+    story.damage("snapshot/0").damage("snapshot/1").crash().read(6000).commit()
+    assert "falling back to a new model" in caplog.text
+    assert story.ids == undisturbed.ids
+
+
+def test_a_damaged_journal_goes_on_from_the_groups_offset(undisturbed, caplog):
+    story = Story().read(2500).commit(snapshot=True).damage("head").crash().read(6000).commit()
+    assert "the journal is damaged" in caplog.text
+    assert story.ids == undisturbed.ids
+
+
+def test_state_of_a_newer_release_is_left_alone():
+    story = Story().read(10).commit()
+    story.state[b"hyperwatch.t/t/head#0"] = b'{"format": 99, "snapshot_format": 1}'
+    with pytest.raises(SnapshotError, match="newer release wrote the state of t:0"):
+        story.crash()
+
+
+def test_when_the_groups_offset_has_expired_the_journal_decides(undisturbed):
+    story = Story().read(2500).commit(snapshot=True)
+    story.committed = None
+    assert story.crash(kafka_from="latest").read(6000).commit().alerts == undisturbed.alerts
+
+
+def test_events_deleted_unread_are_named_and_the_model_is_kept(caplog):
+    story = Story().read(1200).commit(snapshot=True).read(1400).commit()
+    story.first = 3200
+    story.crash().read(3400).commit()
+    assert "offsets 1400 to 3199 were deleted before they were read" in caplog.text
+    assert "t:0:3300/open" in story.ids  # A new model would still be in warm-up.
+
+
+def test_an_operator_can_move_the_group_forward(caplog):
+    story = Story().read(1200).commit(snapshot=True)
+    story.committed = 4000
+    story.crash(model_horizon=32768).read(6000).commit()
+    assert "moved from offset 1200 to 4000" in caplog.text
+    assert min(alert["hyperwatch"]["position"] for alert in story.alerts) >= 4000
+
+
+def test_a_replaced_topic_closes_the_episodes_and_is_read_from_its_start(caplog):
+    story = Story().read(2500).commit(snapshot=True)
+    story.events = EVENTS[:100]
+    story.crash().read(100).commit()
+    assert "it was replaced or cut" in caplog.text
+    assert (story.ids[-1], story.tally.events) == ("t:0:2490/close", 100)
+
+
+def test_new_costs_keep_the_model():
+    story = Story().read(2000).commit(snapshot=True).crash(costs_miss=3.0)
+    assert (story.owner.offset, story.owner.pipeline.scorer.seen) == (2000, 2000)
+
+
+def test_a_new_model_keeps_verdicts_and_open_episodes(caplog):
+    story = Story().read(2500).request(event="t:0:1505").commit().commit(snapshot=True)
+    story.crash(model_seed=1).read(6000).commit()
+    assert "verdicts and open episodes are kept" in caplog.text
+    assert story.ids.count("t:0:2490/open") == story.ids.count("t:0:2490/close") == 1
+    assert story.owner.pipeline.scorer.retract("t:0:1505")
+
+
+def test_requests_wait_for_their_event_across_a_crash_and_keep_their_order():
+    story = Story().read(1200).request(event="t:0:1505").request("retract", event="t:0:1505")
+    assert not story.commit().json(NAMES.verdicts)
+    story.crash().read(2000).commit().crash().read(2100).commit()
+    assert [v["request"]["verdict"] for v in story.json(NAMES.verdicts)] == ["normal", "retract"]
+    assert not [key for key, value in story.state.items() if b"request/" in key and value]
+
+
+def test_a_repeated_verdict_counts_once():
+    story = Story().read(2000).request(event="t:0:1505").request(event="t:0:1505").commit()
+    assert story.commit().tally.learned == 1
+
+
+def test_requests_that_cannot_be_resolved_are_answered(monkeypatch):
+    monkeypatch.setattr(requests, "MAX_WAITING", 1)
+    story = Story(model_horizon=1024).read(6000).request(event="t:0:3").request(event="u:0:3")
+    story.request(event="t:0:9999").request(event="t:0:9998")
+    story.owner.answer(story, now=requests.EVENT_GRACE)
+    answers = {r["offset"]: r["message"] for r in story.commit().json(NAMES.rejects)}
+    assert "not among the last 1,024 events" in answers[0]
+    assert "u:0 is not a partition" in answers[1]
+    assert "there is no event t:0:9999" in answers[2]
+    assert "send it again later" in answers[3]
+
+
+def test_an_idle_partition_has_nothing_to_write():
+    story = Story().read(6000).commit(snapshot=True)
+    story.owner.tick(0)
+    assert not story.owner.wants_snapshot(now=0)
+    assert not story.owner.wants_snapshot(now=1e9)
+    assert story.owner.changes() is None
+
+
+def test_a_blob_that_shrinks_or_vanishes_leaves_no_key_behind():
+    journal, topic = Journal(NAMES, 0), {}
+    for blobs in {"a": bytes(3 * CHUNK_BYTES), "b": b"b", "c": b""}, {"a": b"a", "c": b""}:
+        topic |= {record.key.encode(): record.value for record in journal.update(blobs)}
+        journal = Journal(NAMES, 0)
+        assert journal.load(topic.items()) == blobs
+    assert sum(value is not None for value in topic.values()) == 2
+    assert journal.update(blobs) == []
+
+
+@pytest.mark.parametrize("sought", [0, 1234, 500_000, 999_999])
+def test_an_alert_is_found_among_a_million_in_a_few_probes(sought):
+    probes = []
+    start = bisect_offsets(range(10**6), lambda span: probes.append(span) or span[0] >= sought)
+    assert sought - 256 <= start <= sought
+    assert len(probes) <= 12
