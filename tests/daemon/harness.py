@@ -174,7 +174,7 @@ class Daemon:
     def log(self):
         return self._log.read_text()
 
-    def wait(self, condition, seconds=240):
+    def wait(self, condition, seconds=120):
         """Wait long enough for the first compile of the kernels, but not for a dead daemon."""
 
         def check():

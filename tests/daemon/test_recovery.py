@@ -73,7 +73,7 @@ class Story:
         return self
 
     def damage(self, name):
-        self.state[f"{NAMES.group}/t/{name}#0".encode()] = b"HYPERWATCH, once"
+        self.state[f"{NAMES.group}/t/{name}#0".encode()] = b"bit rot"
         return self
 
     def json(self, topic):

@@ -126,16 +126,15 @@ def test_an_old_alert_resolves_from_the_alert_topic_and_outlives_the_group(
 ):
     broker.create(topic, 2)
     broker.create(f"{topic}.alerts", 1)  # Shared by both partitions.
-    config = "[model]\nhorizon = 1024\n[episodes]\nquiet_seconds = 1"
-    for partition in 0, 1:
-        events = make_events(14_000, faults=range(1500, 14_000, 64), seed=partition)
-        broker.produce(topic, events, partition)
-    daemon = start(config=config)
-    daemon.wait_metric("events_total", 28_000)
-    alerts = broker.read_json(f"{topic}.alerts")
-    assert len(alerts) > 520  # Enough to need a search.
-    closes = [a for a in alerts if a["event"]["action"] == "close" and ":1:" in a["event"]["id"]]
-    old = closes[len(closes) // 2]
+    daemon = start(config="[model]\nhorizon = 1024")
+    for first in 0, 3000, 6000:
+        for partition in 0, 1:
+            events = make_events(3000, [first + 1500], seed=partition, start=first)
+            broker.produce(topic, events, partition)
+        daemon.wait_metric("events_total", 2 * (first + 3000))
+        broker.produce(f"{topic}.alerts", [b"{}"] * 1000)  # Enough to call for a search.
+    alerts = {a["event"]["id"]: a for a in broker.read_json(f"{topic}.alerts") if a}
+    old = alerts[f"{topic}:1:4500/close"]
     for verdict in "anomalous", "retract", "normal":
         label(verdict, "--alert", old["event"]["id"])
     label("normal", "--alert", f"{topic}:1:3/open")
