@@ -18,7 +18,7 @@ from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import DateOrderError, TimeReader, time_field
 from hyperwatch_connectors.values import MAX_TEXT, Column, canonical, read_column
 
-_SMALL = 64
+_FEW_CELLS = 4096
 
 
 def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
@@ -30,21 +30,27 @@ def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
     keys = np.array(keys, dtype=np.int64)
     names, time_name = _names(tuple(map(str, frame.columns.tolist())))
     times = np.full(len(frame), NO_TIME)
-    # Taking out each column costs more than scoring a small frame, so try all at once.
-    if time_name is None and (len(frame) <= _SMALL or _is_numeric(frame[:1].to_numpy())):
+    # Even asking for the types costs more than scoring a few rows, so try those as they are.
+    if time_name is None and frame.size <= _FEW_CELLS:
         whole = frame.to_numpy()
-        if _is_numeric(whole):
+        if whole.dtype.kind in "fiub":
             return Events(keys, times, names, canonical(whole))
 
-    columns = dict(zip(names, (series for _, series in frame.items()), strict=True))
-    if time_name is not None:
-        times = _times(columns.pop(time_name))
-    fields = Fields.from_columns(len(frame), ((n, _column(c)) for n, c in columns.items()))
+    plain, columns = [], []
+    for number, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True)):
+        if name == time_name:
+            times = _times(frame.iloc[:, number])
+        elif isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            plain.append(number)
+        else:
+            columns.append((name, _column(frame.iloc[:, number])))
+    if len(plain) == len(names):
+        return Events(keys, times, names, canonical(frame.to_numpy(np.float64)))
+    block = frame.take(plain, axis=1).to_numpy(np.float64)
+    columns += [(names[number], (block[:, i], None)) for i, number in enumerate(plain)]
+    place = {name: number for number, name in enumerate(names)}
+    fields = Fields.from_columns(len(frame), sorted(columns, key=lambda c: place[c[0]]))
     return Events(keys, times, fields.names, fields.numbers, fields.texts)
-
-
-def _is_numeric(values: NDArray[Any]) -> bool:
-    return values.dtype.kind in "fiub"
 
 
 @lru_cache(maxsize=16)
@@ -69,7 +75,9 @@ def _column(series: "pd.Series[Any]") -> Column:
 
 def _objects(series: "pd.Series[Any]") -> list[Any]:
     """The column as Python objects, with None for every kind of missing value."""
-    return list(np.where(series.isna(), np.array(None), series.astype(object)).tolist())
+    values = np.array(series.array.astype(object))
+    values[pd.isna(values)] = None
+    return list(values.tolist())
 
 
 def _scalar(value: Any) -> Any:

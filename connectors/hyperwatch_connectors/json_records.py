@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -48,8 +49,18 @@ def read_json(payload: bytes | None) -> Record:
     return flatten(parsed) if payload.find(b"{", 1) > 0 or b"[" in payload else parsed
 
 
+def without_nan(payload: bytes) -> bytes:
+    """Write null for each bare NaN, where it is plain that none stands inside a string."""
+    parts = payload.split(b"NaN")
+    if b"\\" in payload or any(part.count(b'"') % 2 for part in parts[:-1]):
+        return payload
+    return b"null".join(parts)
+
+
 def _read_leniently(payload: bytes) -> Any:
     """Take what real producers write and msgspec refuses: NaN, 1e999, a BOM, stray bytes."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _decode(without_nan(payload))
     text = payload.decode("utf-8-sig", errors="replace")
     try:
         if "\\u" in text:

@@ -1,11 +1,13 @@
 """Kafka messages to events."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hyperwatch_connectors.errors import RecordError, Reject
 from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_connectors.json_records import read_json
+from hyperwatch_connectors.layouts import read_uniform
 from hyperwatch_connectors.records import SPARE_CELLS, Run
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
@@ -70,6 +72,13 @@ class Decoder:
         start: int,
         spare_cells: int,
     ) -> tuple[Decoded, int]:
+        if start == 0 and (uniform := read_uniform(payloads)):
+            fields, spelled = uniform
+            with suppress(RecordError):
+                own = list(map(self._times.read, spelled)) if spelled else [NO_TIME] * len(payloads)
+                stamps = NO_TIME if fallback_times is None else fallback_times
+                return Decoded(fields.events(positions, own, stamps), []), len(payloads)
+
         run = Run(spare_cells)
         rows, times, rejects = [], [], []
         end = len(payloads)

@@ -36,7 +36,7 @@ def flatten(nested: Mapping[str, Any]) -> Record:
 def _flatten_into(record: Record, nested: Mapping[str, Any], prefix: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise too_deep()
-    if len(prefix) > MAX_NAME or len(record) + len(nested) > MAX_FIELDS:
+    if nested and (len(prefix) > MAX_NAME or len(record) + len(nested) > MAX_FIELDS):
         check_names([*record, *(f"{prefix[: MAX_NAME + 1]}{name}" for name in nested)])
     for name, value in nested.items():
         kind = type(value)
@@ -86,6 +86,14 @@ class Fields:
                 texts[name] = text_column
         matrix = np.array(list(numbers.values())).reshape(len(numbers), count)
         return cls(tuple(numbers), canonical(matrix.T), texts)
+
+    @classmethod
+    def from_rows(cls, count: int, names: tuple[str, ...], values: list[Any]) -> "Fields":
+        """From the scalars of `count` rows, laid end to end."""
+        if (packed := pack_numbers(values)) is not None:
+            return cls(names, canonical(packed.reshape(count, len(names))), {})
+        columns = (read_column(values[column :: len(names)]) for column in range(len(names)))
+        return cls.from_columns(count, zip(names, columns, strict=True))
 
     def select(self, rows: list[int]) -> "Fields":
         texts = {name: [column[row] for row in rows] for name, column in self.texts.items()}
@@ -143,11 +151,8 @@ class Run:
         records, names = self._records, tuple(self._names)
         if self._layouts == 1:
             values = list(chain.from_iterable(map(dict.values, records)))
-            if (packed := pack_numbers(values)) is not None:
-                return Fields(names, canonical(packed.reshape(len(records), len(names))), {})
-            columns = (values[column :: len(names)] for column in range(len(names)))
-        else:
-            columns = (list(map(dict.get, records, repeat(n), repeat(math.nan))) for n in names)
+            return Fields.from_rows(len(records), names, values)
+        columns = (list(map(dict.get, records, repeat(name), repeat(math.nan))) for name in names)
         return Fields.from_columns(len(records), zip(names, map(read_column, columns), strict=True))
 
 

@@ -121,7 +121,7 @@ class TimeReader:
     def _from_iso(self, text: str) -> int:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=self._zone)
+            moment = datetime.combine(moment, moment.time(), self._zone)  # faster than replace
         nanoseconds = (moment - _EPOCH) // _MICROSECOND * 1000
         if len(text) > 26 and (digits := _BEYOND_MICROSECONDS.search(text)):
             nanoseconds += int(digits[1].ljust(3, "0"))

@@ -57,6 +57,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, variant):
         ("a,b,c\n1,,\n2,,\n", [{"a": 1}, {"a": 2}]),
         ("Pump 1,,,\na,b,c,d\n1,,,\n2,,,\n3,,,\n", [{"a": 1}, {"a": 2}, {"a": 3}]),
         ("a,b\n", []),
+        ("a,b\n" + "1,x;y\n" * 9, [{"a": 1, "b": "x;y"}] * 9),
+        ("North, 1\nSouth, 2\na;b\n" + "1,5;2\n" * 20, [{"a": 1.5, "b": 2}] * 20),
         (
             'a,b\n1,"two\nlines"\n2,5" pipe\n',
             [{"a": 1, "b": "two\nlines"}, {"a": 2, "b": '5" pipe'}],
@@ -68,6 +70,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, variant):
 def test_unusual_tables(save, text, expected):
     read = Read(save(text))
     assert (read.rows, read.rejects) == (expected, [])
+
+
+def test_a_row_of_units_is_no_event(save):
+    read = Read(save("timestamp;amps;heat\ns;A;°C\n1767225600,5;1,5;20\n"))
+    assert (read.rows, read.times) == ([{"amps": 1.5, "heat": 20}], [NEW_YEAR + 500_000_000])
+    assert "units" in read.rejects[0].detail
 
 
 def test_a_word_far_down_a_number_column_changes_only_its_own_cell(save):

@@ -35,6 +35,7 @@ def events_of(frame):
 def test_each_kind_of_column_reads_alike_whatever_is_beside_it(column, expected, beside):
     frame = pd.DataFrame({"a": column} | beside)
     assert [row.get("a") for row in rows(events_of(frame))] == expected
+    assert rows(events_of(frame.loc[[0, 1] * 2100])) == rows(events_of(frame))[:2] * 2100
 
 
 @pytest.mark.parametrize(

@@ -38,10 +38,18 @@ scalar = st.none() | st.booleans() | st.integers() | st.floats() | word | st.tex
 name = st.sampled_from(["a", "b", "a.b", "timestamp", "Timestamp", ""])
 value = st.recursive(scalar, lambda v: st.lists(v) | st.dictionaries(name, v), max_leaves=5)
 message = st.dictionaries(name, value).map(lambda record: json.dumps(record).encode())
+huge = st.integers(-(10**25), 10**25)
+alike = st.fixed_dictionaries(
+    {"a": scalar | huge, "°C": st.fixed_dictionaries({"b": st.floats(width=32), "c": word})},
+    optional={"timestamp": st.integers() | st.floats() | st.just("2026-01-01")},
+).map(lambda record: json.dumps(record).encode())
 
 
 @fuzz
-@given(st.lists(message | st.binary() | st.none() | soup.map(str.encode), max_size=12))
+@given(
+    st.lists(message | st.binary() | st.none() | soup.map(str.encode), max_size=12)
+    | st.lists(alike, min_size=1, max_size=3).map(lambda payloads: payloads * 8)
+)
 def test_messages_read_alike_alone_and_together(payloads):
     together = decode(*payloads)
     alone = [Decoder().decode([payload], [n]) for n, payload in enumerate(payloads)]

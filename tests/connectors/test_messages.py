@@ -6,6 +6,7 @@ import pytest
 
 from hyperwatch_connectors.errors import Reason
 from hyperwatch_connectors.events import NO_TIME, event_key, split_key
+from hyperwatch_connectors.layouts import read_uniform
 from hyperwatch_connectors.messages import Decoder
 from tests.connectors.reading import NEW_YEAR, decode, exact, rows
 
@@ -44,6 +45,19 @@ def test_keys_rise_in_reading_order_and_split_back():
 def test_what_each_value_becomes(value, expected):
     decoded = decode(f'{{"a": {value}, "z": 1}}'.encode())
     assert rows(decoded.events) == [expected | {"z": 1}]
+
+
+def test_a_batch_with_one_layout_takes_the_short_cut_to_the_same_events():
+    payloads = [
+        b'{"timestamp": 1767225600, "flow": {"bytes": 9, "state": "new"}, "amps": NaN}',
+        b'{"amps": "7", "flow": {"state": 3, "bytes": null}, "timestamp": "2026-01-01"}',
+        b'{"flow": {"state": "NaN or so"}, "amps": true}',
+    ] * 4
+    alone = [Decoder().decode([payload], [n]) for n, payload in enumerate(payloads)]
+    assert read_uniform(payloads) is not None
+    assert exact([decode(*payloads)]) == exact(alone)
+    assert rows(decode(*payloads, b'{"flow": {}, "volts": 1}').events)[-1] == {"volts": 1}
+    assert len(decode(*payloads, b'{"flow": {}, "timestamp": "soon"}').rejects) == 1
 
 
 def test_a_byte_order_mark_or_a_stray_byte_loses_no_event():

@@ -90,9 +90,13 @@ def find_separator(sample: Sequence[Line]) -> str:
 
     shares = {separator: agreement(separator) for separator in "\t;|,"}
     best = max(shares, key=shares.__getitem__)
-    if best == "," and (other := max("\t;", key=shares.__getitem__)) and shares[other] > 0.8:
-        return other
-    return " " if shares[best] < 0.2 and agreement(" ") > 0.9 else best if shares[best] else ","
+    for other in "\t;":
+        # Commas in titles and decimals can outvote the true separator, but not in the header.
+        if shares[other] > 0.8 and any(other in text and "," not in text for _, text in sample):
+            return other if best == "," else best
+    if shares[best] < 0.2 and agreement(" ") > 0.9:
+        return " "
+    return best if shares[best] else ","
 
 
 def find_header(sample: Sequence[Row]) -> tuple[int, list[str]]:
@@ -128,13 +132,30 @@ def find_header(sample: Sequence[Row]) -> tuple[int, list[str]]:
     return line, cells
 
 
+def find_units(data: Sequence[Row]) -> int | None:
+    """The line of a row of units under the header: no value in it, and words above numbers."""
+    rows = [(line, cells) for line, _, cells in data[:2] if isinstance(cells, list)]
+    if len(rows) < 2:
+        return None
+    (line, units), (_, below) = rows
+    if any(_is_value(cell) for cell in units if cell.strip()):
+        return None
+    pairs = zip(units, below, strict=False)
+    words = sum(1 for unit, cell in pairs if unit.strip() and cell.strip() and _is_value(cell))
+    return line if words > 1 else None
+
+
+def _is_value(cell: str) -> bool:
+    return isinstance(read_text(cell.replace(",", ".")), float)
+
+
 def _used_width(cells: list[str]) -> int:
     return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0)
 
 
 def _is_data(cells: list[str]) -> bool:
     named = [cell for cell in cells if cell.strip()]
-    numbered = [cell for cell in named if isinstance(read_text(cell.replace(",", ".")), float)]
+    numbered = [cell for cell in named if _is_value(cell)]
     if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
         return False  # pandas names columns 0, 1, 2
     return 3 * len(numbered) >= len(named)

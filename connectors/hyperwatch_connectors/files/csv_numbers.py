@@ -18,6 +18,7 @@ _NUMERALS = {
 _TO_PLAIN = {
     mark: str.maketrans(f"{mark}\u2212", ".-", other + _GROUP_MARKS) for mark, other in (".,", ",.")
 }
+_VOTES_A_COLUMN = 16
 
 
 class NumberReader:
@@ -37,10 +38,13 @@ class NumberReader:
             joined = "".join(column)
             if "," not in joined and "." not in joined:
                 continue
+            enough = sum(votes.values()) + _VOTES_A_COLUMN
             for cell in dict.fromkeys(column):
                 marks = self._marks(cell.strip())
                 if len(marks) == 1:
                     votes[marks[0]] += 1
+                    if sum(votes.values()) == enough:
+                        break
                 elif marks and doubtful is None:
                     doubtful = lines[column.index(cell)], cell
         if votes["."] != votes[","]:

@@ -18,7 +18,13 @@ from hyperwatch_connectors.files.batches import (
     Batch,
     truth_field,
 )
-from hyperwatch_connectors.files.csv_layout import Line, find_header, find_separator, rows_of
+from hyperwatch_connectors.files.csv_layout import (
+    Line,
+    find_header,
+    find_separator,
+    find_units,
+    rows_of,
+)
 from hyperwatch_connectors.files.csv_numbers import NumberReader
 from hyperwatch_connectors.files.source import lines_of, opened
 from hyperwatch_connectors.records import MAX_RECORD_BYTES, Fields, check_names, distinct_names
@@ -36,12 +42,16 @@ def csv_batches(path: Path, truth: str | None, settings: InputSettings) -> Itera
         lines = lines_of(text, "\n")
         sample = _sample(lines)
         separator = find_separator(sample)
-        header_line, header = find_header(list(rows_of(iter(sample), separator)))
+        top = list(rows_of(iter(sample), separator))
+        header_line, header = find_header(top)
+        units_line = find_units([row for row in top if row[0] > header_line])
         table = _Table(header, truth, NumberReader(settings.decimal, separator))
         position = size = 0
         for line, length, cells in rows_of(chain(sample, lines), separator):
             if line <= header_line or table.is_header(cells):
                 continue
+            if line == units_line:
+                cells = RecordError(Reason.MALFORMED, "the row holds units or notes, not values")
             table.add(position, line, cells)
             position += 1
             size += length
@@ -50,6 +60,11 @@ def csv_batches(path: Path, truth: str | None, settings: InputSettings) -> Itera
                 size = 0
         if size:
             yield table.take(1.0)
+
+
+def _with_decimal_point(time: str) -> str:
+    """Nobody groups the thousands of a time, so a lone comma in a numeral is a decimal mark."""
+    return time.replace(",", ".") if time.replace(",", "", 1).strip().isdecimal() else time
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -116,7 +131,7 @@ class _Table:
         truth = columns.pop(self._truth) if self._truth else None
         times: Sequence[Any] | NDArray[np.int64] = np.full(count, NO_TIME)
         if self._time in columns:
-            times = columns.pop(self._time)
+            times = [_with_decimal_point(cell) for cell in columns.pop(self._time)]
         if self._has_index:
             columns.pop(self._names[0], None)
         self._numbers.settle(list(columns.values()), self._lines)

@@ -39,6 +39,8 @@ def format_of(path: Path) -> Literal["parquet", "json-lines", "csv"]:
         raise UnreadableError("it is a folder or a pipe, not a file")
     with opened(path) as (stream, _):
         head = stream.read(4096).removeprefix(b"\xef\xbb\xbf")
+    if not head:
+        raise UnreadableError("it is empty")
     if head.startswith(b"PAR1"):
         return "parquet"
     for start, cause in _REFUSED.items():

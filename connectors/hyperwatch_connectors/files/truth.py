@@ -38,6 +38,8 @@ class TruthReader:
             if batch.has_every_column:
                 break
         if first is not None:
+            if not first.positions:
+                raise UnreadableError(first.rejects[0].detail)
             names = list(dict.fromkeys([*first.fields.names, *first.fields.texts]))
             close = difflib.get_close_matches(name, names, n=3) or names[-5:]
             raise UnreadableError(
