@@ -57,6 +57,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, variant):
         ("a,b,c\n1,,\n2,,\n", [{"a": 1}, {"a": 2}]),
         ("Pump 1,,,\na,b,c,d\n1,,,\n2,,,\n3,,,\n", [{"a": 1}, {"a": 2}, {"a": 3}]),
         ("a,b\n", []),
+        ("a;b;c;d\n(1,5);2-;1\u00a0200;-\n", [{"a": -1.5, "b": -2, "c": 1200, "d": "-"}]),
         ("a,b\n" + "1,x;y\n" * 9, [{"a": 1, "b": "x;y"}] * 9),
         ("North, 1\nSouth, 2\na;b\n" + "1,5;2\n" * 20, [{"a": 1.5, "b": 2}] * 20),
         (

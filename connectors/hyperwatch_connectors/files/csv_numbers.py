@@ -1,13 +1,14 @@
 """Numbers as spreadsheets write them: 1,5 and 1.234,5 and 1,234.5."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from hyperwatch_connectors.errors import quoted
 from hyperwatch_connectors.files.batches import UnreadableError
 from hyperwatch_connectors.values import Column, parse_numerals, read_column, read_text
 
-_GROUP_MARKS = " '\u2019\u00a0\u202f"
+_GROUP_MARKS = " '\u2019"
 _NUMERALS = {
     mark: re.compile(
         rf"[-+\u2212]?(?:\d*|[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+)"
@@ -40,7 +41,7 @@ class NumberReader:
                 continue
             enough = sum(votes.values()) + _VOTES_A_COLUMN
             for cell in dict.fromkeys(column):
-                marks = self._marks(cell.strip())
+                marks = self._marks(_respelled(cell))
                 if len(marks) == 1:
                     votes[marks[0]] += 1
                     if sum(votes.values()) == enough:
@@ -62,8 +63,7 @@ class NumberReader:
         marks = [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(cell)]
         if self._separator == "," and "," not in cell:
             return marks[:1] if cell.count(".") == 1 else []
-        # An address such as 192.168.100.200 says nothing about numbers.
-        return [] if cell.count(".") == 3 and "," not in cell else marks
+        return [] if _is_address(cell) else marks
 
     def column(self, cells: Sequence[str]) -> Column:
         plain = cells
@@ -77,10 +77,22 @@ class NumberReader:
 
     def _read(self, cell: str) -> float | str:
         mark = self._mark or "."
-        cell = cell.strip()
-        is_address = cell.count(".") == 3 and "," not in cell
-        if not is_address and _NUMERALS[mark].fullmatch(cell):
-            number = read_text(cell.translate(_TO_PLAIN[mark]))
+        numeral = _respelled(cell)
+        if not _is_address(numeral) and _NUMERALS[mark].fullmatch(numeral):
+            number = read_text(numeral.translate(_TO_PLAIN[mark]))
             if isinstance(number, float):
                 return number
         return read_text(cell)
+
+
+def _respelled(cell: str) -> str:
+    """With ordinary digits, and with the accountant's (5) and 5- as -5."""
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    if cell.startswith("(") and cell.endswith(")"):
+        return "-" + cell[1:-1]
+    return "-" + cell[:-1] if cell.endswith("-") else cell
+
+
+def _is_address(cell: str) -> bool:
+    """192.168.100.200 is not a number with grouped thousands."""
+    return cell.count(".") == 3 and "," not in cell
