@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,7 +38,7 @@ MAX_ENTITIES = 256
 """While this many have open episodes, further entities share those of the default entity."""
 
 
-class _Hit(NamedTuple):
+class _Hit(msgspec.Struct, gc=False):
     """A flagged event."""
 
     row: int
