@@ -13,6 +13,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -47,7 +48,7 @@ def make_events(count, faults=(), seed=0, fields=4, start=0):
         values[first - start : first - start + 20, number % fields] += 40
     names = [f"f{field}" for field in range(fields)]
     return [
-        json.dumps({"timestamp": EPOCH + row, **dict(zip(names, line, strict=True))}).encode()
+        msgspec.json.encode({"timestamp": EPOCH + row, **dict(zip(names, line, strict=True))})
         for row, line in enumerate(values.tolist(), start)
     ]
 

@@ -16,9 +16,12 @@ def test_the_agent_keeps_its_state_over_a_kill_and_takes_verdicts(broker, topic,
 
     def wait_until_read(count):
         group, log = f"{topic}-app.hyperwatch", tmp_path / "faust.log"
-        wait_for(lambda: broker.committed(topic, group) == [count], 240, log.read_text)
+        wait_for(
+            lambda: worker.poll() or broker.committed(topic, group) == [count], 120, log.read_text
+        )
+        assert worker.poll() is None, log.read_text()
 
-    with faust_worker(broker, topic, tmp_path):
+    with faust_worker(broker, topic, tmp_path) as worker:
         broker.produce(topic, events[:3000])
         wait_until_read(3000)
     with faust_worker(broker, topic, tmp_path) as worker:

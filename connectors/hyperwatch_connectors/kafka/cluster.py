@@ -16,7 +16,6 @@ TIMEOUT = 10.0
 
 _DEFAULTS = {
     "client.id": "hyperwatch",
-    "log_level": 0,  # Callers report each problem once. Setting `debug` brings the log back.
     "reconnect.backoff.max.ms": 2000,
     "socket.keepalive.enable": True,
     "topic.metadata.refresh.interval.ms": 15_000,  # How soon added partitions are noticed.
@@ -86,6 +85,9 @@ class Cluster:
     ) -> Client:
         """Return a client. The user's properties beat `defaults`, and `fixed` beats them."""
         own = {"bootstrap.servers": self.brokers, "allow.auto.create.topics": False}
+        # Callers report each problem once. A log queue that nobody reads keeps librdkafka quiet.
+        if not {"debug", "log_level"} & self._properties.keys():
+            own |= {"log_level": 0, "log.queue": True}
         try:
             return kind({**_DEFAULTS, **defaults, **self._properties, **own, **fixed})
         except KafkaException as error:
@@ -95,7 +97,7 @@ class Cluster:
 
     def describe(self, error: KafkaError) -> str:
         """Return an error's text, without secrets or the parts that differ between retries."""
-        text = _VARYING.sub("", self._mask(error.str()))
+        text = _VARYING.sub("", self._mask(error.str())).rstrip(".")
         return f"{text} (an ACL is missing)" if error.code() in _DENIED else text
 
     @contextmanager

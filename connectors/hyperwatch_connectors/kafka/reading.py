@@ -63,7 +63,8 @@ def _consumer(cluster: Cluster, group: str, wait_ms: int) -> Consumer:
 
 def _problem(cluster: Cluster, message: Message, error: KafkaError) -> KafkaProblem:
     kind = OffsetGone if error.code() == KafkaError._AUTO_OFFSET_RESET else KafkaProblem
-    return kind(f"cannot read {message.topic()}:{message.partition()}: {cluster.describe(error)}")
+    what = f"{message.topic()}:{message.partition()}" if message.topic() else "from Kafka"
+    return kind(f"cannot read {what}: {cluster.describe(error)}")
 
 
 class Reader:
@@ -93,7 +94,8 @@ class Reader:
         for message in self._consumer.consume(limit, seconds):
             error = message.error()
             if error is not None and error.code() != KafkaError._PARTITION_EOF:
-                if not isinstance(problem, OffsetGone):
+                is_the_groups = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+                if not (is_the_groups or isinstance(problem, OffsetGone)):
                     problem = _problem(self._cluster, message, error)
                 continue
             place = message.topic() or "", message.partition() or 0
