@@ -18,6 +18,11 @@ MIN_SHARE = 0.02
 """Of the sample, that a category or the missing state needs for a column of its own."""
 MISSING_MARK = 0.15
 """Small, so that a gap is a state that verdicts can tell apart, but no alarm by itself."""
+WANDER = 8
+MOST_WANDER = 6
+WIDTH = 6
+TEXT_SPREAD = 0.4
+TEXT_SIZE = 0.35
 FARTHEST = 1e15
 
 
@@ -51,10 +56,10 @@ class Encoder:
             codes, counts = np.unique(seen, return_counts=True)
             top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
             columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
-            columns.append((field, RARITY, codes[top[0]], 1))
-            # A text seen once counts as unseen, or every id would be rarer than the sample's ids.
-            codes, counts = codes[counts > 1], counts[counts > 1]
-            tables[field] = codes, np.log(counts.max(initial=1) / counts) / np.log(len(sample))
+            # An unseen text stands out unless the sample holds many texts once, as with ids.
+            unseen = np.log(counts.max()) / np.log(len(sample)) + max(1 - np.sum(counts == 1) / 4, 0)
+            columns.append((field, RARITY, codes[top[0]], max(unseen, 1e-9)))
+            tables[field] = codes, np.log(counts.max() / counts) / np.log(len(sample))
         columns += _number_columns(CHANGE, serial, sample.changes[:, serial].T.astype(np.float64))
         field, kind, centre, scale = np.array(columns, np.float64).reshape(-1, 4).T.copy()
         return cls(
@@ -71,6 +76,18 @@ class Encoder:
     def levels(self) -> int:
         """How many columns come before those of changes."""
         return int(np.searchsorted(self.kind == CHANGE, True))
+
+    def least_spread(self) -> Floats:
+        return np.where((self.kind == NUMBER) | (self.kind == CHANGE), 0, TEXT_SIZE * TEXT_SPREAD).astype(np.float32)
+
+    def wander(self, span: float) -> Floats:
+        changes = np.flatnonzero(self.kind == CHANGE)
+        levels = np.flatnonzero((self.kind == NUMBER) & np.isin(self.field, self.field[changes]))
+        changes = changes[np.isin(self.field[changes], self.field[levels])]
+        independent = span / 64 * np.minimum(self.scale[changes] / self.scale[levels], 1) ** 2
+        wander = np.zeros(self.levels, np.float32)
+        wander[levels] = np.minimum(WANDER / (independent + 1e-9), MOST_WANDER) / WIDTH
+        return wander
 
     def encode(self, rows: Rows, index: Ints | None = None) -> Floats:
         """Return points of shape (columns, events), which are NaN where a number is missing."""
@@ -101,7 +118,7 @@ def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float
     scale = np.where(scale > rounding, scale, (most - least) / 4)
     # A constant has no spread to go by: a fifth of its value, or of one unit, is a clear change.
     scale = np.where(scale > rounding, scale, np.where(median != 0, np.abs(median), 1) / 5)
-    scale = np.maximum(scale, 1e-300)
+    scale = np.maximum(scale * WIDTH / 2, 1e-300)
     enough: Flags = (~np.isnan(table)).sum(axis=1) >= MIN_VALUES
     return [(fields[i], kind, median[i], scale[i]) for i in np.flatnonzero(enough)]
 
@@ -137,9 +154,10 @@ def _encode(
                 for i in range(len(tile)):
                     code = NO_TEXT if np.isnan(values[tile[i], j]) else values[tile[i], j]
                     if kind[c] == CATEGORY:
-                        out[i] = code == middle
+                        out[i] = TEXT_SIZE * (code == middle)
                     else:
-                        out[i] = _look_up(code, codes, rarity, starts[j], starts[j + 1])
+                        found = _look_up(code, codes, starts[j], starts[j + 1])
+                        out[i] = TEXT_SIZE * (scale[c] if found < 0 else rarity[found])
     for c in range(len(field)):
         if kind[c] == NUMBER or kind[c] == CHANGE:
             _asinh(points[c])
@@ -147,13 +165,13 @@ def _encode(
 
 
 @kernel
-def _look_up(code: float, codes: Doubles, rarity: Floats, low: int, high: int) -> float:
+def _look_up(code: float, codes: Doubles, low: int, high: int) -> int:
     while low < high:
         middle = (low + high) // 2
         if codes[middle] == code:
-            return float(rarity[middle])
+            return middle
         low, high = (middle + 1, high) if codes[middle] < code else (low, middle)
-    return 1.0
+    return -1
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 
 from hyperwatch_models.stream.kernel import Cells, Floats, Ints, kernel
 
-NODES = 512
+NODES = 520
+"""Enough for a full tree of depth 8, and no power of two, which would thrash the cache."""
 ISOLATION_SAMPLE = 256
 ISOLATION_DEPTH = 8
 LABEL_DEPTH = 14

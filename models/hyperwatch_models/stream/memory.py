@@ -13,6 +13,7 @@ RATE = 0.4
 LOWEST_BAR = 9.0
 """The strangeness at which alerts begin. Clean Gaussian data passes it once in 10,000 events."""
 MARGIN = 1.3
+POWER = 3
 LEAK = 0.5
 SUSTAINED = 0.5
 SUSTAINED_LEAK = 0.02
@@ -39,7 +40,7 @@ class Memory:
         While its entity stays suspect hardly any event enters, so a long fault is not learned.
         """
         sustained = lately > SUSTAINED
-        chance = np.where(over > 1, LEAK / np.maximum(over * over * over, 1), 1)
+        chance = np.where(over > 1, LEAK / np.maximum(over, 1) ** POWER, 1)
         chance = np.where(sustained, chance * SUSTAINED_LEAK, chance).astype(np.float64)
         sources = _draw(rows.position, chance, seed, self.rows.position, RATE)
         places = np.flatnonzero(sources >= 0)

@@ -8,6 +8,7 @@ import numpy as np
 from hyperwatch_models.stream import memory, probability
 from hyperwatch_models.stream.acceptance import Acceptances, strange_fields
 from hyperwatch_models.stream.encoding import CHANGE, Encoder, quantiles
+from hyperwatch_models.stream.drift import Drift
 from hyperwatch_models.stream.entities import FAST, Entities
 from hyperwatch_models.stream.forest import Forest
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints
@@ -35,15 +36,19 @@ FIELD_WARM_UP = 500
 SUSPECTS = 2000
 ENTITIES = 4096
 SERIAL = 0.5
-CARRY = 0.35
+CARRY = 0.45
 NEVER = np.iinfo(np.int64).max
 SPAN = 1.0
+ADM = 0
+DQ = 16
+SMOOTH = 0.1
 
 
 @dataclass
 class Fit:
     encoder: Encoder
     isolating: Forest
+    drift: Drift
     normality: Normality
     acceptances: Acceptances
     window: Window
@@ -125,14 +130,14 @@ class StreamModel:
         filled = self._vertex_points(points, rows.evidence[:, STRANGENESS])
         leaves = fit.isolating.leaves(filled)
         isolation = fit.isolating.isolation(leaves)
-        surprises = fit.normality.surprise(points, isolation)
+        surprises = fit.normality.surprise(points, np.array([isolation, fit.drift.measure(rows)[0]]))
         if len(fit.acceptances.entity):
             strange = np.flatnonzero(surprises[STRANGENESS] > memory.LOWEST_BAR / 2)
             matched, excused = fit.acceptances.excuse(points, rows.entity, strange)
             if len(matched):
                 rest = fit.isolating.isolation(fit.isolating.leaves(np.nan_to_num(excused)))
                 surprises[:, matched] = np.minimum(
-                    surprises[:, matched], fit.normality.surprise(excused, rest)
+                    surprises[:, matched], fit.normality.surprise(excused, np.array([rest, 0 * rest]))
                 )
         now = surprises[STRANGENESS]
         lately, long_run = self.entities.recall(places, new, now, 3 * fit.bar)
@@ -149,8 +154,9 @@ class StreamModel:
         evidence[:, OWN_VERDICTS] = 0
         evidence[:, PROPAGATED:] = found.reshape(len(rows), -1)
         score, chance = probability.predict(evidence, fit.weights)
-        over = np.maximum(strangeness / fit.bar, 3 * chance)
-        self.memory.admit(rows, over, long_run / fit.bar, self.seed)
+        bar = fit.bar ** (1 - ADM) * memory.LOWEST_BAR**ADM
+        over = np.maximum(strangeness / bar, 3 * chance)
+        self.memory.admit(rows, over, np.maximum(long_run / bar, surprises[1] / DQ), self.seed)
         self.suspects.append(rows[np.flatnonzero(chance > 0.05)])
         self.recent.append(rows)
         return score, chance
@@ -172,17 +178,25 @@ class StreamModel:
         ):
             self._rebuild(ready, random)
         else:
-            fit.normality = self._fit_normality(fit.encoder, fit.isolating, random)
-            fit.bar = self.memory.bar()
+            fit.drift, fit.normality = self._fit_normality(fit.encoder, fit.isolating, random)
+            fit.bar = self._bar()
+
+    def _bar(self) -> float:
+        return self.memory.bar() ** SMOOTH * self.fit.bar ** (1 - SMOOTH) if self.fit else self.memory.bar()
 
     def _fit_normality(
         self, encoder: Encoder, isolating: Forest, random: np.random.Generator
     ) -> Normality:
-        points = encoder.encode(self.memory.rows, self.memory.sample(SAMPLE, random))
+        sample = self.memory.sample(SAMPLE, random)
+        points = encoder.encode(self.memory.rows, sample)
+        wander = encoder.wander(min(self.seen, 20_000))
+        loose = np.flatnonzero(wander > 0.03)
+        points[loose] += wander[loose, None] * random.standard_normal((len(loose), points.shape[1]), np.float32)
         held_out = np.nan_to_num(points[:, -CALIBRATION:])
-        return Normality.fit(
-            points, encoder.levels, isolating.isolation(isolating.leaves(held_out))
-        )
+        rows = self.memory.rows[sample[-CALIBRATION:]]
+        drift = Drift.fit(rows, encoder, wander)
+        outer = np.array([isolating.isolation(isolating.leaves(held_out)), drift.measure(rows)[0]])
+        return drift, Normality.fit(points, encoder.levels, encoder.least_spread(), outer)
 
     def _rebuild(self, ready: Ints, random: np.random.Generator) -> None:
         first = self.fit is None
@@ -212,13 +226,13 @@ class StreamModel:
         )
         some = points[:levels, random.permutation(len(latest))[:1000]]
         isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION_TREES, random)
-        normality = self._fit_normality(encoder, isolating, random)
+        drift, normality = self._fit_normality(encoder, isolating, random)
         if first:
             warm = encoder.encode(remembered[:WARM_UP])
             isolation = isolating.isolation(isolating.leaves(np.nan_to_num(warm)))
-            remembered.evidence[:WARM_UP, STRANGENESS] = normality.surprise(warm, isolation)[-1]
+            remembered.evidence[:WARM_UP, STRANGENESS] = normality.surprise(warm, np.array([isolation, 0 * isolation]))[-1]
         used = pins.rows.used()
-        shared = used[pins.shared[used]]
+        shared = used[pins.shared[used] & ~pins.changed[used]]
         points[:, size + shared] = self._vertex_points(
             encoder.encode(pins.rows, shared), pins.rows.evidence[shared, STRANGENESS]
         )
@@ -236,11 +250,12 @@ class StreamModel:
         self.fit = Fit(
             encoder,
             isolating,
+            drift,
             normality,
             acceptances,
             window,
             weights,
-            self.memory.bar(),
+            self._bar(),
             self.seen,
         )
 
@@ -283,5 +298,5 @@ class StreamModel:
         )
         scored = used[~np.isnan(pins.rows.evidence[used, STRANGENESS])]
         fit.weights = probability.fit(
-            pins.rows.evidence[scored], pins.anomalous[scored], pins.weight[scored]
+            pins.rows.evidence[scored], pins.anomalous[scored], pins.weight[scored], self.recent.rows.evidence[self.recent.latest(min(self.seen - WARM_UP, 4000))[::-40]], fit.weights
         )

@@ -9,14 +9,15 @@ import numpy as np
 from hyperwatch_models.stream.kernel import Cells, Floats, reordering_kernel
 
 GROUP = 128
+_STRIDE = 8
 _FAR = 1e6
 
 
 def grouped(points: Floats) -> Floats:
-    """Deal points out into anchors of shape (groups, columns rounded up to fours, GROUP)."""
+    """Deal points out into anchors of shape (groups, padded columns, GROUP)."""
     columns, count = points.shape
     groups = max(-(-count // GROUP), 1)
-    anchors = np.zeros((groups, max(-(-columns // 4), 1) * 4, GROUP), np.float32)
+    anchors = np.zeros((groups, max(-(-columns // _STRIDE), 1) * _STRIDE, GROUP), np.float32)
     anchors[:, 0] = _FAR
     for group in range(groups):
         dealt = points[:, group::groups]
@@ -32,26 +33,27 @@ def nearest(points: Floats, anchors: Floats) -> tuple[Cells, Floats]:
     columns, count = points.shape
     index, distance = np.empty((groups, count), np.uint16), np.empty((groups, count), np.float32)
     x, squares = np.zeros(padded, np.float32), np.empty(GROUP, np.float32)
+    bits = squares.view(np.uint32)
     for g in range(groups):
-        group = anchors[g]
+        group = anchors[g].reshape(-1)
         for i in range(count):
             for j in range(columns):
                 x[j] = points[j, i]
             for a in range(GROUP):
                 squares[a] = 0
-            for j in range(0, padded, 4):
-                x0, x1, x2, x3 = x[j], x[j + 1], x[j + 2], x[j + 3]
-                r0, r1, r2, r3 = group[j], group[j + 1], group[j + 2], group[j + 3]
+            for j in range(0, padded, _STRIDE):
+                part = x[j], x[j + 1], x[j + 2], x[j + 3], x[j + 4], x[j + 5], x[j + 6], x[j + 7]
                 for a in range(GROUP):
-                    d0, d1, d2, d3 = x0 - r0[a], x1 - r1[a], x2 - r2[a], x3 - r3[a]
-                    squares[a] += d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
+                    total = squares[a]
+                    for k in range(_STRIDE):
+                        total += (part[k] - group[np.uint64((j + k) * GROUP + a)]) ** 2
+                    squares[a] = total
             # Positive floats order as their bits do, and the lowest bits can carry the index.
-            best = np.int32(0x7FFFFFFF)
+            best = np.uint32(0x7FFFFFFF)
             for a in range(GROUP):
-                bits = np.float32(squares[a]).view(np.int32)
-                best = min(best, np.int32(bits & -GROUP | a))
-            index[g, i] = best & (GROUP - 1)
-            distance[g, i] = np.sqrt(squares[best & (GROUP - 1)])
+                best = min(best, np.uint32(bits[a] & -GROUP | a))
+            index[g, i] = best % GROUP
+            distance[g, i] = np.sqrt(squares[best % GROUP])
     return index, distance
 
 

@@ -13,9 +13,9 @@ LEVEL_ANCHORS = 512
 CHANGE_ANCHORS = 256
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""
-WEIGHTS = np.array([1.5, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5], np.float32)
+WEIGHTS = np.array([1.5, 1, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5], np.float32)
 """Of each surprise in the strangeness, in the order of `rows.SURPRISES`."""
-FINEST_TAIL = np.array([0.01, *[0.03, 0.15, 0.15, 0.06] * 2])
+FINEST_TAIL = np.array([0.01, 0.15, *[0.03, 0.15, 0.15, 0.06] * 2])
 """The least distance that counts as one nat, for data with many ties."""
 
 
@@ -27,11 +27,11 @@ class Normality:
     """Shape (measures, 3): the median, the 90th percentile, and the length of one nat beyond."""
 
     @classmethod
-    def fit(cls, points: Floats, levels: int, isolation: Floats) -> Self:
+    def fit(cls, points: Floats, levels: int, least: Floats, isolation: Floats) -> Self:
         """Learn from shuffled normal points. `isolation` scores the last `CALIBRATION` of them."""
         normality = cls(
-            View.fit(points[:levels], LEVEL_ANCHORS),
-            View.fit(points[levels:], CHANGE_ANCHORS),
+            View.fit(points[:levels], least[:levels], LEVEL_ANCHORS),
+            View.fit(points[levels:], least[levels:], CHANGE_ANCHORS),
             np.empty(0, np.float32),
         )
         distances = normality._distances(points[:, -CALIBRATION:].copy(), isolation)
@@ -44,11 +44,11 @@ class Normality:
 
     def _distances(self, points: Floats, isolation: Floats) -> Floats:
         levels = len(self.level.mean)
-        distances = np.zeros((len(WEIGHTS), len(isolation)), np.float32)
-        distances[0] = isolation
-        distances[1:5] = self.level.measure(self.level.standardise(points[:levels]))
+        distances = np.zeros((len(WEIGHTS), points.shape[1]), np.float32)
+        distances[:2] = isolation
+        distances[2:6] = self.level.measure(self.level.standardise(points[:levels]))
         if len(points) > levels:
-            distances[5:] = self.change.measure(self.change.standardise(points[levels:]))
+            distances[6:] = self.change.measure(self.change.standardise(points[levels:]))
         return distances
 
     def surprise(self, points: Floats, isolation: Floats) -> Floats:
@@ -58,7 +58,7 @@ class Normality:
         exponential tail past the 90th percentile. Strangeness is their root mean square, so one
         strong sign is enough and many weak ones add up.
         """
-        weights = WEIGHTS if len(self.change.mean) else WEIGHTS[:5]
+        weights = WEIGHTS if len(self.change.mean) else WEIGHTS[:6]
         return _surprise(self._distances(points, isolation), self.tails, weights / weights.sum())
 
 

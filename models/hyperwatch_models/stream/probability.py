@@ -14,20 +14,22 @@ from hyperwatch_models.stream.rows import (
     SURPRISES,
 )
 
-WRONG_VERDICTS = 0.02
-"""The assumed share. It bounds what any one verdict can do to the weights."""
+BG = 10
+GROW = 3
+TGT = 0.005
+Q = 0.5
 
 # Each feature's prior weight and its standard deviation, in the order of `_features`.
 PRIOR, DOUBT = np.array(
     [
-        (np.log(1 / 10), 1.5),  # at the bar, the default costs break even
-        (2.2, 0.6),  # strangeness over the bar
+        (np.log(1 / 10), 1),  # at the bar, the default costs break even
+        (1.9, 0.6),  # strangeness over the bar
         (0, 0.7),  # the bar
-        (0, 0.5),  # persistence
+        (0.2, 0.7),  # persistence
         (2, 1),  # similarity to known anomalies
         (3, 0.5),  # verdicts on the event's own entity
         *[(0, 0.4)] * len(SURPRISES),
-        *[(1.5, 1), (-0.5, 1)] * len(FAMILIES),
+        *[(0.5, 1), (0, 0.5), (1.2, 1)] * len(FAMILIES),
     ]
 ).T.copy()
 _SURPRISES, _FAMILIES, _FEATURES = len(SURPRISES), len(FAMILIES), len(PRIOR)
@@ -38,9 +40,19 @@ def predict(evidence: Floats, weights: Doubles) -> tuple[Doubles, Doubles]:
     return _predict(_features(evidence), weights)
 
 
-def fit(evidence: Floats, anomalous: Flags, weight: Doubles) -> Doubles:
-    """Return the most probable weights. They depend on these verdicts alone, not on past fits."""
-    return _fit(_features(evidence), anomalous, weight, PRIOR, DOUBT)
+def fit(evidence: Floats, anomalous: Flags, weight: Doubles, recent: Floats, last: Doubles) -> Doubles:
+    if not len(evidence):
+        return PRIOR
+    plain = recent[np.argsort(predict(recent, last)[0], kind="stable")[: int(len(recent) * Q)]]
+    each = (BG + GROW * weight[anomalous].sum()) / max(len(plain), 1)
+    return _fit(
+        _features(np.concatenate([evidence, plain])),
+        np.concatenate([anomalous, np.full(len(plain), TGT)]),
+        np.concatenate([weight, np.full(len(plain), each)]),
+        PRIOR,
+        DOUBT,
+        last,
+    )
 
 
 @kernel
@@ -58,8 +70,9 @@ def _features(evidence: Floats) -> Doubles:
             out[6 + k] = 2 * (row[k] + 1 - strangeness) / (row[k] + 1 + strangeness)
         for k in range(_FAMILIES):
             yes, no = row[PROPAGATED + 2 * k], row[PROPAGATED + 2 * k + 1]
-            out[6 + _SURPRISES + 2 * k] = np.sqrt(yes)
-            out[7 + _SURPRISES + 2 * k] = np.sqrt(no)
+            out[6 + _SURPRISES + 3 * k] = np.sqrt(yes)
+            out[7 + _SURPRISES + 3 * k] = np.sqrt(no)
+            out[8 + _SURPRISES + 3 * k] = yes / (yes + no + 0.02)
     return features
 
 
@@ -75,10 +88,10 @@ def _predict(features: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
 
 @kernel
 def _fit(
-    features: Doubles, anomalous: Flags, weight: Doubles, prior: Doubles, doubt: Doubles
+    features: Doubles, anomalous: Flags, weight: Doubles, prior: Doubles, doubt: Doubles, start: Doubles
 ) -> Doubles:
     """Newton's method from the prior, with each verdict weighted by the chance that it is right."""
-    size, weights = len(prior), prior.copy()
+    size, weights = len(prior), start.copy()
     system = np.empty((size, size + 1))
     for _ in range(20):
         system[:] = 0
@@ -88,10 +101,7 @@ def _fit(
         probability = _predict(features, weights)[1]
         for i in range(len(features)):
             p, x = probability[i], features[i]
-            agrees = p if anomalous[i] else 1 - p
-            right = agrees * (1 - WRONG_VERDICTS)
-            right /= right + (1 - agrees) * WRONG_VERDICTS
-            error = (right if anomalous[i] else 1 - right) - p
+            error = anomalous[i] - p
             for j in range(size):
                 curvature = weight[i] * max(p * (1 - p), abs(error) / 4) * x[j]
                 for k in range(size):

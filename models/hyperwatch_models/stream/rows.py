@@ -9,6 +9,7 @@ from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
 
 SURPRISES = (
     "isolation",
+    "drift",
     *(f"{view}_{m}" for view in ("level", "change") for m in ("near", "joint", "misfit", "range")),
 )
 FAMILIES = ("isolation", "neighbour", "label")

@@ -9,8 +9,10 @@ from hyperwatch_models.stream.encoding import quantiles
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel, reordering_kernel
 from hyperwatch_models.stream.neighbours import grouped, nearest
 
-MIN_SPREAD = 0.05
-FLAT_SPREAD = 0.25
+EXTENT = 4
+TAIL = 0.005
+MIN_SPREAD = 0.025
+FLAT_SPREAD = 0.1
 """For a column that never moved: wider, so that its first small step is no emergency."""
 RIDGE = 0.01
 BLAME = 3.5
@@ -29,10 +31,12 @@ class View:
     """Normal points, for the distance to the nearest."""
 
     @classmethod
-    def fit(cls, points: Floats, anchors: int) -> Self:
+    def fit(cls, points: Floats, least: Floats, anchors: int) -> Self:
         """Learn from shuffled normal points, of which the first become the anchors."""
-        low, high = np.nan_to_num(quantiles(points[:, :1000], (0.005, 0.995))).astype(np.float32)
+        low, high = np.nan_to_num(quantiles(points[:, :1000], (TAIL, 1 - TAIL))).astype(np.float32)
         mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
+        spread = np.maximum(spread, np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)).astype(np.float32)
+        spread = np.maximum(np.maximum(spread, least), np.maximum(high - mean, mean - low) / EXTENT)
         precision = _invert(_correlation(standard)).astype(np.float32)
         limits = np.array(
             [np.minimum((low - mean) / spread, -2), np.maximum((high - mean) / spread, 2)]
@@ -82,9 +86,7 @@ def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Float
             if not np.isnan(x):
                 count, total, squares = count + 1, total + x, squares + float(x) * x
         mean[j] = total / count
-        spread[j] = np.sqrt(max(squares / count - (total / count) ** 2, MIN_SPREAD**2))
-        if high[j] - low[j] < 1e-6:
-            spread[j] = FLAT_SPREAD
+        spread[j] = np.sqrt(max(squares / count - (total / count) ** 2, 0.02**2))
         centre, unit = mean[j], np.float32(1) / spread[j]
         for i in range(len(out)):
             out[i] = np.float32(0) if np.isnan(out[i]) else (out[i] - centre) * unit

@@ -14,6 +14,7 @@ ISOLATION_TREES, NEIGHBOUR_GROUPS, LABEL_TREES = PARTITIONS = (24, 3, 24)
 FAMILY_WEIGHTS = (0.3, 0.2, 0.5)
 FIRST_LABEL_TREE = ISOLATION_TREES + NEIGHBOUR_GROUPS
 
+REWEIGH = 0
 PIN_WEIGHT = 16.0
 LEAST_WEIGHT = 0.1
 ISOLATION_SHARE = 0.7
@@ -135,7 +136,8 @@ class Window:
         unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window])
         if anomalies_changed:
             self.clusters = cluster(self.points[: self.levels, anomalies], random)
-            self._weigh(unlabelled, anomalies)
+            if REWEIGH or trees == LABEL_TREES:
+                self._weigh(unlabelled, anomalies)
         if not len(anomalies):
             self.separating = Forest.stumps(LABEL_TREES)
             graph.incidence[:, FIRST_LABEL_TREE:] = 0

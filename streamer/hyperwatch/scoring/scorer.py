@@ -34,7 +34,7 @@ class _Names(msgspec.Struct):
 class Scorer:
     """Scores events and then learns from them. Results do not depend on batching."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, own_normal: bool = False) -> None:
         self.settings = settings
         self._model = StreamModel.empty(settings.seed, settings.window, settings.horizon)
         self._fields = Fields()
