@@ -1,7 +1,8 @@
 """Events in columns: what every reader returns and the pipeline takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 NO_TIME = np.iinfo(np.int64).min
 
 _INDEX_BITS = 16
+MAX_EVENTS_A_MESSAGE = 1 << _INDEX_BITS
 
 
 def event_key(position: int, index: int = 0) -> int:
@@ -53,17 +55,34 @@ class Events:
     """The host or machine of each event. Without it, all belong to one default entity."""
     stamps: NDArray[np.int64] | None = None
     """The time to put on alerts: the event's own, else the broker's or the time of reading."""
+    kinds: Sequence[str] | None = None
+    """The measurement or record type of each event."""
+    ids: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """Texts that are never features, such as a peer's address or a flow's id."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, rows: slice) -> "Events":
+        return self._select(rows, lambda column: column[rows])
+
+    def take(self, rows: Sequence[int] | NDArray[np.integer[Any]]) -> "Events":
+        """The events at these row numbers."""
+        chosen = np.asarray(rows, dtype=np.intp)
+        listed = chosen.tolist()
+        return self._select(chosen, lambda column: [column[row] for row in listed])
+
+    def _select(
+        self, rows: slice | NDArray[np.intp], pick: Callable[[Sequence[Any]], Sequence[Any]]
+    ) -> "Events":
         return Events(
             self.keys[rows],
             self.times[rows],
             self.names,
             self.numbers[rows],
-            {name: column[rows] for name, column in self.texts.items()},
-            None if self.entities is None else self.entities[rows],
+            {name: pick(column) for name, column in self.texts.items()},
+            None if self.entities is None else pick(self.entities),
             None if self.stamps is None else self.stamps[rows],
+            None if self.kinds is None else pick(self.kinds),
+            {name: pick(column) for name, column in self.ids.items()},
         )

@@ -5,8 +5,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
+from hyperwatch_connectors.feeds import load_feed
+
 
 class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    feed: str = ""
+    """A preset's name, or the path of a feed file. By default, fields are recognised."""
     timezone: str = "UTC"
     """The zone of times that name none, such as "Europe/Berlin"."""
     date_order: Literal["day-first", "month-first"] | None = None
@@ -19,6 +23,7 @@ class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The encoding of a CSV file."""
 
     def __post_init__(self) -> None:
+        load_feed(self.feed)
         try:
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):

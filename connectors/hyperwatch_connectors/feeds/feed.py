@@ -1,0 +1,107 @@
+"""The keys of a feed file. docs/feeds.md describes them for users."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from hyperwatch_connectors.feeds.names import Joined, Names, fold, matches
+
+Role = Literal["number", "counter", "category", "id", "ignored"]
+Values = tuple[str | int, ...]
+
+
+class Field(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A field that is renamed or worked out from others."""
+
+    role: Role
+    source: Names = msgspec.field(default=(), name="from")
+    """By default, the field's own name."""
+    lower: bool = False
+    spellings: dict[str, str] = {}
+    """What to write for a category's value. "" makes it missing."""
+    decimals: Annotated[int, msgspec.Meta(ge=0, le=15)] | None = None
+    scale_by: Names = ()
+    """A sampling rate, which counts as 1 where it is 0 or missing."""
+    between: tuple[Names, Names] | None = None
+    """Two times, for the seconds from one to the other."""
+    when: dict[str, Values] = {}
+    """Gives 1 if any of these fields has one of its values, else 0."""
+
+    def __post_init__(self) -> None:
+        is_number = self.role in ("number", "counter")
+        if is_number and (self.lower or self.spellings):
+            raise ValueError("`lower` and `spellings` are for a category or an id")
+        if not is_number and (self.decimals or self.scale_by or self.between or self.when):
+            raise ValueError("`decimals`, `scale_by`, `between` and `when` are for a number")
+        if bool(self.source) + bool(self.between) + bool(self.when) > 1:
+            raise ValueError("give only one of `from`, `between` and `when`")
+
+
+class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    subject: Literal["hosts", "machines"] | None = None
+    """Which features are worked out for each entity."""
+
+    framing: Literal["json", "zeek", "influx", "opcua"] = "json"
+    """What is read besides plain JSON."""
+    unwrap: Names = ()
+    """Keys under which a message holds its record, or a list of them."""
+    columns: tuple[str, ...] = ()
+    """For Zeek TSV with no header: the layouts, each as names with spaces between them."""
+
+    only: dict[str, Values] = {}
+    """A record is read if each of these fields has one of its values, and else counted."""
+    type: Names = ()
+    """The name under which it is then counted."""
+
+    time: Joined = ()
+    """By default `timestamp`, or else a field whose name and value are a time's."""
+    time_plus: str = ""
+    """A number among `fields`: seconds to add, as from a flow's start to its end."""
+    entity: Joined = ()
+    kind: Names = ()
+    one_way: bool = False
+    """Each record is one direction of a flow, so replies are turned round."""
+
+    readings: str = "*"
+    """The fields that hold readings. What stands before the `*` is cut from their names."""
+    tag: Names = ()
+    value: Names = ()
+    machine_in_tag: str = ""
+    """A regular expression whose two groups are the machine and the rest of a tag's name."""
+    quality: Names = ()
+    """As in OPC DA, where 192 is good."""
+    status: Names = ()
+    """As in OPC UA, where 0 is good."""
+    bad_values: Values = ()
+
+    fields: dict[str, Role | Field] = {}
+    others: Literal["recognised", "ignored"] = "recognised"
+
+    def __post_init__(self) -> None:
+        try:
+            if self.machine_in_tag and re.compile(self.machine_in_tag).groups != 2:
+                raise ValueError("machine_in_tag needs two groups: the machine, then the tag")
+        except re.error as error:
+            raise ValueError(f"machine_in_tag is not a regular expression: {error}") from None
+        if not self.readings.endswith("*") or self.readings.count("*") > 1:
+            raise ValueError('readings must end in its only *, as "fields.*" does')
+        if self.time_plus and self.role(self.time_plus) != "number":
+            raise ValueError(f"time_plus is {self.time_plus!r}, which is no number under [fields]")
+        if self.subject == "hosts" and not self.entity:
+            raise ValueError('subject = "hosts" needs an entity')
+        for name, field in self.fields.items():
+            if isinstance(field, Field) and "*" in name:
+                raise ValueError(f"fields.{name} stands for many fields, so it takes only a role")
+
+    def role(self, name: str) -> Role | None:
+        """The role given to a field: by its own name, else by the first pattern that fits."""
+        fitting = [pattern for pattern in self.fields if matches(pattern, name)]
+        if not fitting:
+            return None
+        field = self.fields[min(fitting, key=lambda pattern: fold(pattern) != fold(name))]
+        return field.role if isinstance(field, Field) else field
+
+    def is_counter(self, name: str) -> bool:
+        """Whether a field only counts up, so that its rate is what matters."""
+        return self.role(name) == "counter"
