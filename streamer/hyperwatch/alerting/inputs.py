@@ -1,0 +1,48 @@
+"""What the pipeline hands to `Episodes`: scored events, and the findings of plain rules."""
+
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch.scoring.types import Example, Explanation, Scored
+
+SensorRule = Literal["frozen", "silent", "bad_quality"]
+
+
+class Explainer(Protocol):
+    """The part of the scorer that episodes use."""
+
+    def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]: ...
+
+    def explain(self, key: int) -> Explanation: ...
+
+    def example(self, key: int) -> Example: ...
+
+
+class Run(NamedTuple):
+    """Some rows of what a scorer has yielded last. It has scored nothing since."""
+
+    scorer: Explainer
+    scored: Scored
+    rows: slice = slice(None)
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """What a rule has found. It takes effect after the scored events up to `key`."""
+
+    entity: str
+    field: str
+    """The sensor. For `accepted`, the field that changed, or "" for the whole entity."""
+    rule: SensorRule | Literal["accepted"]
+    starts: bool
+    """Whether the condition starts or ends. For `accepted` it means nothing."""
+    key: int
+    """Of the event at which it was found."""
+    time_ns: int
+    """When it was found."""
+    since_ns: int | None = None
+    """When the condition began, if that was earlier."""
+    value: float | str | None = None
+    """The frozen value, or the quality code."""
