@@ -10,21 +10,11 @@ import numpy as np
 
 from hyperwatch_models.stream.encoding import Encoder
 from hyperwatch_models.stream.kernel import Flags, Floats, Ints, kernel
-from hyperwatch_models.stream.normality import Normality
 from hyperwatch_models.stream.pins import Pins
 
-TOLERANCE = 0.4
-"""In encoded units: about one deviation near the centre, and a factor of 1.5 far from it."""
-MOST_FIELDS = 32
+TOLERANCE = 0.35
+"""In encoded units: about two deviations near the centre, and a factor of 1.4 far from it."""
 EVERY_ENTITY = -1
-
-
-def strange_fields(point: Floats, encoder: Encoder, normality: Normality) -> Ints:
-    """Return the fields to blame for one point, of shape (columns, 1)."""
-    levels = encoder.levels
-    level = normality.level.blame(point[:levels], 0, MOST_FIELDS)[0]
-    change = normality.change.blame(point[levels:], 0, MOST_FIELDS)[0]
-    return np.concatenate([encoder.field[level], encoder.field[levels + change]])
 
 
 @dataclass
@@ -46,15 +36,15 @@ class Acceptances:
             np.ascontiguousarray(encoder.encode(pins.rows, places)[: encoder.levels].T),
         )
 
-    def excuse(self, points: Floats, entity: Ints, candidates: Ints) -> tuple[Ints, Floats]:
-        """Return the candidates that match an example, and their points without its fields."""
+    def excuse(self, points: Floats, entity: Ints, candidates: Ints) -> tuple[Ints, Ints, Floats]:
+        """Return the candidates that match, their examples, and their points less those fields."""
         return _excuse(points, entity, candidates, self.entity, self.columns, self.levels)
 
 
 @kernel
 def _excuse(
     points: Floats, entity: Ints, candidates: Ints, scope: Ints, columns: Flags, levels: Floats
-) -> tuple[Ints, Floats]:
+) -> tuple[Ints, Ints, Floats]:
     lists, sizes = (
         np.empty((len(scope), levels.shape[1] + 1), np.int64),
         np.zeros(len(scope), np.int64),
@@ -80,4 +70,4 @@ def _excuse(
     for j in range(len(points)):
         for k in range(count):
             excused[j, k] = np.nan if columns[example[k], j] else points[j, matched[k]]
-    return matched[:count], excused
+    return matched[:count], example[:count], excused

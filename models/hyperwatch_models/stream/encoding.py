@@ -18,12 +18,13 @@ MIN_SHARE = 0.02
 """Of the sample, that a category or the missing state needs for a column of its own."""
 MISSING_MARK = 0.15
 """Small, so that a gap is a state that verdicts can tell apart, but no alarm by itself."""
-WANDER = 8
-MOST_WANDER = 6
 WIDTH = 6
-TEXT_SPREAD = 0.4
+"""Robust deviations in one encoded unit. Up to there the encoding is nearly linear."""
 TEXT_SIZE = 0.35
+"""The size of a category's mark: about two deviations of a number."""
 FARTHEST = 1e15
+HUGE = 1e150
+"""Statistics take larger numbers as this, so that their squares stay finite."""
 
 
 @dataclass
@@ -35,10 +36,11 @@ class Encoder:
     centre: Doubles
     """The median of a number, the code of a category, or the commonest code for a rarity."""
     scale: Doubles
+    """The unit of a number, or the rarity of a text that was never seen."""
     codes: Doubles
-    """The sorted codes of the texts that the sample held more than once, field after field."""
+    """The sorted codes of the sample's texts, field after field."""
     rarity: Floats
-    """From 0 for a field's commonest text towards 1, which stands for all that are not listed."""
+    """From 0 for a field's commonest text to about 1 for one that was seen once."""
     starts: Ints
     """Where each field's part of `codes` begins."""
 
@@ -56,10 +58,12 @@ class Encoder:
             codes, counts = np.unique(seen, return_counts=True)
             top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
             columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
-            # An unseen text stands out unless the sample holds many texts once, as with ids.
-            unseen = np.log(counts.max()) / np.log(len(sample)) + max(1 - np.sum(counts == 1) / 4, 0)
+            rarity = np.log(counts.max() / counts) / np.log(len(sample))
+            tables[field] = codes, rarity
+            # An unseen text stands out, unless many were seen only once, as ids are.
+            novelty = max(1 - np.sum(counts == 1) / 4, 0)
+            unseen = np.log(counts.max()) / np.log(len(sample)) + novelty
             columns.append((field, RARITY, codes[top[0]], max(unseen, 1e-9)))
-            tables[field] = codes, np.log(counts.max() / counts) / np.log(len(sample))
         columns += _number_columns(CHANGE, serial, sample.changes[:, serial].T.astype(np.float64))
         field, kind, centre, scale = np.array(columns, np.float64).reshape(-1, 4).T.copy()
         return cls(
@@ -76,18 +80,6 @@ class Encoder:
     def levels(self) -> int:
         """How many columns come before those of changes."""
         return int(np.searchsorted(self.kind == CHANGE, True))
-
-    def least_spread(self) -> Floats:
-        return np.where((self.kind == NUMBER) | (self.kind == CHANGE), 0, TEXT_SIZE * TEXT_SPREAD).astype(np.float32)
-
-    def wander(self, span: float) -> Floats:
-        changes = np.flatnonzero(self.kind == CHANGE)
-        levels = np.flatnonzero((self.kind == NUMBER) & np.isin(self.field, self.field[changes]))
-        changes = changes[np.isin(self.field[changes], self.field[levels])]
-        independent = span / 64 * np.minimum(self.scale[changes] / self.scale[levels], 1) ** 2
-        wander = np.zeros(self.levels, np.float32)
-        wander[levels] = np.minimum(WANDER / (independent + 1e-9), MOST_WANDER) / WIDTH
-        return wander
 
     def encode(self, rows: Rows, index: Ints | None = None) -> Floats:
         """Return points of shape (columns, events), which are NaN where a number is missing."""
@@ -108,17 +100,17 @@ def quantiles(table: Doubles | Floats, shares: tuple[float, ...]) -> Doubles:
 
 
 def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float, ...]]:
-    """Centre each row of `table` on its median, in units of about two robust deviations."""
-    table = np.clip(table, -1e300, 1e300)
+    """Centre each row of `table` on its median, in units of `WIDTH` robust deviations."""
+    table = np.clip(table, -HUGE, HUGE)
     least, low, lower, median, upper, high, most = quantiles(
         table, (0.004, 0.02, 0.16, 0.5, 0.84, 0.98, 0.996)
     )
     scale = np.maximum(upper - lower, (high - low) / 2)
     rounding = 1e-13 * np.abs(median)
     scale = np.where(scale > rounding, scale, (most - least) / 4)
-    # A constant has no spread to go by: a fifth of its value, or of one unit, is a clear change.
+    # A constant has no spread to go by: its own size, or one unit, stands in.
     scale = np.where(scale > rounding, scale, np.where(median != 0, np.abs(median), 1) / 5)
-    scale = np.maximum(scale * WIDTH / 2, 1e-300)
+    scale = np.maximum(scale * WIDTH / 2, 1 / HUGE)
     enough: Flags = (~np.isnan(table)).sum(axis=1) >= MIN_VALUES
     return [(fields[i], kind, median[i], scale[i]) for i in np.flatnonzero(enough)]
 

@@ -30,15 +30,15 @@ class Entities:
     evictions: int = 0
 
     @classmethod
-    def empty(cls, places: int, fields: int) -> Self:
+    def empty(cls, places: int) -> Self:
         code, count, last_seen = np.zeros((3, places // WAYS * WAYS), np.int64)
         return cls(
             code,
             count,
             last_seen,
-            np.full((len(code), fields), np.nan),
+            np.full((len(code), 0), np.nan),
             np.zeros((len(code), 2)),
-            np.full((2, fields), np.nan),
+            np.full((2, 0), np.nan),
         )
 
     def widen(self, fields: int) -> None:
@@ -52,14 +52,23 @@ class Entities:
         averages[(averages < bounds[0]) | (averages > bounds[1])] = np.nan
         self.average[used] = averages
 
-    def track(self, rows: Rows) -> tuple[Ints, Flags]:
-        """Fill in `rows.changes`. Return each event's place, and whether it was new there."""
+    def place(self, rows: Rows) -> tuple[Ints, Flags]:
+        """Return the place of each event's entity, and whether it was new there."""
         places, new, evicted = _place(
             rows.entity, rows.position, self.code, self.count, self.last_seen
         )
         self.evictions += evicted
-        _follow(rows.values, places, new, self.bounds, self.average, rows.changes)
         return places, new
+
+    def find(self, entity: Ints) -> Ints:
+        """Return the place of each entity, or -1."""
+        ways = (entity % (len(self.code) // WAYS) * WAYS)[:, None] + np.arange(WAYS)
+        held = (self.code[ways] == entity[:, None]) & (self.count[ways] > 0)
+        return np.where(held.any(axis=1), ways[:, 0] + held.argmax(axis=1), -1)
+
+    def follow(self, rows: Rows, places: Ints, new: Flags) -> None:
+        """Fill in `rows.changes`, and move the slow averages."""
+        _follow(rows.values, places, new, self.bounds, self.average, rows.changes)
 
     def recall(self, places: Ints, new: Flags, strangeness: Floats, cap: float) -> Floats:
         """Return the two averages of strangeness before each event, and take that event in."""

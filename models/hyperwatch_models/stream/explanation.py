@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hyperwatch_models.stream import view
+from hyperwatch_models.stream.drift import BLAME
 from hyperwatch_models.stream.encoding import CATEGORY, CHANGE, NUMBER, RARITY
-from hyperwatch_models.stream.kernel import Floats, Ints
-from hyperwatch_models.stream.model import Fit
+from hyperwatch_models.stream.fit import Fit
+from hyperwatch_models.stream.kernel import Floats, Ints, filled
 from hyperwatch_models.stream.neighbours import nearest
 from hyperwatch_models.stream.pins import Pins
 from hyperwatch_models.stream.rows import Rows
+from hyperwatch_models.stream.weighting import closeness
 
 MOST_COLUMNS = 8
 
@@ -23,7 +26,7 @@ class Blame(NamedTuple):
 
 def _unexcused(fit: Fit, rows: Rows) -> Floats:
     points = fit.encoder.encode(rows)
-    matched, excused = fit.acceptances.excuse(points, rows.entity, np.arange(len(rows)))
+    matched, _, excused = fit.acceptances.excuse(points, rows.entity, np.arange(len(rows)))
     points[:, matched] = excused
     return points
 
@@ -40,7 +43,11 @@ def drivers(fit: Fit, rows: Rows) -> Ints:
             change.suspicion(change.standardise(points[levels:])),
         ]
     )
-    return fit.encoder.field[suspicion.argmax(axis=0)]
+    drift = fit.normality.drift
+    fields, (furthest, which) = fit.encoder.field[suspicion.argmax(axis=0)], drift.measure(rows)
+    drifted = (furthest > BLAME) & (suspicion.max(axis=0) < 2 * view.BLAME**2)
+    fields[drifted] = drift.fields[which[drifted]]
+    return fields
 
 
 def blame(fit: Fit, row: Rows) -> list[Blame]:
@@ -59,6 +66,9 @@ def blame(fit: Fit, row: Rows) -> list[Blame]:
             found[field] = average + encoder.decode(column, usual_point[column]), amount
         else:
             found[field] = _usual_level(fit, field, usual_point), amount
+    for field, usual in zip(*fit.normality.drift.blame(row), strict=True):
+        if field not in found or found[field][1] < view.BLAME**2:
+            found[int(field)] = usual, view.BLAME**2
     total = sum(amount for _, amount in found.values()) or 1
     blamed = [Blame(field, usual, amount / total) for field, (usual, amount) in found.items()]
     return sorted(blamed, key=lambda one: -one.share)
@@ -84,10 +94,9 @@ def nearest_pin(fit: Fit, pins: Pins, row: Rows) -> tuple[int, float] | None:
     if not len(places):
         return None
     levels = fit.encoder.levels
-    point = np.nan_to_num(fit.encoder.encode(row)[:levels])
-    examples = np.nan_to_num(fit.encoder.encode(pins.rows, places)[:levels])
+    point = filled(fit.encoder.encode(row)[:levels])
+    examples = filled(fit.encoder.encode(pins.rows, places)[:levels])
     distances = np.sqrt(((examples - point) ** 2).sum(axis=0))
-    reach = nearest(point, fit.window.anchors)[1][0, 0]
-    return int(places[distances.argmin()]), float(
-        np.exp(-((distances.min() / (reach + 0.01)) ** 2))
-    )
+    reach = nearest(point, fit.window.families.anchors)[1][0]
+    best = int(distances.argmin())
+    return int(places[best]), float(closeness(distances[best : best + 1], reach)[0])

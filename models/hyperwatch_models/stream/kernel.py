@@ -28,3 +28,13 @@ def reordering_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered. Only for finite data, in shapes fixed by a fit."""
     compile_ = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
     return cast(Function, compile_(function))
+
+
+@kernel
+def filled(points: Floats) -> Floats:
+    """Return a copy with the centre, 0, in place of each missing number."""
+    out = np.empty_like(points)
+    for j in range(len(points)):
+        for i in range(points.shape[1]):
+            out[j, i] = np.float32(0) if np.isnan(points[j, i]) else points[j, i]
+    return out

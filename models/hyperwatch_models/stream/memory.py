@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, kernel
-from hyperwatch_models.stream.rows import STRANGENESS, Rows
+from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, kernel
+from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows
 
 CAPACITY = 4000
 RATE = 0.4
 """The share of normal events that enter a full memory, whose mean age is then 10,000 events."""
+FEWEST = 1000
 LOWEST_BAR = 9.0
 """The strangeness at which alerts begin. Clean Gaussian data passes it once in 10,000 events."""
 MARGIN = 1.3
-POWER = 3
 LEAK = 0.5
-SUSTAINED = 0.5
+"""The chance that a suspect just over the bar may enter. It falls with the cube of the excess."""
 SUSTAINED_LEAK = 0.02
 
 
@@ -32,16 +32,19 @@ class Memory:
         strangeness = np.sort(self.rows.evidence[self.rows.used(), STRANGENESS])
         return max(LOWEST_BAR, MARGIN * float(strangeness[-max(5, len(strangeness) // 500)]))
 
-    def admit(self, rows: Rows, over: Floats, lately: Floats, seed: int) -> None:
+    def forget(self, places: Ints) -> None:
+        """Free these places, but keep enough rows to fit on."""
+        self.rows.position[places[: max(len(self.rows.used()) - FEWEST, 0)]] = UNUSED
+
+    def admit(self, rows: Rows, over: Doubles, sustained: Flags, barred: Flags, seed: int) -> None:
         """Let some of `rows` replace random older ones.
 
-        `over` is each event's suspicion and `lately` its entity's, where 1 is the bar. A suspect
-        enters less often the further out it is, so heavy tails are learned and spikes are not.
-        While its entity stays suspect hardly any event enters, so a long fault is not learned.
+        `over` is each event's suspicion, where 1 is the bar. A suspect enters less often the
+        further out it is, so heavy tails are learned and spikes are not. While suspicion of its
+        entity is `sustained` hardly any event enters, so a long fault is not learned.
         """
-        sustained = lately > SUSTAINED
-        chance = np.where(over > 1, LEAK / np.maximum(over, 1) ** POWER, 1)
-        chance = np.where(sustained, chance * SUSTAINED_LEAK, chance).astype(np.float64)
+        chance = np.where(over > 1, LEAK / np.maximum(over * over * over, 1), 1)
+        chance *= np.where(sustained, SUSTAINED_LEAK, 1) * ~barred
         sources = _draw(rows.position, chance, seed, self.rows.position, RATE)
         places = np.flatnonzero(sources >= 0)
         self.rows[places] = rows[sources[places]]
@@ -54,7 +57,7 @@ def _hash(position: int, seed: int) -> int:
     x = (np.uint64(position) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((x ^ x >> np.uint64(31)) >> np.uint64(11))
+    return int(np.int64((x ^ x >> np.uint64(31)) >> np.uint64(11)))
 
 
 @kernel

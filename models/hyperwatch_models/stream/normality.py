@@ -1,74 +1,129 @@
-"""Evidence without labels: how surprising a point is beside the normal memory."""
+"""Evidence without labels: how surprising an event is beside the normal memory."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream.encoding import quantiles
-from hyperwatch_models.stream.kernel import Floats, kernel
+from hyperwatch_models.stream import surge
+from hyperwatch_models.stream.drift import Drift
+from hyperwatch_models.stream.encoding import CHANGE, NUMBER, TEXT_SIZE, WIDTH, Encoder, quantiles
+from hyperwatch_models.stream.entities import SLOW
+from hyperwatch_models.stream.forest import Forest
+from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
+from hyperwatch_models.stream.rows import DRIFT, ISOLATION, SURGE, Rows
 from hyperwatch_models.stream.view import View
 
 LEVEL_ANCHORS = 512
 CHANGE_ANCHORS = 256
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""
-WEIGHTS = np.array([1.5, 1, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5], np.float32)
+WEIGHTS = np.array([1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 1.5, 1, 1])
 """Of each surprise in the strangeness, in the order of `rows.SURPRISES`."""
-FINEST_TAIL = np.array([0.01, 0.15, *[0.03, 0.15, 0.15, 0.06] * 2])
+FINEST_TAIL = np.array([*[0.03, 0.15, 0.15, 0.15] * 2, 0.01, 0.15])
 """The least distance that counts as one nat, for data with many ties."""
+MARK_SPREAD = 0.4 * TEXT_SIZE
+"""The least spread of a column that marks a category or a gap, however rare that is."""
+WANDER, MOST_WANDER = 8, 6
+"""A field that has shown n independent levels may go WANDER / n deviations beyond them."""
 
 
 @dataclass
 class Normality:
     level: View
     change: View
+    drift: Drift
+    expected: Floats
+    """Shape (trees, nodes): how many of the latest events each isolation leaf should hold."""
+    serial: float
+    """From 0 to 1, how far the events form a time series."""
     tails: Floats
-    """Shape (measures, 3): the median, the 90th percentile, and the length of one nat beyond."""
+    """Shape (distances, 3): the median, the 90th percentile, and the length of one nat beyond."""
 
     @classmethod
-    def fit(cls, points: Floats, levels: int, least: Floats, isolation: Floats) -> Self:
-        """Learn from shuffled normal points. `isolation` scores the last `CALIBRATION` of them."""
+    def fit(
+        cls,
+        memory: Rows,
+        sample: Ints,
+        span: float,
+        encoder: Encoder,
+        isolating: Forest,
+        random: np.random.Generator,
+    ) -> Self:
+        """Learn from a shuffled `sample` of a memory that reaches back `span` events."""
+        points, levels = encoder.encode(memory, sample), encoder.levels
+        wander = _wander(encoder, span)
+        loose = np.flatnonzero(wander > 0.03)
+        noise = random.standard_normal((len(loose), len(sample)), np.float32)
+        points[loose] += wander[loose, None] * noise
+        least = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
+        leaves = isolating.leaves(filled(points[:levels, -1000:].copy()))
+        held_out = memory[sample[-CALIBRATION:]]
         normality = cls(
             View.fit(points[:levels], least[:levels], LEVEL_ANCHORS),
             View.fit(points[levels:], least[levels:], CHANGE_ANCHORS),
+            Drift.fit(held_out, encoder, wander),
+            (surge.occupancy(leaves) * (surge.SPAN / leaves.shape[1])).astype(np.float32),
+            min(1, 3 * (len(points) - levels) / max(levels, 1)),
             np.empty(0, np.float32),
         )
-        distances = normality._distances(points[:, -CALIBRATION:].copy(), isolation)
+        distances = normality._distances(
+            points[:, -CALIBRATION:].copy(),
+            isolating.isolation(leaves)[-CALIBRATION:],
+            normality.drift.measure(held_out)[0],
+        )
         median, high, highest = quantiles(distances, (0.5, 0.9, 0.98))
-        nat = np.maximum(highest - high, (high - median) / 2) / np.log(5)
-        nat = np.maximum(nat, FINEST_TAIL)
-        high = np.maximum(high, median + nat)
-        normality.tails = np.array([median, high, nat], np.float32).T.copy()
+        nat = np.maximum(np.maximum(highest - high, (high - median) / 2) / np.log(5), FINEST_TAIL)
+        tails = median, np.maximum(high, median + nat), nat
+        normality.tails = np.array(tails, np.float32).T.copy()
         return normality
 
-    def _distances(self, points: Floats, isolation: Floats) -> Floats:
+    def _distances(self, points: Floats, isolation: Floats, drift: Floats) -> Floats:
         levels = len(self.level.mean)
-        distances = np.zeros((len(WEIGHTS), points.shape[1]), np.float32)
-        distances[:2] = isolation
-        distances[2:6] = self.level.measure(self.level.standardise(points[:levels]))
-        if len(points) > levels:
-            distances[6:] = self.change.measure(self.change.standardise(points[levels:]))
+        distances = np.zeros((SURGE, len(isolation)), np.float32)
+        distances[:4] = self.level.measure(self.level.standardise(points[:levels]))
+        if self.serial:
+            distances[4:8] = self.change.measure(self.change.standardise(points[levels:]))
+        distances[ISOLATION], distances[DRIFT] = isolation, drift
         return distances
 
-    def surprise(self, points: Floats, isolation: Floats) -> Floats:
-        """Return shape (measures + 1, events): each surprise in nats, then the strangeness.
+    def surprise(self, points: Floats, isolation: Floats, drift: Floats, surged: Floats) -> Floats:
+        """Return shape (surprises + 1, events): each surprise in nats, then the strangeness.
 
         A surprise is minus the log of the chance that a normal event lies further out, with an
         exponential tail past the 90th percentile. Strangeness is their root mean square, so one
         strong sign is enough and many weak ones add up.
         """
-        weights = WEIGHTS if len(self.change.mean) else WEIGHTS[:6]
-        return _surprise(self._distances(points, isolation), self.tails, weights / weights.sum())
+        weights = WEIGHTS.copy()
+        weights[4:8] *= self.serial > 0
+        weights[SURGE] *= 1 - self.serial  # a time series always dwells where it is
+        distances = self._distances(points, isolation, drift)
+        return _surprise(distances, surged, self.tails, weights / weights[:SURGE].sum())
+
+
+def _wander(encoder: Encoder, span: float) -> Floats:
+    """Return how far each level may yet move by itself, in encoded units.
+
+    The smaller a field's changes beside its spread, the fewer independent levels it has shown.
+    """
+    changes, numbers = (np.flatnonzero(encoder.kind == kind) for kind in (CHANGE, NUMBER))
+    _, change, number = np.intersect1d(
+        encoder.field[changes], encoder.field[numbers], return_indices=True
+    )
+    ratio = np.minimum(encoder.scale[changes[change]] / encoder.scale[numbers[number]], 1)
+    independent = span * SLOW / 2 * ratio**2
+    wander = np.zeros(encoder.levels, np.float32)
+    wander[numbers[number]] = WANDER / np.maximum(independent, WANDER / MOST_WANDER) / WIDTH
+    return wander
 
 
 @kernel
-def _surprise(distances: Floats, tails: Floats, weights: Floats) -> Floats:
+def _surprise(distances: Floats, surged: Floats, tails: Floats, weights: Floats) -> Floats:
     measures, count = distances.shape
-    out = np.zeros((measures + 1, count), np.float32)
-    for m in range(len(weights)):
+    out = np.zeros((measures + 2, count), np.float32)
+    for m in range(measures):
         median, high, nat = tails[m, 0], tails[m, 1], tails[m, 2]
-        for i in range(count):
+        for i in range(count if weights[m] else 0):
             x = distances[m, i]
             if x > high:
                 out[m, i] = np.log(10) + (x - high) / nat
@@ -76,7 +131,9 @@ def _surprise(distances: Floats, tails: Floats, weights: Floats) -> Floats:
                 out[m, i] = np.log(2) + np.log(5) * (x - median) / (high - median)
             else:
                 out[m, i] = np.log(2) / (1 + 2 * (median - x) / (high - median))
-            out[measures, i] += weights[m] * out[m, i] ** 2
     for i in range(count):
-        out[measures, i] = np.sqrt(out[measures, i])
+        out[measures, i], total = surged[i], 0.0
+        for m in range(measures + 1):
+            total += weights[m] * out[m, i] ** 2
+        out[measures + 1, i] = np.sqrt(total)
     return out

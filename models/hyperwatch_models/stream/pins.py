@@ -23,6 +23,8 @@ class Pins:
     """Whether the verdict holds for every entity, or for the example's own alone."""
     weight: Doubles
     """The examples of one verdict share a weight of 1."""
+    origin: Ints
+    """The position of the event in this stream, if it was still in the window."""
     accepted: Flags
     """Shape (places, fields): what was strange in an example that was judged normal."""
     changed: Flags
@@ -30,20 +32,21 @@ class Pins:
     count: int = 0
 
     @classmethod
-    def empty(cls, fields: int) -> Self:
+    def empty(cls) -> Self:
         anomalous, shared, changed = np.zeros((3, CAPACITY), np.bool_)
         return cls(
-            Rows.blank(CAPACITY, fields),
+            Rows.blank(CAPACITY, 0, False),
             np.zeros(CAPACITY, np.int64),
             anomalous,
             shared,
             np.zeros(CAPACITY),
-            np.zeros((CAPACITY, fields), np.bool_),
+            np.zeros(CAPACITY, np.int64),
+            np.zeros((CAPACITY, 0), np.bool_),
             changed,
         )
 
-    def widen(self, fields: int) -> None:
-        self.rows.widen(fields)
+    def widen(self, fields: int, own_normal: bool) -> None:
+        self.rows.widen(fields, own_normal)
         self.accepted = widened(self.accepted, fields, False)
 
     def of(self, verdict: int) -> Ints:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, kernel
+from hyperwatch_models.stream.kernel import Doubles, Floats, kernel, reordering_kernel
+from hyperwatch_models.stream.memory import LOWEST_BAR
+from hyperwatch_models.stream.pins import Pins
 from hyperwatch_models.stream.rows import (
     BAR,
     FAMILIES,
@@ -11,13 +13,14 @@ from hyperwatch_models.stream.rows import (
     PROPAGATED,
     SIMILARITY,
     STRANGENESS,
+    SURGE,
     SURPRISES,
 )
 
-BG = 10
-GROW = 3
-TGT = 0.005
-Q = 0.5
+PLAIN_WEIGHT, PLAIN_WEIGHT_PER_ANOMALY = 10, 3
+PLAIN_CHANCE = 0.005
+"""The less suspect half of recent events counts as that many verdicts, with this chance of an
+anomaly. Otherwise verdicts on alerts alone would raise every event's probability."""
 
 # Each feature's prior weight and its standard deviation, in the order of `_features`.
 PRIOR, DOUBT = np.array(
@@ -27,9 +30,11 @@ PRIOR, DOUBT = np.array(
         (0, 0.7),  # the bar
         (0.2, 0.7),  # persistence
         (2, 1),  # similarity to known anomalies
-        (3, 0.5),  # verdicts on the event's own entity
-        *[(0, 0.4)] * len(SURPRISES),
-        *[(0.5, 1), (0, 0.5), (1.2, 1)] * len(FAMILIES),
+        (3, 0.5),  # verdicts that hold for the event's own entity alone
+        *[(0, 0.4)] * len(SURPRISES),  # each beside the strangeness
+        *[(0.5, 1), (0, 0.5), (1.2, 1)] * 2,  # each family's two scores, and their ratio
+        *[(0, 1), (0, 0.5), (0, 1)],
+        *[(0.5, 1), (0, 0.5), (1.2, 1)],
     ]
 ).T.copy()
 _SURPRISES, _FAMILIES, _FEATURES = len(SURPRISES), len(FAMILIES), len(PRIOR)
@@ -40,14 +45,33 @@ def predict(evidence: Floats, weights: Doubles) -> tuple[Doubles, Doubles]:
     return _predict(_features(evidence), weights)
 
 
-def fit(evidence: Floats, anomalous: Flags, weight: Doubles, recent: Floats, last: Doubles) -> Doubles:
-    if not len(evidence):
-        return PRIOR
-    plain = recent[np.argsort(predict(recent, last)[0], kind="stable")[: int(len(recent) * Q)]]
-    each = (BG + GROW * weight[anomalous].sum()) / max(len(plain), 1)
+def interest(evidence: Floats, chance: Doubles) -> Doubles:
+    """Return how much a verdict on each event would teach.
+
+    That is most where the model is unsure, no verdict has reached, and many events are alike.
+    """
+    reached = evidence[:, PROPAGATED] + evidence[:, PROPAGATED + 1]
+    return np.sqrt(chance * (1 - chance)) * (1 + evidence[:, SURGE]) / (1 + 10 * reached)
+
+
+def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
+    """Return the most probable weights, given what was recorded before each verdict was known.
+
+    `recent` is the evidence of some unlabelled events, and `last` the weights so far.
+    """
+    places = pins.rows.used()
+    places = places[~np.isnan(pins.rows.evidence[places, STRANGENESS])]
+    if not len(places):
+        return PRIOR.copy()
+    anomalous, weight, local = pins.anomalous[places], pins.weight[places], ~pins.shared[places]
+    # All that is said of one entity alone counts as one verdict, so it cannot mute the others.
+    entity = np.unique(pins.rows.entity[places[local]], return_inverse=True)[1]
+    weight[local] /= np.maximum(np.bincount(entity, weight[local]), 1)[entity]
+    plain = recent[np.argsort(predict(recent, last)[0], kind="stable")[: len(recent) // 2]]
+    each = (PLAIN_WEIGHT + PLAIN_WEIGHT_PER_ANOMALY * weight[anomalous].sum()) / max(len(plain), 1)
     return _fit(
-        _features(np.concatenate([evidence, plain])),
-        np.concatenate([anomalous, np.full(len(plain), TGT)]),
+        _features(np.concatenate([pins.rows.evidence[places], plain])),
+        np.concatenate([anomalous, np.full(len(plain), PLAIN_CHANCE)]),
         np.concatenate([weight, np.full(len(plain), each)]),
         PRIOR,
         DOUBT,
@@ -63,7 +87,7 @@ def _features(evidence: Floats) -> Doubles:
         strangeness = row[STRANGENESS] + np.float32(1)
         out[0] = 1
         out[1] = np.log(strangeness / (row[BAR] + np.float32(1)))
-        out[2] = np.log(row[BAR] / np.float32(9))
+        out[2] = np.log(row[BAR] / np.float32(LOWEST_BAR))
         out[3] = np.log((row[PERSISTENCE] + np.float32(1)) / np.float32(2))
         out[4], out[5] = row[SIMILARITY], row[OWN_VERDICTS]
         for k in range(_SURPRISES):
@@ -86,11 +110,16 @@ def _predict(features: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
     return odds, probability
 
 
-@kernel
+@reordering_kernel
 def _fit(
-    features: Doubles, anomalous: Flags, weight: Doubles, prior: Doubles, doubt: Doubles, start: Doubles
+    features: Doubles,
+    target: Doubles,
+    weight: Doubles,
+    prior: Doubles,
+    doubt: Doubles,
+    start: Doubles,
 ) -> Doubles:
-    """Newton's method from the prior, with each verdict weighted by the chance that it is right."""
+    """Newton's method from `start`, damped where a verdict is far from its prediction."""
     size, weights = len(prior), start.copy()
     system = np.empty((size, size + 1))
     for _ in range(20):
@@ -101,7 +130,7 @@ def _fit(
         probability = _predict(features, weights)[1]
         for i in range(len(features)):
             p, x = probability[i], features[i]
-            error = anomalous[i] - p
+            error = target[i] - p
             for j in range(size):
                 curvature = weight[i] * max(p * (1 - p), abs(error) / 4) * x[j]
                 for k in range(size):

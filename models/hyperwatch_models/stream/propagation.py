@@ -29,10 +29,12 @@ class Hypergraph:
     window: int
     family: Ints
     """Shape (partitions,): the family of each partition's hyperedges."""
+    first_edge: Cells
+    """The number of the hyperedge that is each partition's cell 0."""
     edge_weights: Doubles
     """w, for each partition's hyperedges."""
     incidence: Cells
-    """Shape (vertices, partitions): the cell of each vertex in each partition."""
+    """Shape (vertices, partitions): the hyperedge of each vertex in each partition."""
     vertex_weights: Doubles
     """u. A place with weight 0 is empty."""
     targets: Doubles
@@ -40,21 +42,25 @@ class Hypergraph:
     scores: Doubles
     """f, with shape (vertices, 2)."""
     sums: Doubles
-    """Shape (partitions, cells, 3): of u f for each verdict, and of u."""
+    """Shape (hyperedges, 3): of u f for each verdict, and of u."""
     cursor: int = 0
 
     @classmethod
-    def empty(cls, window: int, pins: int, family: Ints, edge_weights: Doubles, cells: int) -> Self:
+    def empty(
+        cls, window: int, pins: int, family: Ints, edge_weights: Doubles, cells: Ints
+    ) -> Self:
+        """`cells` says how many each partition has; in all there may be 65,536."""
         vertices = window + pins
         return cls(
             window,
             family,
+            (np.cumsum(cells) - cells).astype(np.uint16),
             edge_weights,
             np.zeros((vertices, len(family)), np.uint16),
             np.zeros(vertices),
             np.zeros((vertices, 2)),
             np.zeros((vertices, 2)),
-            np.zeros((len(family), cells, 3)),
+            np.zeros((cells.sum(), 3)),
         )
 
     def _arrays(self) -> tuple[Doubles, Cells, Doubles, Doubles, Doubles, Doubles]:
@@ -73,10 +79,17 @@ class Hypergraph:
         `cells` has shape (partitions, events). Returns shape (events, families, 2): the mean over
         each family's hyperedges of what the event found there.
         """
+        layout = self.window, self.family, self.first_edge
         found, self.cursor = _advance(
-            position, self.window, self.cursor, cells, weights, self.family, *self._arrays()
+            position, self.cursor, cells, weights, *layout, *self._arrays()
         )
         return found
+
+    def connect(
+        self, vertices: Ints | slice, cells: Cells, partitions: slice = slice(None)
+    ) -> None:
+        """Put vertices into cells, of shape (partitions, vertices). `recount` must follow."""
+        self.incidence[vertices, partitions] = cells.T + self.first_edge[partitions]
 
     def recount(self) -> None:
         """Take up direct changes to the incidence or the weights, and shed rounding error."""
@@ -99,10 +112,10 @@ def _recount(incidence: Cells, weights: Doubles, scores: Doubles, sums: Doubles)
 @kernel
 def _add(incidence: Cells, v: int, yes: float, no: float, weight: float, sums: Doubles) -> None:
     for p in range(incidence.shape[1]):
-        cell = incidence[v, p]
-        sums[p, cell, 0] += yes
-        sums[p, cell, 1] += no
-        sums[p, cell, 2] += weight
+        edge = incidence[v, p]
+        sums[edge, 0] += yes
+        sums[edge, 1] += no
+        sums[edge, 2] += weight
 
 
 @kernel
@@ -121,10 +134,10 @@ def _update(
         return 0.0
     yes = no = own = degree = 0.0
     for p in range(len(edge_weights)):
-        cell = incidence[v, p]
-        share = edge_weights[p] / sums[p, cell, 2]
-        yes += share * sums[p, cell, 0]
-        no += share * sums[p, cell, 1]
+        edge = incidence[v, p]
+        share = edge_weights[p] / sums[edge, 2]
+        yes += share * sums[edge, 0]
+        no += share * sums[edge, 1]
         own += share
         degree += edge_weights[p]
     pull = FIDELITY * u
@@ -155,11 +168,12 @@ def _sweep(
 @kernel
 def _advance(
     position: int,
-    window: int,
     cursor: int,
     cells: Cells,
     new_weights: Floats,
+    window: int,
     family: Ints,
+    first_edge: Cells,
     edge_weights: Doubles,
     incidence: Cells,
     weights: Doubles,
@@ -181,10 +195,10 @@ def _advance(
         for k in range(families):
             yes = no = 0.0
             for p in range(ends[k], ends[k + 1]):
-                cell = incidence[v, p] = cells[p, i]
-                share = 1 / (sums[p, cell, 2] + u)
-                yes += share * sums[p, cell, 0]
-                no += share * sums[p, cell, 1]
+                edge = incidence[v, p] = first_edge[p] + cells[p, i]
+                share = 1 / (sums[edge, 2] + u)
+                yes += share * sums[edge, 0]
+                no += share * sums[edge, 1]
                 curvature += edge_weights[p] * (1 - u * share)
             found[i, k, 0] = max(yes, 0) / (ends[k + 1] - ends[k])
             found[i, k, 1] = max(no, 0) / (ends[k + 1] - ends[k])

@@ -8,11 +8,13 @@ import numpy as np
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
 
 SURPRISES = (
+    *(f"{view}_{m}" for view in ("level", "change") for m in ("near", "joint", "misfit", "tail")),
     "isolation",
     "drift",
-    *(f"{view}_{m}" for view in ("level", "change") for m in ("near", "joint", "misfit", "range")),
+    "surge",
 )
-FAMILIES = ("isolation", "neighbour", "label")
+ISOLATION, DRIFT, SURGE = range(8, 11)
+FAMILIES = ("isolation", "neighbour", "company", "label")
 EVIDENCE = (
     *SURPRISES,
     "strangeness",
@@ -36,6 +38,9 @@ class Rows:
 
     values: Doubles
     """Shape (events, fields). A text is held as its code, and NaN is missing."""
+    raw: Doubles
+    """The values as they came, where `values` are relative to each entity's own normal.
+    Otherwise it has no columns."""
     changes: Floats
     """Each value less its entity's slow average."""
     evidence: Floats
@@ -48,9 +53,10 @@ class Rows:
     """How many events the model had seen before this one."""
 
     @classmethod
-    def blank(cls, count: int, fields: int) -> Self:
+    def blank(cls, count: int, fields: int, own_normal: bool) -> Self:
         return cls(
             np.full((count, fields), np.nan),
+            np.full((count, fields * own_normal), np.nan),
             np.full((count, fields), np.nan, np.float32),
             np.full((count, len(EVIDENCE)), np.nan, np.float32),
             *np.zeros((3, count), np.int64),
@@ -70,8 +76,14 @@ class Rows:
     def used(self) -> Ints:
         return np.flatnonzero(self.position != UNUSED)
 
-    def widen(self, fields: int) -> None:
+    @property
+    def observed(self) -> Doubles:
+        """The values in their own units."""
+        return self.raw if self.raw.shape[1] else self.values
+
+    def widen(self, fields: int, own_normal: bool) -> None:
         self.values = widened(self.values, fields, np.nan)
+        self.raw = widened(self.raw, fields * own_normal, np.nan)
         self.changes = widened(self.changes, fields, np.nan)
 
 

@@ -9,11 +9,12 @@ from hyperwatch_models.stream.encoding import quantiles
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel, reordering_kernel
 from hyperwatch_models.stream.neighbours import grouped, nearest
 
-EXTENT = 4
-TAIL = 0.005
 MIN_SPREAD = 0.025
 FLAT_SPREAD = 0.1
 """For a column that never moved: wider, so that its first small step is no emergency."""
+EXTENT = 4
+"""The usual range spans at most this many deviations, so rare but usual values stay quiet."""
+MIN_TAIL = 0.3
 RIDGE = 0.01
 BLAME = 3.5
 """Standard deviations, alone or given the other columns, from which a column is to blame."""
@@ -23,8 +24,8 @@ BLAME = 3.5
 class View:
     mean: Floats
     spread: Floats
-    limits: Floats
-    """Shape (2, columns): the usual range, in standard units."""
+    tails: Floats
+    """Shape (4, columns): where the lower and the upper tail begin, and one over their lengths."""
     precision: Floats
     """The inverse of the correlation matrix, with a ridge."""
     anchors: Floats
@@ -32,16 +33,22 @@ class View:
 
     @classmethod
     def fit(cls, points: Floats, least: Floats, anchors: int) -> Self:
-        """Learn from shuffled normal points, of which the first become the anchors."""
-        low, high = np.nan_to_num(quantiles(points[:, :1000], (TAIL, 1 - TAIL))).astype(np.float32)
+        """Learn from shuffled normal points, of which the first become the anchors.
+
+        `least` is the least spread of each column.
+        """
+        marks = np.nan_to_num(quantiles(points[:, :1000], (0.005, 0.1, 0.9, 0.995)))
+        low, _, _, high = marks = marks.astype(np.float32)
         mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
-        spread = np.maximum(spread, np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)).astype(np.float32)
-        spread = np.maximum(np.maximum(spread, least), np.maximum(high - mean, mean - low) / EXTENT)
+        floor = np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)
+        extent = np.maximum(high - mean, mean - low)
+        spread = np.max([spread, floor, least, extent / EXTENT], axis=0).astype(np.float32)
+        low, lower, upper, high = (marks - mean) / spread
+        shortest = np.where(upper > lower, MIN_TAIL, 1).astype(np.float32)
+        lengths = np.maximum([lower - low, high - upper], shortest)
+        tails = np.array([lower, upper, *1 / lengths])
         precision = _invert(_correlation(standard)).astype(np.float32)
-        limits = np.array(
-            [np.minimum((low - mean) / spread, -2), np.maximum((high - mean) / spread, 2)]
-        )
-        view = cls(mean, spread, limits, precision, np.empty(0, np.float32))
+        view = cls(mean, spread, tails, precision, np.empty(0, np.float32))
         view.anchors = grouped(view.spatial(view.standardise(points[:, :anchors].copy())))
         return view
 
@@ -57,10 +64,10 @@ class View:
         """Return four distances from normal, with shape (4, events).
 
         They are the distance to the nearest normal points, the Mahalanobis distance, the worst
-        misfit of one column given the others, and the furthest excursion from a usual range.
+        misfit of one column given the others, and the furthest excursion into one column's tail.
         """
         near = nearest(self.spatial(standard), self.anchors)[1]
-        return _measure(standard, near, self.precision, self.limits)
+        return _measure(standard, near, self.precision, self.tails)
 
     def suspicion(self, standard: Floats) -> Floats:
         """Return each column's squared deviation, alone plus given the others."""
@@ -176,7 +183,7 @@ def _pull(standard: Floats, weights: Floats, out: Floats) -> None:
 
 
 @kernel
-def _measure(standard: Floats, near: Floats, precision: Floats, limits: Floats) -> Floats:
+def _measure(standard: Floats, near: Floats, precision: Floats, tails: Floats) -> Floats:
     columns, count = standard.shape
     out, pull = np.zeros((4, count), np.float32), np.empty(count, np.float32)
     distance, joint, misfit, excursion = out[0], out[1], out[2], out[3]
@@ -186,11 +193,11 @@ def _measure(standard: Floats, near: Floats, precision: Floats, limits: Floats) 
     for j in range(columns):
         _pull(standard, precision[j], pull)
         x, unit = standard[j], np.float32(1) / np.sqrt(precision[j, j])
-        below, above = np.float32(1) / limits[0, j], np.float32(1) / limits[1, j]
+        lower, upper, below, above = tails[0, j], tails[1, j], tails[2, j], tails[3, j]
         for i in range(count):
             joint[i] += pull[i] * x[i]
             misfit[i] = max(misfit[i], abs(pull[i]) * unit)
-            excursion[i] = max(excursion[i], max(x[i] * below, x[i] * above))
+            excursion[i] = max(excursion[i], max((lower - x[i]) * below, (x[i] - upper) * above))
     for i in range(count):
         joint[i] = np.sqrt(abs(joint[i]))
     return out

@@ -1,26 +1,28 @@
-"""The window and the pinned labels as a hypergraph: its three families, and its vertex weights."""
+"""The window and the pinned labels as one hypergraph."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream.forest import NODES, Forest
-from hyperwatch_models.stream.kernel import Cells, Flags, Floats, Ints, kernel
-from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped, nearest
+from hyperwatch_models.stream import pins
+from hyperwatch_models.stream.families import (
+    FAMILIES,
+    FIRST_LABEL_TREE,
+    LABEL,
+    NEIGHBOUR,
+    Families,
+    Vertices,
+)
+from hyperwatch_models.stream.forest import Forest
+from hyperwatch_models.stream.kernel import Flags, Floats, Ints
+from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped
 from hyperwatch_models.stream.propagation import Hypergraph
+from hyperwatch_models.stream.weighting import Weighting
 
-ISOLATION_TREES, NEIGHBOUR_GROUPS, LABEL_TREES = PARTITIONS = (24, 3, 24)
-FAMILY_WEIGHTS = (0.3, 0.2, 0.5)
-FIRST_LABEL_TREE = ISOLATION_TREES + NEIGHBOUR_GROUPS
-
-REWEIGH = 0
 PIN_WEIGHT = 16.0
-LEAST_WEIGHT = 0.1
-ISOLATION_SHARE = 0.7
-"""Of isolation in the total score, where similarity to known anomalies has the rest."""
-
 TREES_PER_VERDICT = 8
+"""Label trees that are regrown, the oldest first."""
 PINS_PER_TREE = 200
 """Of each verdict."""
 BACKGROUND = 128
@@ -31,172 +33,123 @@ BACKGROUND_VOTE = 0.2
 @dataclass
 class Window:
     graph: Hypergraph
+    families: Families
+    weighting: Weighting
     points: Floats
-    """Shape (columns, vertices), with no NaN. The first `levels` columns are levels."""
-    levels: int
-    isolation: Floats
-    """The isolation score of each vertex."""
-    anchors: Floats
-    """Of the neighbour hyperedges. The first group holds normal points only."""
-    reach: Floats
-    """The distance from each vertex to the nearest in that group."""
-    separating: Forest
-    clusters: Floats
-    """The centres of known anomalies."""
-    scale: Floats
-    """The least and greatest isolation in the window, and the total score of a clear suspect."""
+    """Of every vertex, for the label trees."""
+    usual_reach: float = 0
+    """The median distance from an event to the nearest normal anchor."""
     next_tree: int = 0
 
     @classmethod
     def build(
         cls,
         size: int,
-        points: Floats,
-        levels: int,
-        present: Flags,
+        places: Ints,
+        vertices: Vertices,
         anomalous: Flags,
         normal: Floats,
-        isolating: Forest,
         random: np.random.Generator,
     ) -> Self:
-        """Place the `present` vertices: `size` of the window, then those of the pins.
+        """Connect `vertices` at `places`: the window's, then one pin for each of `anomalous`.
 
-        `anomalous` has an entry for each pin, and `normal` holds the levels of normal points.
+        `normal` holds the levels of shuffled normal points. `settle` must follow.
         """
-        family = np.repeat(np.arange(len(PARTITIONS)), PARTITIONS)
-        edge_weights = np.divide(FAMILY_WEIGHTS, PARTITIONS)[family]
-        graph = Hypergraph.empty(size, len(anomalous), family, edge_weights, NODES)
-        unlabelled = random.permutation(np.flatnonzero(present[:size]))
-        pinned = size + random.permutation(np.flatnonzero(present[size:]))
-        pinned = pinned[np.argsort(~anomalous[pinned - size], kind="stable")]
-        others = np.concatenate([pinned[:GROUP], unlabelled])[: (NEIGHBOUR_GROUPS - 1) * GROUP]
-        isolation, reach = np.zeros((2, len(present)), np.float32)
-        window = cls(
-            graph,
-            points,
-            levels,
-            isolation,
-            np.concatenate([grouped(normal[:, :GROUP]), grouped(points[:levels, others])]),
-            reach,
-            Forest.stumps(LABEL_TREES),
-            np.empty(0, np.float32),
-            np.zeros(3, np.float32),
-        )
-        vertices = np.flatnonzero(present)
-        window._place(vertices, points.take(vertices, axis=1), isolating)
-        graph.vertex_weights[unlabelled] = 1
-        window.scale[:2] = isolation[unlabelled].min(), isolation[unlabelled].max()
-        window._mark(pinned, anomalous[pinned - size])
-        window._learn(LABEL_TREES, True, random)
+        count, levels = len(places) - len(anomalous), vertices.points[: len(normal)]
+        labelled = count + random.permutation(len(anomalous))
+        labelled = labelled[np.argsort(~anomalous[labelled - count], kind="stable")]
+        others = np.r_[labelled[:GROUP], random.permutation(count)]
+        others = levels[:, others[: (NEIGHBOUR.partitions - 1) * GROUP]]
+        anchors = np.concatenate([grouped(normal[:, :GROUP]), grouped(others)])
+        families = Families(len(normal), anchors, Forest.stumps(LABEL.partitions))
+        cells, reach = families.cells(vertices)
+
+        anomalies, isolation = count + np.flatnonzero(anomalous), vertices.isolation
+        clusters = cluster(levels[:, anomalies], random)
+        weighting = Weighting(clusters, float(isolation.min()), float(isolation.max()))
+        similarity = np.zeros_like(reach)
+        if len(anomalies):
+            similarity = weighting.similarity(levels, reach)
+            weighting.suspect = float(weighting.total(isolation, similarity)[anomalies].mean())
+
+        partitions, widths, weights = np.array(FAMILIES).T
+        family = np.repeat(np.arange(len(FAMILIES)), partitions.astype(np.int64))
+        edge_weights, widths = (weights / partitions)[family], widths[family].astype(np.int64)
+        graph = Hypergraph.empty(size, pins.CAPACITY, family, edge_weights, widths)
+        graph.connect(places, cells)
+        graph.vertex_weights[places] = weighting.weights(isolation, similarity)
+        points = np.zeros((len(vertices.points), size + pins.CAPACITY), np.float32)
+        points[:, places] = vertices.points
+        window = cls(graph, families, weighting, points, float(np.median(reach[:count])))
+        window._mark(places[count:], anomalous)
+        window._regrow(LABEL.partitions, random)
         return window
 
-    def _cells(self, points: Floats, isolation_cells: Cells) -> tuple[Cells, Floats]:
-        neighbours, distances = nearest(points[: self.levels], self.anchors)
-        cells = np.concatenate([isolation_cells, neighbours, self.separating.leaves(points)])
-        return cells, distances[0]
+    def settle(self, sweeps: int) -> None:
+        """Propagate after the hypergraph has been changed."""
+        graph = self.graph
+        if not graph.targets.any():
+            graph.scores[:], sweeps = 0, 0
+        graph.recount()
+        for _ in range(sweeps):
+            graph.sweep()
 
-    def _place(self, vertices: Ints, points: Floats, isolating: Forest) -> None:
-        leaves = isolating.leaves(points)
-        cells, self.reach[vertices] = self._cells(points, leaves)
-        self.graph.incidence[vertices] = cells.T
-        self.isolation[vertices] = isolating.isolation(leaves)
-
-    def _mark(self, vertices: Ints, anomalous: Flags) -> None:
-        self.graph.vertex_weights[vertices] = PIN_WEIGHT
-        self.graph.targets[vertices] = self.graph.scores[vertices] = np.c_[anomalous, ~anomalous]
+    def advance(self, vertices: Vertices) -> tuple[Floats, Floats]:
+        """Let events in. Return their similarity to known anomalies, and the scores they found."""
+        cells, reach = self.families.cells(vertices)
+        similarity = self.weighting.similarity(vertices.points[: self.families.levels], reach)
+        weights = self.weighting.weights(vertices.isolation, similarity)
+        self.points[:, vertices.position % self.graph.window] = vertices.points
+        return similarity, self.graph.advance(int(vertices.position[0]), cells, weights)
 
     def relabel(
         self,
-        freed: Ints,
+        changed: Ints,
         filled: Ints,
-        points: Floats,
+        vertices: Vertices,
         anomalous: Flags,
-        isolating: Forest,
         random: np.random.Generator,
     ) -> None:
-        """Take up changes to the pins, given by their places."""
+        """Take up the pins' `changed` places, of which the `filled` now hold `vertices`."""
         graph = self.graph
-        lost = graph.vertex_weights[graph.window + freed].any()
-        graph.vertex_weights[graph.window + freed] = graph.targets[graph.window + freed] = 0
-        if not lost and not len(filled):
+        changed, filled = graph.window + changed, graph.window + filled
+        withdrawn = bool(graph.vertex_weights[changed].any())
+        if not withdrawn and not len(filled):
             return
-        vertices = graph.window + filled
-        self.points[:, vertices] = points
-        self._place(vertices, points, isolating)
-        self._mark(vertices, anomalous)
-        trees = min(TREES_PER_VERDICT * max(len(filled), 1), LABEL_TREES)
-        self._learn(trees, bool(lost or anomalous.any()), random)
-        for _ in range(8 * lost):  # what a withdrawn label had spread must fade at once
-            graph.sweep()
+        graph.vertex_weights[changed] = graph.targets[changed] = 0
+        self.points[:, filled] = vertices.points
+        graph.connect(filled, self.families.cells(vertices)[0])
+        self._mark(filled, anomalous)
+        if withdrawn or anomalous.any():
+            anomalies = self.points[: self.families.levels, np.flatnonzero(graph.targets[:, 0])]
+            self.weighting.clusters = cluster(anomalies, random)
+        self._regrow(min(TREES_PER_VERDICT * max(len(filled), 1), LABEL.partitions), random)
+        self.settle(8 if len(changed) > len(filled) else 1)  # a retraction must fade at once
 
-    def _learn(self, trees: int, anomalies_changed: bool, random: np.random.Generator) -> None:
-        """Regrow the oldest label trees, weigh the vertices anew if need be, and propagate."""
+    def _mark(self, places: Ints, anomalous: Flags) -> None:
         graph = self.graph
+        graph.vertex_weights[places] = PIN_WEIGHT
+        graph.targets[places] = graph.scores[places] = np.array([anomalous, ~anomalous]).T
+
+    def _regrow(self, trees: int, random: np.random.Generator) -> None:
+        graph, forest = self.graph, self.families.separating
         anomalies, normals = (np.flatnonzero(verdict) for verdict in graph.targets.T)
+        if not len(anomalies) and not forest.depth.any():
+            return
         unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window])
-        if anomalies_changed:
-            self.clusters = cluster(self.points[: self.levels, anomalies], random)
-            if REWEIGH or trees == LABEL_TREES:
-                self._weigh(unlabelled, anomalies)
-        if not len(anomalies):
-            self.separating = Forest.stumps(LABEL_TREES)
-            graph.incidence[:, FIRST_LABEL_TREE:] = 0
-            trees = 0
+        backgrounds = unlabelled[random.integers(len(unlabelled), size=(trees, BACKGROUND))]
         votes = (graph.targets[:, 0] - graph.targets[:, 1]).astype(np.float32)
         votes[: graph.window] = -BACKGROUND_VOTE
-        for _ in range(trees):
-            tree, self.next_tree = self.next_tree, (self.next_tree + 1) % LABEL_TREES
-            sample = [random.permutation(pins)[:PINS_PER_TREE] for pins in (anomalies, normals)]
-            sample.append(unlabelled[random.integers(len(unlabelled), size=BACKGROUND)])
-            self.separating.separate(tree, self.points, np.concatenate(sample), votes, random)
-            leaves = self.separating.leaves(self.points, slice(tree, tree + 1))
-            graph.incidence[:, FIRST_LABEL_TREE + tree] = leaves[0]
-        graph.recount()
-        if len(anomalies) + len(normals):
-            graph.sweep()
-        else:
-            graph.scores[:] = graph.sums[..., :2] = 0
-
-    def _similarity(self, points: Floats, reach: Floats) -> Floats:
-        """Return from 0 to 1 how near a known anomaly is, beside the nearest normal point."""
-        return _closeness(nearest(points[: self.levels], self.clusters)[1][0], reach)
-
-    def _total(self, isolation: Floats, similarity: Floats) -> Floats:
-        low, high, _ = self.scale
-        isolation = np.clip((isolation - low) / max(high - low, np.float32(1e-6)), 0, 1)
-        return ISOLATION_SHARE * isolation + (1 - ISOLATION_SHARE) * similarity
-
-    def _weights(self, total: Floats) -> Floats:
-        """Clear suspects and clear normals weigh much, and the doubtful between them little."""
-        suspect = self.scale[2]
-        weights = np.where(total > suspect, total, 1 - total / suspect)
-        return np.maximum(weights, np.float32(LEAST_WEIGHT))
-
-    def _weigh(self, unlabelled: Ints, anomalies: Ints) -> None:
-        similarity = self._similarity(self.points, self.reach) if len(anomalies) else 0 * self.reach
-        total = self._total(self.isolation, similarity)
-        typical = total[anomalies].mean() if len(anomalies) else ISOLATION_SHARE
-        self.scale[2] = max(typical, 1e-3)
-        self.graph.vertex_weights[unlabelled] = self._weights(total[unlabelled])
-
-    def advance(
-        self, position: int, points: Floats, isolation_cells: Cells, isolation: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Let events in. Return their reach, their similarity, and the scores that they found."""
-        cells, reach = self._cells(points, isolation_cells)
-        similarity = self._similarity(points, reach)
-        found = self.graph.advance(
-            position, cells, self._weights(self._total(isolation, similarity))
-        )
-        vertices = np.arange(position, position + len(reach)) % self.graph.window
-        self.points[:, vertices] = points
-        self.isolation[vertices], self.reach[vertices] = isolation, reach
-        return reach, similarity, found
+        for background in backgrounds:
+            tree, self.next_tree = self.next_tree, (self.next_tree + 1) % LABEL.partitions
+            labelled = (_at_most(PINS_PER_TREE, places, random) for places in (anomalies, normals))
+            forest.separate(
+                tree, self.points, np.concatenate([*labelled, background]), votes, random
+            )
+            partition = FIRST_LABEL_TREE + tree
+            leaves = forest.leaves(self.points, slice(tree, tree + 1))
+            graph.connect(slice(None), leaves, slice(partition, partition + 1))
 
 
-@kernel
-def _closeness(distance: Floats, reach: Floats) -> Floats:
-    out = np.empty_like(distance)
-    for i in range(len(out)):
-        out[i] = np.exp(-((distance[i] / (reach[i] + 0.01)) ** 2))
-    return out
+def _at_most(count: int, places: Ints, random: np.random.Generator) -> Ints:
+    return places if len(places) <= count else random.permutation(places)[:count]

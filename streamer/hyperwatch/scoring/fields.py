@@ -1,7 +1,7 @@
 """Names and texts on one side, the model's columns and codes on the other."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,8 +65,8 @@ class Fields:
         return self.column.get(field)
 
 
-def first_values(events: Events, skip: set[Field]) -> list[tuple[int, Field]]:
-    """Return the row in which each field other than `skip` first has a value, in order."""
+def new_fields(events: Events, skip: Container[Field]) -> list[Field]:
+    """Return the fields other than `skip`, in the order in which they first have a value."""
     found = []
     for j, name in enumerate(events.names):
         if (name, False) not in skip and (present := np.isfinite(events.numbers[:, j])).any():
@@ -76,4 +76,4 @@ def first_values(events: Events, skip: set[Field]) -> list[tuple[int, Field]]:
             row = next((i for i, text in enumerate(texts) if text is not None), None)
             if row is not None:
                 found.append((row, (name, True)))
-    return sorted(found)
+    return [field for _, field in sorted(found)]

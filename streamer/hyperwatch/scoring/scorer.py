@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hyperwatch import snapshot
 from hyperwatch.errors import UnknownEventError
-from hyperwatch.scoring.fields import MAX_TEXT, Field, Fields, Vocabulary, code_of, first_values
+from hyperwatch.scoring.fields import MAX_TEXT, Field, Fields, Vocabulary, code_of, new_fields
 from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Neighbour, Reason, Scored
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream import explanation, state
@@ -32,14 +32,18 @@ class _Names(msgspec.Struct):
 
 
 class Scorer:
-    """Scores events and then learns from them. Results do not depend on batching."""
+    """Scores events and then learns from them. Results do not depend on batching.
+
+    With `own_normal`, each entity is judged against its own centre and spread.
+    """
 
     def __init__(self, settings: ModelSettings, own_normal: bool = False) -> None:
         self.settings = settings
-        self._model = StreamModel.empty(settings.seed, settings.window, settings.horizon)
+        self._model = StreamModel.empty(
+            settings.seed, settings.window, settings.horizon, own_normal
+        )
+        self._history = self._model.history
         self._fields = Fields()
-        self._arrived: set[Field] = set()
-        """The fields that an event has had, as against only a verdict's example."""
         self._vocabulary = Vocabulary()
         self._verdicts: dict[str, str] = {}
         """The digest of each verdict's content."""
@@ -65,7 +69,7 @@ class Scorer:
             yield Scored(run, *self._model.step(self._rows(run)))
 
     def _column(self, field: Field) -> int | None:
-        column, model = self._fields.add(field), self._model
+        column, model = self._fields.add(field), self._history
         if column is not None:
             if column >= len(model.is_text):
                 model.widen(column + max(4, column // 8))
@@ -73,23 +77,22 @@ class Scorer:
         return column
 
     def _rows(self, events: Events) -> Rows:
-        for row, field in first_values(events, self._arrived):
-            if (column := self._column(field)) is not None:
-                self._model.first_seen[column] = self.seen + row
-                self._arrived.add(field)
-        rows = Rows.blank(len(events), len(self._model.is_text))
+        for field in new_fields(events, self._fields.column):
+            self._column(field)
+        rows = self._history.blank(len(events))
+        values = rows.observed
         columns = np.array(
             [self._fields.column.get((n, False), -1) for n in events.names], np.int64
         )
         if (kept := columns >= 0).all():
-            rows.values[:, columns] = events.numbers
+            values[:, columns] = events.numbers
         else:
-            rows.values[:, columns[kept]] = events.numbers[:, kept]
+            values[:, columns[kept]] = events.numbers[:, kept]
             self._ignored += int(np.isfinite(events.numbers[:, ~kept]).sum())
-        rows.values[np.isinf(rows.values)] = np.nan
+        values[np.isinf(values)] = np.nan
         for name, texts in events.texts.items():
             if (column := self._fields.column.get((name, True))) is not None:
-                rows.values[:, column] = self._vocabulary.encode(texts)
+                values[:, column] = self._vocabulary.encode(texts)
             else:
                 self._ignored += sum(text is not None for text in texts)
         if events.entities is not None:
@@ -99,16 +102,16 @@ class Scorer:
         return rows
 
     def _forget_texts(self) -> None:
-        model = self._model
+        model, fit = self._history, self._model.fit
         tables = model.recent.rows, model.suspects.rows, model.memory.rows, model.pins.rows
-        codes = [rows.values[:, model.is_text].ravel() for rows in tables]
+        codes = [rows.observed[:, model.is_text].ravel() for rows in tables]
         codes += [rows.entity.astype(np.float64) for rows in tables]
-        if model.fit:
-            codes.append(model.fit.encoder.centre)
+        if fit:
+            codes.append(fit.encoder.centre)
         self._vocabulary.keep(np.unique(np.concatenate(codes)))
 
     def _find(self, key: int) -> Rows:
-        if (row := self._model.find(key)) is None:
+        if (row := self._history.find(key)) is None:
             raise UnknownEventError(
                 f"the event was never seen, or is older than the last {self.settings.horizon:,} "
                 "events (model.horizon)"
@@ -122,14 +125,14 @@ class Scorer:
 
     def explain(self, key: int) -> Explanation:
         """Say why an event of the latest run scored as it did."""
-        row, fit, pins = self._find(key), self._model.fit, self._model.pins
+        row, fit, pins = self._find(key), self._model.fit, self._history.pins
         if fit is None:
             return Explanation([], None)
         reasons = [
             Reason(
                 self._fields.known[column][0],
-                self._value(column, row.values[0, column]),
-                self._value(column, usual),
+                self._value(column, row.observed[0, column]),
+                self._value(column, self._history.in_own_units(row, column, usual)),
                 float(share),
             )
             for column, usual, share in explanation.blame(fit, row)
@@ -142,7 +145,7 @@ class Scorer:
 
     def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
         """Return the field that drove each of these rows of the latest run, or ""."""
-        recent, fit = self._model.recent, self._model.fit
+        recent, fit = self._history.recent, self._model.fit
         if fit is None:
             return [""] * len(rows)
         columns = explanation.drivers(fit, recent.rows[recent.latest(len(scored.events))[rows]])
@@ -151,7 +154,7 @@ class Scorer:
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's events in a range of time, both ends included, oldest first."""
         code, found = code_of(entity[:MAX_TEXT]), {}
-        for ring in self._model.suspects, self._model.recent:
+        for ring in self._history.suspects, self._history.recent:
             rows = ring.rows[: ring.count]
             within = (rows.entity == code) & (rows.time >= start_ns) & (rows.time <= end_ns)
             found.update(
@@ -165,14 +168,14 @@ class Scorer:
 
     def examples_of(self, verdict_id: str) -> list[Example]:
         """Return the examples that are pinned for a verdict."""
-        pins = self._model.pins
+        pins = self._history.pins
         return [self._example(pins.rows[i : i + 1]) for i in pins.of(code_of(verdict_id))]
 
     def _example(self, row: Rows) -> Example:
         texts = self._vocabulary.texts
         example = Example(texts[float(row.entity[0])], {}, {}, {}, {})
         cells = zip(
-            self._fields.known, row.values[0].tolist(), row.changes[0].tolist(), strict=False
+            self._fields.known, row.observed[0].tolist(), row.changes[0].tolist(), strict=False
         )
         for (name, is_text), value, change in cells:
             if math.isnan(value):
@@ -183,6 +186,11 @@ class Scorer:
             example.numbers[name] = value
             if math.isfinite(change):
                 example.changes[name] = change
+        if self._history.own:
+            deviations = zip(self._fields.known, row.values[0].tolist(), strict=False)
+            example.deviations.update(
+                (name, x) for (name, is_text), x in deviations if not is_text and math.isfinite(x)
+            )
         recorded = zip(EVIDENCE, row.evidence[0].tolist(), strict=True)
         example.evidence.update((name, x) for name, x in recorded if math.isfinite(x))
         return example
@@ -204,7 +212,7 @@ class Scorer:
         if self._verdicts.get(verdict_id) == digest:
             return False
         self.retract(verdict_id)
-        rows, pins = self._example_rows(examples), self._model.pins
+        rows, pins = self._example_rows(examples), self._history.pins
         pins.add(code_of(verdict_id), rows, anomalous, everywhere | (rows.entity == 0))
         self._verdicts[verdict_id] = digest
         if len(self._verdicts) > 2 * len(pins.rows):
@@ -219,13 +227,16 @@ class Scorer:
             fields = [(n, False) for n in example.numbers] + [(n, True) for n in example.texts]
             for field in sorted(set(fields).difference(self._fields.column)):
                 self._column(field)
-        rows, column = Rows.blank(len(examples), len(self._model.is_text)), self._fields.column
+        rows, column = self._history.blank(len(examples)), self._fields.column
         rows.entity[:] = self._vocabulary.encode([example.entity for example in examples])
         for i, example in enumerate(examples):
             codes = self._vocabulary.encode(list(example.texts.values()))
+            texts = dict(zip(example.texts, codes, strict=True))
             for table, is_text, cells in (
-                (rows.values, False, example.numbers),
-                (rows.values, True, dict(zip(example.texts, codes, strict=True))),
+                (rows.values, False, example.deviations),
+                (rows.observed, False, example.numbers),
+                (rows.values, True, texts),
+                (rows.observed, True, texts),
                 (rows.changes, False, example.changes),
             ):
                 for name, value in cells.items():
@@ -239,12 +250,12 @@ class Scorer:
         """Unpin a verdict's examples. Return whether the verdict was known."""
         if self._verdicts.pop(verdict_id, None) is None:
             return False
-        self._model.pins.remove(self._model.pins.of(code_of(verdict_id)))
+        self._model.unpin(self._history.pins.of(code_of(verdict_id)))
         return True
 
     def stats(self) -> dict[str, float]:
         """Return the sizes of the model's parts."""
-        model = self._model
+        model = self._history
         return {
             "fields": len(self._fields.known),
             "ignored_values": self._ignored,
@@ -265,10 +276,8 @@ class Scorer:
         """Undo `to_arrays`."""
         names = snapshot.unpack(arrays["names"], _Names)
         scorer = cls(names.settings)
-        scorer._model = model = state.unflatten(StreamModel, arrays)
+        scorer._model = state.unflatten(StreamModel, arrays)
+        scorer._history = scorer._model.history
         scorer._fields, scorer._vocabulary = Fields(names.fields), Vocabulary(names.texts)
-        scorer._arrived = {
-            f for f, c in scorer._fields.column.items() if model.first_seen[c] < model.seen
-        }
         scorer._verdicts, scorer._ignored = names.verdicts, names.ignored
         return scorer

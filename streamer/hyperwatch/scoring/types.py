@@ -37,9 +37,13 @@ class Example(msgspec.Struct, frozen=True):
     """In the fields' own units."""
     texts: dict[str, str]
     changes: dict[str, float]
-    """Each number less its entity's slow average, in the field's own units."""
+    """Each number less its entity's slow average, in the units of `deviations` if it has any."""
     evidence: dict[str, float]
     """What the probability was computed from when the event was scored. Empty in warm-up."""
+    deviations: dict[str, float] = {}
+    """Where entities have their own normal: each number in deviations from it."""
+    kind: str = ""
+    """Which of a pipeline's models the event belongs to."""
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -70,9 +74,11 @@ class Explanation(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Scored:
-    """A run of events that one fitted state scored. Both numbers are NaN in warm-up."""
+    """A run of events that one fitted state scored. The numbers are NaN in warm-up."""
 
     events: Events
     score: NDArray[np.float64]
     """The log odds of an anomaly."""
     probability: NDArray[np.float64]
+    interest: NDArray[np.float64]
+    """How much a verdict on the event would teach."""

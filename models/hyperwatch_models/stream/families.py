@@ -1,0 +1,69 @@
+"""The families of hyperedges. A family is some partitions, and gives an event one cell in each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperwatch_models.stream.forest import NODES, Forest
+from hyperwatch_models.stream.kernel import Cells, Floats, Ints
+from hyperwatch_models.stream.neighbours import GROUP, nearest
+
+MOMENTS = (300, 1200)
+"""How many consecutive events of the stream make one moment."""
+COMPANY_CELLS = 4096
+UNKNOWN_POSITION = -1
+
+
+class Family(NamedTuple):
+    partitions: int
+    cells: int
+    weight: float
+
+
+ISOLATION = Family(24, NODES, 0.3)
+"""The leaves of the isolation trees."""
+NEIGHBOUR = Family(3, GROUP, 0.15)
+"""Events that share their nearest anchor."""
+COMPANY = Family(1 + len(MOMENTS), COMPANY_CELLS, 0.05)
+"""Events of one entity, and of one entity in one moment."""
+LABEL = Family(24, NODES, 0.5)
+"""The leaves of trees that split on the verdicts."""
+FAMILIES = ISOLATION, NEIGHBOUR, COMPANY, LABEL
+FIRST_LABEL_TREE = sum(family.partitions for family in FAMILIES[:-1])
+
+
+class Vertices(NamedTuple):
+    """Events as the hypergraph takes them."""
+
+    points: Floats
+    """With no NaN, and with one more column at the end, for the strangeness."""
+    leaves: Cells
+    isolation: Floats
+    entity: Ints
+    position: Ints
+
+
+@dataclass
+class Families:
+    levels: int
+    anchors: Floats
+    """The first group holds normal points only."""
+    separating: Forest
+
+    def cells(self, vertices: Vertices) -> tuple[Cells, Floats]:
+        """Return the cells, of shape (partitions, events), and the distance to a normal point."""
+        neighbours, distances = nearest(vertices.points[: self.levels], self.anchors)
+        company = _company(vertices.entity, vertices.position)
+        cells = vertices.leaves, neighbours, company, self.separating.leaves(vertices.points)
+        return np.concatenate(cells), distances[0]
+
+
+def _company(entity: Ints, position: Ints) -> Cells:
+    """Hash entities and moments into cells. Cell 0 is for examples from another time or source."""
+    cells = np.empty((COMPANY.partitions, len(entity)), np.uint16)
+    cells[0] = entity % COMPANY_CELLS
+    for partition, length in enumerate(MOMENTS, 1):
+        moment = 1 + (entity + position // length) % (COMPANY_CELLS - 1)
+        cells[partition] = moment * (position != UNKNOWN_POSITION)
+    return cells

@@ -1,0 +1,172 @@
+"""All that is fitted to the history, and stays fixed from one refit or verdict to the next."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream import probability, surge
+from hyperwatch_models.stream.acceptance import Acceptances
+from hyperwatch_models.stream.encoding import Encoder
+from hyperwatch_models.stream.families import ISOLATION, UNKNOWN_POSITION, Vertices
+from hyperwatch_models.stream.forest import Forest
+from hyperwatch_models.stream.history import History
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled
+from hyperwatch_models.stream.local import LocalVerdicts
+from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, RATE
+from hyperwatch_models.stream.normality import Normality
+from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows
+from hyperwatch_models.stream.surge import Surge
+from hyperwatch_models.stream.window import Window
+
+SAMPLE = 2000
+"""Events of the memory that the normal is fitted to. Scales and trees take half as many."""
+BAR_STEP = 0.1
+"""How far the bar moves to its new estimate at a refit. Scores stay comparable over time."""
+ODD = LOWEST_BAR / 2
+"""The strangeness from which a "normal" verdict accepts something."""
+MOST_ACCEPTED = 32
+
+
+@dataclass
+class Fit:
+    encoder: Encoder
+    isolating: Forest
+    normality: Normality
+    surge: Surge
+    window: Window
+    acceptances: Acceptances
+    local: LocalVerdicts
+    weights: Doubles
+    """Of the logistic model."""
+    bar: float
+    built_at: int
+
+    @classmethod
+    def build(
+        cls, history: History, size: int, last: "Fit | None", random: np.random.Generator
+    ) -> Self:
+        """Fit everything anew, with a window of `size`, and go on from the `last` fit's scores."""
+        memory, recent, pins = history.memory, history.recent, history.pins
+        sample = memory.sample(SAMPLE // 2, random)
+        history.bound_averages(sample)
+        numbers, texts = (np.flatnonzero(history.active & (history.is_text == t)) for t in (0, 1))
+        encoder = Encoder.fit(memory.rows[sample], numbers, texts, history.serial(numbers))
+        normal = filled(encoder.encode(memory.rows, sample)[: encoder.levels])
+
+        latest, shared = recent.latest(size), pins.rows.used()
+        shared = shared[pins.shared[shared] & ~pins.changed[shared]]
+        tables = (recent.rows, latest), (pins.rows, shared)
+        points = np.hstack([vertex_points(encoder.encode(r, i), r.evidence[i]) for r, i in tables])
+        some = points[: encoder.levels, random.permutation(len(latest))[: len(sample)]]
+        isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION.partitions, random)
+        leaves, position = isolating.leaves(points), recent.rows.position[latest]
+        vertices = Vertices(
+            points,
+            leaves,
+            isolating.isolation(leaves),
+            np.concatenate([rows.entity[index] for rows, index in tables]),
+            np.concatenate([position, pins.origin[shared]]),
+        )
+        places = np.concatenate([position % size, size + shared])
+        window = Window.build(size, places, vertices, pins.anomalous[shared], normal, random)
+        if last:
+            window.graph.scores[:size] = last.window.graph.scores[:size]
+        window.settle(2)
+        fit = cls(
+            encoder,
+            isolating,
+            _normality(history, encoder, isolating, random),
+            Surge.of(leaves[:, len(latest) - surge.SPAN : len(latest)].copy(), recent.count),
+            window,
+            Acceptances.of(pins, pins.rows.used(), encoder),
+            LocalVerdicts.of(pins, encoder),
+            last.weights if last else probability.PRIOR.copy(),
+            last.bar if last else 0,
+            recent.count,
+        )
+        if not last:
+            fit._rate_warm_up(history)
+        fit._move_bar(history)
+        return fit
+
+    def refresh(self, history: History, random: np.random.Generator) -> None:
+        """Fit the normal anew, and keep the encoding and the hypergraph."""
+        self.normality = _normality(history, self.encoder, self.isolating, random)
+        self._move_bar(history)
+
+    def _move_bar(self, history: History) -> None:
+        bar = history.memory.bar()
+        self.bar = float(self.bar * (bar / self.bar) ** BAR_STEP) if self.bar else bar
+
+    def _rate_warm_up(self, history: History) -> None:
+        rows = history.memory.rows[: history.recent.count]
+        points = self.encoder.encode(rows)
+        rows.evidence[:, STRANGENESS] = self.surprise_alone(points)[STRANGENESS]
+
+    def surprise_alone(self, points: Floats) -> Floats:
+        """Return the surprises of points, leaving aside what came before them."""
+        isolation = self.isolating.isolation(self.isolating.leaves(filled(points)))
+        return self.normality.surprise(points, isolation, 0 * isolation, 0 * isolation)
+
+    def take_up_verdicts(self, history: History, random: np.random.Generator) -> None:
+        """Learn from the pins that have changed."""
+        pins, recent = history.pins, history.recent
+        changed = np.flatnonzero(pins.changed)
+        pins.changed[:] = False
+        new = changed[pins.rows.position[changed] != UNUSED]
+        rows, latest = pins.rows[new], recent.latest(self.window.graph.window)
+        points = self.encoder.encode(rows)
+        for i in np.flatnonzero(~pins.anomalous[new] & ~(rows.evidence[:, STRANGENESS] <= ODD)):
+            pins.accepted[
+                new[i], self._strange_fields(points[:, i : i + 1].copy(), rows[i : i + 1])
+            ] = True
+        self.acceptances = Acceptances.of(pins, pins.rows.used(), self.encoder)
+        self.local = LocalVerdicts.of(pins, self.encoder)
+
+        pins.origin[new] = _origins(rows, recent.rows, latest)
+        shared = np.flatnonzero(pins.shared[new])
+        points = vertex_points(points.take(shared, axis=1), rows.evidence[shared])
+        leaves = self.isolating.leaves(points)
+        isolation, origin = self.isolating.isolation(leaves), pins.origin[new[shared]]
+        vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
+        self.window.relabel(changed, new[shared], vertices, pins.anomalous[new[shared]], random)
+
+        some = recent.rows.evidence[latest[:: -max(len(latest) // 100, 1)]]
+        self.weights = probability.fit(pins, some[~np.isnan(some[:, STRANGENESS])], self.weights)
+
+    def _strange_fields(self, point: Floats, row: Rows) -> Ints:
+        levels, normality = self.encoder.levels, self.normality
+        level = normality.level.blame(point[:levels], 0, MOST_ACCEPTED)[0]
+        change = normality.change.blame(point[levels:], 0, MOST_ACCEPTED)[0]
+        fields = self.encoder.field[np.concatenate([level, levels + change])]
+        return fields if len(fields) else normality.drift.blame(row)[0]
+
+
+def vertex_points(points: Floats, evidence: Floats) -> Floats:
+    """Add the strangeness as a last column, so that label trees can split on it too."""
+    strangeness = evidence[:, STRANGENESS]
+    return filled(np.concatenate([points, [strangeness / (strangeness + np.float32(LOWEST_BAR))]]))
+
+
+def _normality(
+    history: History, encoder: Encoder, isolating: Forest, random: np.random.Generator
+) -> Normality:
+    span = min(history.recent.count, 2 * CAPACITY / RATE)
+    if history.own:  # each entity's centre was learned from its own events alone
+        span = min(span, history.own.typical_count())
+    sample = history.memory.sample(SAMPLE, random)
+    return Normality.fit(history.memory.rows, sample, span, encoder, isolating, random)
+
+
+def _origins(examples: Rows, recent: Rows, latest: Ints) -> Ints:
+    """Find examples in the window by their evidence: stored verdicts know no positions."""
+    origins, strangeness = (
+        np.full(len(examples), UNKNOWN_POSITION),
+        recent.evidence[latest, STRANGENESS],
+    )
+    for i, evidence in enumerate(examples.evidence):
+        for place in latest[strangeness == evidence[STRANGENESS]][-8:]:
+            if np.array_equal(recent.evidence[place], evidence):
+                origins[i] = recent.position[place]
+    return origins

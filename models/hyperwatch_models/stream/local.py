@@ -1,0 +1,56 @@
+"""Verdicts that hold for one entity alone.
+
+They stay out of the hypergraph, where they would reach every other entity.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream.encoding import Encoder
+from hyperwatch_models.stream.kernel import Flags, Floats, Ints, filled, kernel
+from hyperwatch_models.stream.pins import Pins
+
+
+@dataclass
+class LocalVerdicts:
+    """One entry an example, sorted by entity."""
+
+    entity: Ints
+    anomalous: Flags
+    levels: Floats
+    """Shape (examples, level columns)."""
+
+    @classmethod
+    def of(cls, pins: Pins, encoder: Encoder) -> Self:
+        places = pins.rows.used()
+        places = places[~pins.shared[places]]
+        places = places[np.argsort(pins.rows.entity[places], kind="stable")]
+        levels = filled(encoder.encode(pins.rows, places)[: encoder.levels])
+        return cls(pins.rows.entity[places], pins.anomalous[places], levels.T.copy())
+
+    def lean(self, points: Floats, entity: Ints, reach: float) -> Floats:
+        """Return from -1 to 1 how near each event is to its entity's anomalies, not its normals."""
+        first, last = (np.searchsorted(self.entity, entity, side) for side in ("left", "right"))
+        return _lean(points, first, last, self.anomalous, self.levels, reach + 0.005)
+
+
+@kernel
+def _lean(
+    points: Floats, first: Ints, last: Ints, anomalous: Flags, levels: Floats, reach: float
+) -> Floats:
+    out = np.zeros(len(first), np.float32)
+    for i in range(len(first)):
+        yes = no = np.inf
+        for example in range(first[i], last[i]):
+            squares = 0.0
+            for j in range(levels.shape[1]):
+                squares += (points[j, i] - levels[example, j]) ** 2
+            if anomalous[example]:
+                yes = min(yes, squares)
+            else:
+                no = min(no, squares)
+        if last[i] > first[i]:
+            out[i] = np.exp(-yes / reach**2) - np.exp(-no / reach**2)
+    return out
