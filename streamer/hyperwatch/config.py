@@ -10,10 +10,11 @@ from typing import Any
 
 import msgspec
 
-from hyperwatch.alerting.settings import EpisodeSettings
+from hyperwatch.alerting.settings import AttentionSettings, EpisodeSettings
 from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Costs, ModelSettings
+from hyperwatch_connectors.feeds import load_feed
 from hyperwatch_connectors.settings import InputSettings
 
 # Kubernetes sets these for every service, such as one named hyperwatch-kafka.
@@ -27,8 +28,13 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: ModelSettings = msgspec.field(default_factory=ModelSettings)
     input: InputSettings = msgspec.field(default_factory=InputSettings)
     episodes: EpisodeSettings = msgspec.field(default_factory=EpisodeSettings)
+    attention: AttentionSettings = msgspec.field(default_factory=AttentionSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
     daemon: DaemonSettings = msgspec.field(default_factory=DaemonSettings)
+
+    def __post_init__(self) -> None:
+        if self.attention.mutes and (feed := load_feed(self.input.feed)).others == "ignored":
+            self.attention.check_fields(feed.fields)
 
 
 _TYPES = {

@@ -5,6 +5,8 @@ flows:3:1042.2          the third event of that message
 week.csv:17             row 17 of a file, counted from 0
 flows:3:1042/episode    the episode that this event opened
 flows:3:1042/open       its records, followed by /update-1, /update-2, ... and /close
+flows:3:1042~1/open     a record of a second episode that began on the same event
+flows:3:1042/review     the record that says that this event is worth a look
 """
 
 import re
@@ -15,7 +17,10 @@ from hyperwatch.errors import InputError
 from hyperwatch_connectors.events import event_key, split_key
 
 _EVENT = re.compile(r"([^/]+):(\d{1,18})(?:\.(\d{1,9}))?", re.ASCII)
-_ALERT = re.compile(r"([^/]+)/(?:episode|open|update-\d+|close)", re.ASCII)
+_ALERT = re.compile(
+    r"([^/]+?)(?:(?:~(\d{1,18}))?/(?:episode|open|update-\d+|close)|/(review))", re.ASCII
+)
+REVIEW = -1
 
 
 class Place(NamedTuple):
@@ -27,6 +32,8 @@ class Place(NamedTuple):
     """The offset of its message, or its row."""
     item: int = 0
     """Which event of that message it is."""
+    twin: int = 0
+    """In an alert's id: which of the episodes that began on this event is meant, or `REVIEW`."""
 
     @classmethod
     def of(cls, source: str, key: int) -> "Place":
@@ -43,7 +50,10 @@ class Place(NamedTuple):
 
     @property
     def episode_id(self) -> str:
-        return f"{self.event_id}/episode"
+        return self.record_id("review" if self.twin == REVIEW else "episode")
+
+    def record_id(self, name: str) -> str:
+        return self.event_id + (f"~{self.twin}" if self.twin > 0 else "") + f"/{name}"
 
 
 def parse_event_id(text: str) -> Place:
@@ -63,7 +73,7 @@ def parse_alert_id(text: str) -> Place:
         raise InputError(
             f"{text!r} is not an alert id: copy the alert's event.id, such as flows:0:1042/open"
         )
-    return parse_event_id(match[1])
+    return parse_event_id(match[1])._replace(twin=REVIEW if match[3] else int(match[2] or 0))
 
 
 def file_source(name: str) -> str:

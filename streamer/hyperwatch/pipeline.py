@@ -12,7 +12,6 @@ from hyperwatch.alerting.records import Alert
 from hyperwatch.alerting.state import trimmed
 from hyperwatch.config import Config
 from hyperwatch.errors import ConfigError, UnknownEventError
-from hyperwatch.scoring.decision import decide
 from hyperwatch.scoring.scorer import Scorer
 from hyperwatch.scoring.types import Example
 from hyperwatch.verdicts import StoredVerdict, VerdictRequest
@@ -50,7 +49,7 @@ class Pipeline:
         self.config = config
         self.source = source
         self.scorer = Scorer(config.model) if scorer is None else scorer
-        self.episodes = Episodes(config.episodes, source, {})
+        self.episodes = Episodes(config, source, {})
 
     def process(self, events: Events) -> Processed:
         """Score events, learn from them and group the flagged ones. Batching changes nothing."""
@@ -61,8 +60,8 @@ class Pipeline:
         for scored in self.scorer.score(events):
             rows = slice(rows.stop, rows.stop + len(scored.events))
             score[rows], probability[rows] = scored.score, scored.probability
-            expected_loss, flagged[rows] = decide(scored.probability, self.config.costs)
-            alerts += self.episodes.observe(self.scorer, scored, expected_loss, flagged[rows])
+            flagged[rows], written = self.episodes.observe(self.scorer, scored)
+            alerts += written
         return Processed(score, probability, flagged, alerts)
 
     def catch_up(self, events: Events) -> None:
@@ -104,7 +103,7 @@ class Pipeline:
 
     def restore_parts(self, parts: Mapping[str, bytes]) -> None:
         """Go on from exported parts, whatever the model has seen, or raise `SnapshotError`."""
-        self.episodes = Episodes(self.config.episodes, self.source, parts)
+        self.episodes = Episodes(self.config, self.source, parts)
 
     def to_arrays(self) -> snapshot.Arrays:
         """Return the model and the open episodes."""

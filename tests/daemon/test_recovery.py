@@ -186,7 +186,8 @@ def test_an_operator_can_move_the_group_forward(caplog):
     story.committed = 4000
     story.crash(model_horizon=32768).read(6000).commit()
     assert "moved from offset 1200 to 4000" in caplog.text
-    assert min(alert["hyperwatch"]["position"] for alert in story.alerts) >= 4000
+    told = [alert for alert in story.alerts if alert["event"]["action"] != "review"]
+    assert min(alert["hyperwatch"]["position"] for alert in told) >= 4000
 
 
 def test_a_replaced_topic_closes_the_episodes_and_is_read_from_its_start(caplog):

@@ -1,4 +1,4 @@
-"""Grouping, with a scripted scorer: a story says which events are flagged, and by which field."""
+"""Grouping of flagged events into episodes."""
 
 import json
 from collections import Counter
@@ -6,61 +6,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hyperwatch.alerting.episodes import MAX_ENTITIES, Episodes
+from hyperwatch.alerting.anomalies import MAX_ENTITIES
+from hyperwatch.alerting.episodes import Episodes
 from hyperwatch.alerting.records import decode_alert, encode_alert
-from hyperwatch.alerting.settings import EpisodeSettings
+from hyperwatch.config import Config
 from hyperwatch.errors import SnapshotError
-from hyperwatch.scoring.decision import decide
-from hyperwatch.scoring.types import Costs, Example, Explanation, Reason, Scored
-from hyperwatch_connectors.events import NO_TIME, Events, event_keys, split_key
+from hyperwatch_connectors.events import NO_TIME
 from tests.pipeline.feeds import START
-
-SECOND = 10**9
-MINUTE = 60 * SECOND
-YEAR_2099 = 4_070_908_800 * SECOND
-
-
-class Story:
-    """A letter is an event that is flagged by the field of that name, and a dot a normal one."""
-
-    def __init__(self, letters, spacing=SECOND):
-        self.letters = letters
-        rows = np.arange(len(letters))
-        self.times = START + rows * spacing if spacing else np.full(len(rows), NO_TIME)
-        self.probability = np.where(np.array(list(letters)) == ".", 0.01, 0.2)
-        self.entities = None
-        self.observed, self.usual, self.texts = 70.0, 50.0, {}
-        self.explained = 0
-        self.episodes = Episodes(EpisodeSettings(), "t:0", {})
-
-    def drivers(self, scored, rows):
-        return [self.letters[split_key(key)[0]] for key in scored.events.keys[rows]]
-
-    def explain(self, key):
-        self.explained += 1
-        field = self.letters[split_key(key)[0]]
-        return Explanation([Reason(field, self.observed, self.usual, 1.0)], None)
-
-    def example(self, key):
-        return Example("", {"row": float(split_key(key)[0])}, self.texts, {}, {})
-
-    def tell(self, start=0, stop=None):
-        rows = np.arange(len(self.letters))[start:stop]
-        entities = self.entities and self.entities[start:stop]
-        stamps = np.where(self.times[rows] == NO_TIME, START, self.times[rows])
-        numbers = np.empty((len(rows), 0))
-        events = Events(event_keys(rows), self.times[rows], (), numbers, {}, entities, stamps)
-        probability = self.probability[rows]
-        scored = Scored(events, np.log(probability / (1 - probability)), probability)
-        return self.episodes.observe(self, scored, *decide(probability, Costs()))
-
-
-def actions(alerts):
-    return [alert.event.action for alert in alerts]
-
-
-def openings(alerts):
-    return [alert.hyperwatch.position for alert in alerts if alert.event.action == "open"]
+from tests.pipeline.stories import MINUTE, SECOND, YEAR_2099, Story, actions, openings
 
 
 def test_a_flood_is_one_open_a_few_updates_and_one_close():
@@ -159,8 +112,8 @@ def test_records_are_the_same_however_the_feed_is_cut_and_restored(seed):
     while start < len(cut.letters):
         stop = start + int(random.choice([1, 5, 16, 90]))
         alerts += cut.tell(start, stop)
-        parts = dict(sorted(cut.episodes.export().items()))
-        cut.episodes, start = Episodes(EpisodeSettings(), "t:0", parts), stop
+        cut.restart()
+        start = stop
     assert alerts == whole.tell()
     counts = Counter(actions(alerts + cut.episodes.close_all("end")))
     assert counts["open"] == counts["close"] > 1
@@ -173,7 +126,7 @@ def test_a_quiet_episode_exports_the_same_bytes_and_damage_is_refused():
     story.tell(50)
     assert story.episodes.export()["episode/0"] == before
     with pytest.raises(SnapshotError, match="damaged"):
-        Episodes(EpisodeSettings(), "t:0", {"episode/0": before[:-9]})
+        Episodes(Config(), "t:0", {"episode/0": before[:-9]})
 
 
 def test_an_idle_feed_closes_its_episodes():

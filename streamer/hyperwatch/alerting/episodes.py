@@ -1,262 +1,195 @@
-"""Groups flagged events into episodes, and decides when each is worth a record."""
+"""From scored events and findings to alert records: costs, mutes, grouping, then the budget."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Literal
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.alerting.evidence import Evidence, Explainer
-from hyperwatch.alerting.idle import IdleWatch
+from hyperwatch.alerting.anomalies import Anomalies, Hit
+from hyperwatch.alerting.inputs import Explainer, Finding
+from hyperwatch.alerting.ledger import Counts, Decision, Ledger
 from hyperwatch.alerting.records import Alert, Cause
-from hyperwatch.alerting.settings import EpisodeSettings
-from hyperwatch.alerting.state import Episode, from_parts, to_parts
-from hyperwatch.alerting.wording import write_record
+from hyperwatch.alerting.reviews import Reviews
+from hyperwatch.alerting.sensors import SensorFaults
+from hyperwatch.alerting.silence import FeedWatch, Hearing, Patience
+from hyperwatch.alerting.stretch import Stretch
+from hyperwatch.alerting.wording import place_of
+from hyperwatch.config import Config
 from hyperwatch.errors import UnknownEventError
 from hyperwatch.ids import Place
 from hyperwatch.scoring.types import Example, Scored
-from hyperwatch_connectors.events import NO_TIME
 
-BLOCK = 16
-"""Flagged events this close form a streak. Quiet episodes are looked for once in a block."""
-SUSTAINED = 32
-"""A streak this long is no run of chance..."""
-STILL_SUSTAINED = 8
-"""...and from then on, only a streak this long keeps its episode open."""
-ONSET = 300
-"""A sustained streak that comes later in an episode than this many events is news."""
-PROBE = 128
-"""Once in this many of its events, an episode is searched for a weaker fault behind it."""
-GROWTH = frozenset(10**power for power in range(2, 19))
-"""Counts of events that are worth an update."""
-ESCALATION = math.log(10)
-"""So is a tenfold rise in the odds, until they have been announced at ten to one."""
-MAX_SAMPLES = 4
-MAX_PER_ENTITY = 4
-MAX_ENTITIES = 256
-"""While this many have open episodes, further entities share those of the default entity."""
+SWEEPS = 20
+"""How often in one quiet time the open episodes are looked over."""
 
-
-class _Hit(msgspec.Struct, gc=False):
-    """A flagged event."""
-
-    row: int
-    seen: int
-    """How many events of the source came before it."""
-    key: int
-    time: int
-    score: float
-    driver: str
-    entity: str
+Step = Hit | Finding | Literal["sweep", "review"]
 
 
 class Episodes:
-    """The open episodes of one source. Records depend on the events' order, never on batching."""
+    """The open episodes of one source. Records depend on the events' order, never on batching.
 
-    def __init__(self, settings: EpisodeSettings, source: str, parts: Mapping[str, bytes]) -> None:
-        self._settings = settings
-        self._source = source
-        self._progress, episodes = from_parts(parts)
-        self._open = {episode.first_index: episode for episode in episodes}
-        self._by_entity: dict[str, list[Episode]] = {}
-        for episode in episodes:
-            self._by_entity.setdefault(episode.entity, []).append(episode)
-        self._idle = IdleWatch(int(settings.quiet_seconds * 1e9))
-        self._written: list[Alert] = []
+    Parameters
+    ----------
+    config
+        Its `costs`, `episodes` and `attention` sections are used, and may differ from before.
+    parts
+        What `export` gave, or nothing for a fresh start.
+    subject
+        What the entities are, as the feed says.
+    """
+
+    def __init__(
+        self, config: Config, source: str, parts: Mapping[str, bytes], subject: str | None = None
+    ) -> None:
+        quiet_us = max(int(config.episodes.quiet_seconds * 1e6), 1)
+        self._sweep_us = max(quiet_us // SWEEPS, 1)
+        self._untimed_step_us = max(quiet_us // config.episodes.quiet_events, 1)
+        self._of_hosts = subject == "hosts"
+        self._ledger = ledger = Ledger(config, source, parts)
+        self._anomalies = Anomalies(ledger, quiet_us, self._of_hosts)
+        self._sensors = SensorFaults(ledger, quiet_us)
+        self._reviews = Reviews(ledger, config.attention.reviews_per_hour)
+        self._feed = FeedWatch(ledger, config.attention.silence_seconds)
+        self._idle = Patience(quiet_us * 1000, [])
 
     def __len__(self) -> int:
-        return len(self._open)
+        """Return how many episodes have an `open` record and no `close`."""
+        return sum(episode.records > 0 for episode in list(self._ledger.open.values()))
+
+    @property
+    def budget_used(self) -> float:
+        """The part of this source's budget that is in use: over 1 if it is overdrawn."""
+        return self._ledger.budget.used(self._ledger.progress.stamps.elapsed)
+
+    def share(self, partitions: int) -> None:
+        """Say among how many sources the budget and the reviews are shared out."""
+        self._ledger.budget.partitions = partitions
+
+    def take_counts(self) -> Counts:
+        """Return what has been decided since the last call."""
+        counts, self._ledger.counts = self._ledger.counts, Counts()
+        return counts
 
     def export(self) -> dict[str, bytes]:
         """Return the `parts` from which another instance goes on."""
-        return to_parts(self._progress, list(self._open.values()))
+        return self._ledger.export()
 
     def examples(self, first: Place) -> list[Example]:
-        """Return the examples of the open episode that began with this event."""
-        for episode in self._open.values():
-            if episode.samples[0].key == first.key:
-                return list(episode.examples().values())
+        """Return the examples of the open episode that has this id."""
+        for episode in self._ledger.open.values():
+            if episode.first_key == first.key and place_of(episode, first.source) == first:
+                return [sample.example for sample in episode.samples_by_key().values()]
         raise UnknownEventError(f"{first.episode_id} is not an open episode")
 
     def observe(
-        self,
-        scorer: Explainer,
-        scored: Scored,
-        expected_loss: NDArray[np.float64],
-        flagged: NDArray[np.bool_],
-    ) -> list[Alert]:
-        """Take in the run of events that `scorer` has just yielded."""
-        evidence, progress = Evidence(scorer, scored, expected_loss), self._progress
-        seen = progress.seen + len(scored.events)
-        progress.times += scored.events.times.tolist()
-        for hit in _hits(scorer, scored, np.flatnonzero(flagged), progress.seen):
-            if hit.seen - seen + len(progress.times) >= BLOCK:
-                self._sweep(evidence, seen, hit.seen)
-            self._take(evidence, hit)
-        self._sweep(evidence, seen, seen)
-        progress.seen = seen
-        for first_index in list(evidence.rising):
-            evidence.settle(self._open[first_index])
-        return self._flush()
+        self, scorer: Explainer, scored: Scored, findings: Sequence[Finding] = ()
+    ) -> tuple[NDArray[np.bool_], list[Alert]]:
+        """Take in what `scorer` has just yielded, and the findings among those keys, in order.
+
+        Return which events are in an episode that is told, and the new records.
+        """
+        ledger = self._ledger
+        stretch = Stretch(scorer, scored, ledger.progress, self._untimed_step_us, self._of_hosts)
+        ledger.mutes.inspect(stretch, ledger.progress.stamps.now)
+        worth = ledger.assets.worth_alerts(scored.probability, stretch.entities)
+        interest = scored.interest.copy()
+        interest[worth] = np.nan
+        flags = np.zeros(len(stretch), np.bool_)
+        counted = considered = hits = 0
+        for position, step in sorted(self._steps(stretch, worth, findings), key=itemgetter(0)):
+            self._anomalies.count(stretch.entities[counted:position])
+            counted = position
+            if isinstance(step, Hit):
+                flags[step.row] = self._anomalies.take(stretch, step)
+                hits += 1
+            elif isinstance(step, Finding):
+                self._find(stretch, position, step)
+            elif step == "sweep":
+                self._sweep(stretch, position)
+            else:
+                self._reviews.consider(stretch, interest, slice(considered, position - 1))
+                self._reviews.write()
+                considered = position - 1
+        self._anomalies.count(stretch.entities[counted:])
+        self._anomalies.settle()
+        self._reviews.consider(stretch, interest, slice(considered, None))
+        cold, told = int(np.isnan(scored.probability).sum()), int(flags.sum())
+        decisions = ledger.counts.decisions
+        decisions[Decision.WARMING_UP] += cold
+        decisions[Decision.BELOW_COST] += len(stretch) - cold - len(worth)
+        decisions[Decision.OVER_BUDGET] += hits - told
+        decisions[Decision.ALERTED] += told
+        return flags, ledger.flush()
 
     def tick(self, now_ns: int) -> list[Alert]:
-        """Close every episode once the feed has been idle for too long."""
-        return self.close_all("idle") if self._idle.is_idle(now_ns, self._progress.seen) else []
+        """Close the anomalies once this source has been idle for too long."""
+        if self._idle.is_out(self._ledger.progress.seen, now_ns):
+            self._anomalies.close_all("idle")
+        return self._ledger.flush()
+
+    def hear(self, hearing: Hearing) -> list[Alert]:
+        """Open or close the alert on a silent topic. Call it for one of its partitions only."""
+        self._feed.hear(hearing)
+        return self._ledger.flush()
 
     def close_all(self, cause: Cause) -> list[Alert]:
-        """Close every episode."""
-        for episode in list(self._open.values()):
-            self._close(episode, cause)
-        return self._flush()
+        """Close every episode of the events."""
+        self._anomalies.close_all(cause)
+        self._sensors.close_all(cause)
+        return self._ledger.flush()
 
-    def _take(self, evidence: Evidence, hit: _Hit) -> None:
-        episode = self._episode_for(evidence, hit)
-        if _is_surge(episode, hit) and hit.driver != episode.fields[0]:
-            # Stray events have kept this episode open, and must not hide a real fault.
-            evidence.settle(episode)
-            self._close(episode, "superseded")
-            episode = self._begin(evidence, hit, episode.entity, hit.driver)
-        self._add(evidence, hit, episode)
-        if episode.events % PROBE == 0:
-            episode.hides = self._hidden_by(evidence, hit, episode)
-        if episode.hides in self._open:
-            self._add(evidence, hit, self._open[episode.hides])
+    def _steps(
+        self, stretch: Stretch, worth: NDArray[np.int64], findings: Sequence[Finding]
+    ) -> Iterator[tuple[int, Step]]:
+        """Yield each step with how many rows have been read by then. Ties keep this order."""
+        for row in self._reviews.due(stretch):
+            yield row + 1, "review"
+        ticks = stretch.elapsed // self._sweep_us
+        for row in np.flatnonzero(ticks[1:] != ticks[:-1]).tolist():
+            yield row + 1, "sweep"
+        for hit in self._hits(stretch, worth):
+            yield hit.row + 1, hit
+        for finding in findings:
+            yield int(stretch.keys.searchsorted(finding.key, "right")), finding
 
-    def _episode_for(self, evidence: Evidence, hit: _Hit) -> Episode:
-        """Return the episode that a flagged event belongs to, which may be a new one."""
-        has_room = hit.entity in self._by_entity or len(self._by_entity) < MAX_ENTITIES
-        entity = hit.entity if has_room else ""
-        episodes = self._by_entity.get(entity, [])
-        for episode in episodes:
-            if hit.driver in episode.fields:
-                return episode
-        if episodes:
-            host = max(episodes, key=lambda episode: (not episode.sustained, episode.last_index))
-            at_onset = not host.sustained and hit.seen - host.last_index <= BLOCK
-            if at_onset or len(episodes) >= MAX_PER_ENTITY:
-                host.fields.append(hit.driver)
-                return host
-        return self._begin(evidence, hit, entity, hit.driver)
-
-    def _hidden_by(self, evidence: Evidence, hit: _Hit, episode: Episode) -> int | None:
-        """Return the episode of a weaker fault in this event, opening one if need be."""
-        episodes = self._by_entity[episode.entity]
-        for field in evidence.fields(hit.row):
-            owner = next((each for each in episodes if field in each.fields), None)
-            if owner is None and len(episodes) < MAX_PER_ENTITY:
-                owner = self._begin(evidence, hit, episode.entity, field)
-            if owner is not None and owner is not episode:
-                return owner.first_index
-        return None
-
-    def _begin(self, evidence: Evidence, hit: _Hit, entity: str, field: str) -> Episode:
-        top = evidence.top(hit.row)
-        episode = self._open[hit.seen] = Episode(
-            entity=entity,
-            fields=[field],
-            samples=[top.sample],
-            top=top,
-            top_score=top.score,
-            first_index=hit.seen,
-            start_ns=hit.time,
+    def _hits(self, stretch: Stretch, rows: NDArray[np.int64]) -> Iterator[Hit]:
+        if not len(rows):
+            return iter(())
+        listed = rows.tolist()
+        hits = map(
+            Hit,
+            listed,
+            (rows + stretch.first_index).tolist(),
+            stretch.keys[rows].tolist(),
+            stretch.stamps[rows].tolist(),
+            stretch.elapsed[rows + 1].tolist(),
+            stretch.budget_elapsed[rows + 1].tolist(),
+            stretch.scored.score[rows].tolist(),
+            stretch.scored.probability[rows].tolist(),
+            stretch.drivers(rows),
+            [stretch.entities[row] for row in listed],
         )
-        self._by_entity.setdefault(entity, []).append(episode)
-        return episode
+        if not self._ledger.mutes:
+            return hits
+        return (hit for hit in hits if not self._is_muted(stretch, hit))
 
-    def _add(self, evidence: Evidence, hit: _Hit, episode: Episode) -> None:
-        """Count an event in, keep what is notable of it, and write a record if it is worth one."""
-        surged = _is_surge(episode, hit)
-        episode.streak = episode.streak + 1 if hit.seen - episode.last_index <= BLOCK else 1
-        episode.sustained |= episode.streak >= SUSTAINED
-        if not episode.sustained or episode.streak >= STILL_SUSTAINED:
-            episode.active_index = hit.seen
-        episode.last_key, episode.last_index, episode.end_ns = hit.key, hit.seen, hit.time
-        count = episode.events = episode.events + 1
-        if count & (count - 1) == 0 or surged:  # At each doubling.
-            self._sample(evidence, hit, episode)
-        cause: Cause | None = "flagged" if count == 1 else "grew" if count in GROWTH else None
-        if surged or hit.score > episode.top_score:
-            episode.top_score, evidence.rising[episode.first_index] = hit.score, hit.row
-            if surged:
-                cause = "surged"
-            elif episode.announced_score < min(ESCALATION, hit.score - ESCALATION):
-                cause = "escalated"
-        if cause:
-            evidence.settle(episode)
-            self._write(episode, cause)
+    def _is_muted(self, stretch: Stretch, hit: Hit) -> bool:
+        now_us, event = stretch.now_us(hit.row), partial(stretch.text, hit.row)
+        return self._ledger.is_muted("anomaly", hit.entity, hit.driver, now_us, event)
 
-    def _sample(self, evidence: Evidence, hit: _Hit, episode: Episode) -> None:
-        if episode.events > 1:
-            episode.samples.append(evidence.sample(hit.row))
-            del episode.samples[1 : 1 - MAX_SAMPLES]
-        if episode.streak >= STILL_SUSTAINED and episode.events <= SUSTAINED:
-            # Fields that go wrong together from the start are one fault.
-            owned = {field for each in self._by_entity[episode.entity] for field in each.fields}
-            episode.fields += [field for field in evidence.fields(hit.row) if field not in owned]
+    def _sweep(self, stretch: Stretch, position: int) -> None:
+        self._anomalies.sweep(stretch.first_index + position - 1, int(stretch.elapsed[position]))
+        self._sensors.sweep(int(stretch.clock[position]), int(stretch.budget_elapsed[position]))
 
-    def _sweep(self, evidence: Evidence, seen: int, until: int) -> None:
-        """Close quiet episodes at the end of each block up to `until`; times run up to `seen`."""
-        times = self._progress.times
-        start = seen - len(times)
-        blocks = (until - start) // BLOCK
-        for offset in range(0, blocks * BLOCK, BLOCK):
-            if not self._open:
-                break
-            # A median, so that an event from 1970 or 2099 moves no clock.
-            clock = sorted(times[offset : offset + BLOCK])[BLOCK // 2]
-            for episode in list(self._open.values()):
-                quiet_events = start + offset + BLOCK - 1 - episode.active_index
-                if quiet_events < BLOCK:
-                    episode.active_clock = clock
-                elif self._is_over(quiet_events, episode.active_clock, clock):
-                    evidence.settle(episode)
-                    self._close(episode, "quiet")
-        del times[: blocks * BLOCK]
-
-    def _is_over(self, quiet_events: int, then: int, now: int) -> bool:
-        if NO_TIME in (then, now):
-            return quiet_events >= self._settings.quiet_events
-        return abs(now - then) >= self._settings.quiet_seconds * 1e9
-
-    def _close(self, episode: Episode, cause: Cause) -> None:
-        del self._open[episode.first_index]
-        self._by_entity[episode.entity].remove(episode)
-        if not self._by_entity[episode.entity]:
-            del self._by_entity[episode.entity]
-        self._write(episode, cause)
-
-    def _write(self, episode: Episode, cause: Cause) -> None:
-        self._written.append(write_record(episode, self._source, cause))
-        episode.records += 1
-        episode.announced_score = episode.top.score
-
-    def _flush(self) -> list[Alert]:
-        alerts, self._written = self._written, []
-        return alerts
-
-
-def _is_surge(episode: Episode, hit: _Hit) -> bool:
-    """Whether this event makes the first sustained streak of an episode that began long before."""
-    return (
-        episode.streak == SUSTAINED - 1
-        and not episode.sustained
-        and hit.seen - episode.last_index <= BLOCK
-        and hit.seen - episode.first_index > ONSET
-    )
-
-
-def _hits(scorer: Explainer, scored: Scored, rows: NDArray[np.int64], seen: int) -> list[_Hit]:
-    if not len(rows):
-        return []
-    events, listed = scored.events, rows.tolist()
-    columns = (
-        listed,
-        (rows + seen).tolist(),
-        events.keys[rows].tolist(),
-        (events.times if events.stamps is None else events.stamps)[rows].tolist(),
-        scored.score[rows].tolist(),
-        scorer.drivers(scored, rows),
-        [""] * len(rows) if events.entities is None else [events.entities[row] for row in listed],
-    )
-    return list(map(_Hit, *columns))
+    def _find(self, stretch: Stretch, position: int, finding: Finding) -> None:
+        at_us = int(stretch.budget_elapsed[position])
+        if finding.rule == "accepted":
+            self._anomalies.accept(finding.entity, finding.field, finding.key, finding.time_ns)
+        elif finding.starts:
+            now_us = max(finding.time_ns // 1000, int(stretch.clock[position]))
+            self._sensors.start(finding.rule, finding, now_us, at_us)
+        else:
+            self._sensors.end(finding.rule, finding, at_us)

@@ -1,6 +1,6 @@
 """What the pipeline hands to `Episodes`: scored events, and the findings of plain rules."""
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -19,14 +19,6 @@ class Explainer(Protocol):
     def explain(self, key: int) -> Explanation: ...
 
     def example(self, key: int) -> Example: ...
-
-
-class Run(NamedTuple):
-    """Some rows of what a scorer has yielded last. It has scored nothing since."""
-
-    scorer: Explainer
-    scored: Scored
-    rows: slice = slice(None)
 
 
 class Finding(msgspec.Struct, frozen=True):

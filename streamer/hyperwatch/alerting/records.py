@@ -3,12 +3,27 @@
 from typing import Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
+from hyperwatch.alerting.settings import Rule
 from hyperwatch.errors import InputError
 from hyperwatch.scoring.types import Example, Neighbour
 
-Action = Literal["open", "update", "close"]
-Cause = Literal["flagged", "grew", "escalated", "surged", "quiet", "superseded", "idle", "end"]
+Action = Literal["open", "update", "close", "review"]
+Cause = Literal[
+    "flagged",
+    "grew",
+    "escalated",
+    "surged",
+    "spread",
+    "quiet",
+    "superseded",
+    "accepted",
+    "recovered",
+    "idle",
+    "end",
+    "uncertain",
+]
 
 
 class AlertReason(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,7 +41,9 @@ class EcsEvent(msgspec.Struct, frozen=True, kw_only=True):
     """ECS `event`."""
 
     id: str
-    kind: str = "alert"
+    kind: Literal["alert", "event"]
+    """A review is no alert."""
+    category: list[str] | UnsetType = UNSET
     action: Action
     sequence: int
     """Counts an episode's records from 0."""
@@ -38,25 +55,39 @@ class EcsEvent(msgspec.Struct, frozen=True, kw_only=True):
     dataset: str = "hyperwatch.alerts"
 
 
+class Endpoint(msgspec.Struct, frozen=True, omit_defaults=True):
+    """ECS `source` or `destination`."""
+
+    ip: str | None = None
+    port: int | None = None
+
+
 class Details(msgspec.Struct, frozen=True, kw_only=True):
     """What ECS has no place for. Score, reasons and `nearest` are of the top event so far."""
 
     episode: str
     cause: Cause
     """Why this record was written."""
+    rule: Rule
     entity: str
+    asset: str | None
+    """The entity's class."""
     source: str
     position: int
     """The offset or row of the event behind this record."""
     event_id: str
     events: int
-    """Flagged events so far."""
-    score: float
+    """Flagged events so far, or failing sensors."""
+    held_back: int
+    """How many episodes of this source the budget has held back so far."""
+    score: float | None
+    """None where no model is involved."""
     probability: float
     expected_loss: float
     reasons: list[AlertReason]
     nearest: Neighbour | None
     sample_event_ids: list[str]
+    sample_flow_ids: list[str | None] | UnsetType = UNSET
     examples: list[Example]
     """The sample events, in the form in which a verdict stores them."""
 
@@ -69,7 +100,10 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     event: EcsEvent
     ecs: dict[str, str] = msgspec.field(default_factory=lambda: {"version": "8.11.0"})
     observer: dict[str, str] = msgspec.field(default_factory=lambda: {"product": "hyperwatch"})
-    rule: dict[str, str] = msgspec.field(default_factory=lambda: {"name": "hyperwatch anomaly"})
+    rule: dict[str, str]
+    source: Endpoint | UnsetType = UNSET
+    destination: Endpoint | UnsetType = UNSET
+    related: dict[str, list[str]] | UnsetType = UNSET
     hyperwatch: Details
 
 

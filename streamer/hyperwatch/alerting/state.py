@@ -1,92 +1,182 @@
-"""Open episodes as plain data, which can be saved and restored apart from the model."""
+"""All that is kept of a source beside its model, as plain data that can be saved and restored."""
 
 from collections.abc import Mapping
 
 import msgspec
 
+from hyperwatch.alerting.clock import Clock
+from hyperwatch.alerting.inputs import SensorRule
 from hyperwatch.errors import SnapshotError
 from hyperwatch.scoring.types import Example, Explanation
-from hyperwatch_connectors.events import NO_TIME
 
 EXAMPLE_BYTES = 100_000
+OTHERS = "(other entities)"
+"""Stands for the entities that found no room for episodes of their own."""
+
+
+class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a network event is looked up by."""
+
+    id: str | None = None
+    source: str | None = None
+    destination: str | None = None
+    port: int | None = None
 
 
 class Sample(msgspec.Struct, frozen=True):
-    """A flagged event that an episode keeps."""
+    """An event that an episode keeps."""
 
     key: int
     example: Example
+    flow: Flow | None = None
 
 
 class Top(msgspec.Struct, frozen=True):
-    """The event with an episode's highest score."""
+    """The event that an episode is described by."""
 
     sample: Sample
     score: float
     probability: float
-    expected_loss: float
     explanation: Explanation
 
 
-class Episode(msgspec.Struct, kw_only=True):
-    """Flagged events of one entity that belong together. Its size is bounded."""
+class Episode(msgspec.Struct, kw_only=True, tag=True):
+    """What every kind of episode has. Its size is bounded."""
 
     entity: str
+    first_key: int
+    last_key: int
+    start_ns: int
+    end_ns: int
+    number: int = 0
+    """How many episodes of the source began before it."""
+    twin: int = 0
+    """How many of those began on the same event."""
+    records: int = 0
+    """While this is 0, the episode is muted or held back."""
+    was_held: bool = False
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return {}
+
+
+class Anomaly(Episode, kw_only=True):
+    """Flagged events of one entity that belong together.
+
+    Names that end in `_own` count the entity's events, and those in `_at` the feed's microseconds.
+    """
+
     fields: list[str]
     """An event that one of these drives belongs here."""
     samples: list[Sample]
     """The first event, then a few that are spread over the rest."""
     top: Top
     top_score: float
-    first_index: int
-    """How many events of the source came before the first flagged one."""
-    start_ns: int
-    end_ns: int = 0
-    last_key: int = 0
-    last_index: int = 0
     events: int = 0
+    first_own: int = 0
+    last_own: int = 0
     streak: int = 0
+    streak_own: int = 0
+    streak_ns: int = 0
+    """When the streak began."""
     sustained: bool = False
+    pace_ns: int = 0
+    """The time between flagged events when it became sustained, if that was slow."""
     active_index: int = 0
-    """Of the latest event that kept the episode open."""
-    active_clock: int = NO_TIME
-    """The feed's clock at about that event."""
+    """How many events of the source came before the latest that kept the episode open."""
+    active_own: int = 0
+    active_at: int = 0
+    patience_us: int = 0
+    """The least quiet that ends it, if it has come back before."""
     hides: int | None = None
-    """The `first_index` of an episode whose weaker fault is in this one's events too."""
-    records: int = 0
+    """The number of an episode whose weaker fault is in this one's events too."""
     announced_score: float = 0.0
+    announced_at: int = 0
 
-    def examples(self) -> dict[int, Example]:
-        """Return the samples and the top event, by key."""
-        return {sample.key: sample.example for sample in [*self.samples, self.top.sample]}
+    def samples_by_key(self) -> dict[int, Sample]:
+        """Return the samples and the top event."""
+        return {sample.key: sample for sample in [*self.samples, self.top.sample]}
+
+
+class SensorFault(Episode, kw_only=True):
+    """The sensors of one machine that break one rule."""
+
+    rule: SensorRule
+    failing: dict[str, float | str | None] = msgspec.field(default_factory=dict)
+    """Those that break it now, each with its frozen value or quality code."""
+    told: dict[str, float | str | None] = msgspec.field(default_factory=dict)
+    """Those that the records speak of."""
+    announced: int = 0
+    """How many the latest record spoke of."""
+    announced_at: int = 0
+    changed_at: int = 0
+
+
+class Silence(Episode, kw_only=True):
+    """A topic that nothing is written to."""
+
+    offsets: int
+    """The sum of its partitions' end offsets."""
+
+
+class Review(Episode, kw_only=True):
+    """The event most worth a look among those since the last review."""
+
+    top: Top
+    interest: float
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return {self.top.sample.key: self.top.sample}
+
+
+class Pause(msgspec.Struct, frozen=True, array_like=True):
+    """A time for which a feed has been silent."""
+
+    length_ns: int
+    end_ns: int
 
 
 class Progress(msgspec.Struct):
-    """How far the source has been read."""
+    """The state that changes with nearly every event."""
 
     seen: int = 0
-    times: list[int] = msgspec.field(default_factory=list)
-    """Of the events since the feed's clock was last read."""
+    last_key: int = 0
+    times: Clock = msgspec.field(default_factory=Clock)
+    """By the events' own times, or else by their count. Episodes close by it."""
+    stamps: Clock = msgspec.field(default_factory=Clock)
+    """By their own times, or else the broker's. Budgets, reviews and mutes go by it."""
+    own: dict[str, int] = msgspec.field(default_factory=dict)
+    """For each entity with an open anomaly, how many events it has had since."""
+    begun: int = 0
+    begun_key: int = -1
+    twins: int = 0
+    spent: float = 0.0
+    """How much of the budget was in use when `stamps.elapsed` was `spent_at`."""
+    spent_at: int = 0
+    held_back: int = 0
+    reviewed_index: int = 0
+    reviewed_at: int = 0
 
 
-def to_parts(progress: Progress, episodes: list[Episode]) -> dict[str, bytes]:
-    """Return named pieces of JSON. An episode that has not changed gives the same bytes again."""
-    parts = {f"episode/{each.first_index}": msgspec.json.encode(each) for each in episodes}
-    return parts | {"progress": msgspec.json.encode(progress)}
+class Notes(msgspec.Struct):
+    """The state that changes seldom."""
+
+    closed: dict[str, tuple[str, int]] = msgspec.field(default_factory=dict)
+    """For hosts whose episodes closed lately: the field, and when it was last active."""
+    pauses: list[Pause] = msgspec.field(default_factory=list)
+    mute_hits: dict[str, int] = msgspec.field(default_factory=dict)
 
 
-def from_parts(parts: Mapping[str, bytes]) -> tuple[Progress, list[Episode]]:
-    """Undo `to_parts`, whatever their order. No parts at all are a fresh start."""
+def from_parts(parts: Mapping[str, bytes]) -> tuple[Progress, Notes, list[Episode]]:
+    """Read the parts that a `Ledger` has exported, in any order. None at all are a fresh start."""
+    decoder = msgspec.json.Decoder(Anomaly | SensorFault | Silence | Review)
     try:
         progress = msgspec.json.decode(parts.get("progress", b"{}"), type=Progress)
-        episodes = [
-            msgspec.json.decode(part, type=Episode)
-            for name, part in parts.items()
-            if name.startswith("episode/")
-        ]
+        notes = msgspec.json.decode(parts.get("notes", b"{}"), type=Notes)
+        episodes = [decoder.decode(p) for name, p in parts.items() if name.startswith("episode/")]
     except (ValueError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the saved episodes are damaged: {error}") from None
-    return progress, sorted(episodes, key=lambda episode: episode.first_index)
+    return progress, notes, sorted(episodes, key=lambda episode: episode.number)
 
 
 def trimmed(example: Example) -> Example:
@@ -102,5 +192,6 @@ def trimmed(example: Example) -> Example:
             numbers={name: value for name, value in example.numbers.items() if name in kept},
             texts={name: value for name, value in texts.items() if name in kept},
             changes={name: value for name, value in example.changes.items() if name in kept},
+            deviations={name: value for name, value in example.deviations.items() if name in kept},
         )
     return example

@@ -2,69 +2,179 @@
 
 import math
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import NamedTuple
 
-from hyperwatch.alerting.records import Action, Alert, AlertReason, Cause, Details, EcsEvent
-from hyperwatch.alerting.state import Episode
-from hyperwatch.ids import Place
+import msgspec
+
+from hyperwatch.alerting.costs import Stakes
+from hyperwatch.alerting.inputs import SensorRule
+from hyperwatch.alerting.records import (
+    Action,
+    Alert,
+    AlertReason,
+    Cause,
+    Details,
+    EcsEvent,
+    Endpoint,
+)
+from hyperwatch.alerting.settings import Rule
+from hyperwatch.alerting.state import Anomaly, Episode, Flow, Review, SensorFault, Top
+from hyperwatch.ids import REVIEW, Place
 from hyperwatch.scoring.types import Reason
 
-_ACTIONS: dict[Cause, tuple[Action, str]] = {
-    "flagged": ("open", "Anomaly{on}"),
-    "grew": ("update", "Anomaly{on} continues, {events} so far"),
-    "escalated": ("update", "Anomaly{on} has worsened, {events} so far"),
-    "surged": ("update", "Anomaly{on} has become persistent, {events} so far"),
-    "superseded": ("close", "Anomaly{on} closed after {events}, as a persistent one took over"),
-    "quiet": ("close", "Anomaly{on} is over after {events}"),
-    "idle": ("close", "Anomaly{on} closed after {events}, as the feed fell silent"),
-    "end": ("close", "Anomaly{on} closed after {events}, as the input ended"),
+_HEADLINES: dict[Cause, tuple[Action, str]] = {
+    "flagged": ("open", "{what}"),
+    "grew": ("update", "{what} continues, {events} so far"),
+    "escalated": ("update", "{what} has worsened, {events} so far"),
+    "surged": ("update", "{what} has become persistent, {events} so far"),
+    "spread": ("update", "{what} has spread, {events} so far"),
+    "superseded": ("close", "{what} closed after {events}, as a persistent one took over"),
+    "quiet": ("close", "{what} is over after {events}"),
+    "accepted": ("close", "{what} closed after {events}, as the lasting change is now its normal"),
+    "recovered": ("close", "{what} is over"),
+    "idle": ("close", "{what} closed after {events}, as the feed fell silent"),
+    "end": ("close", "{what} closed after {events}, as the input ended"),
+    "uncertain": ("review", "{what}"),
+}
+_SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
+    "frozen": ("Frozen sensor", "is stuck", "was stuck"),
+    "silent": ("Silent sensor", "has stopped reporting", "had stopped reporting"),
+    "bad_quality": ("Bad quality", "reports bad quality", "reported bad quality"),
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
+_LISTED_SENSORS = 50
 _LONGEST_TEXT = 80
 
 
-def write_record(episode: Episode, source: str, cause: Cause) -> Alert:
-    """Return the episode's next record. The event behind it is the latest flagged one."""
-    action, headline = _ACTIONS[cause]
-    first, last = Place.of(source, episode.samples[0].key), Place.of(source, episode.last_key)
-    top = episode.top
-    samples = episode.examples()
-    reasons = sorted(top.explanation.reasons, key=lambda reason: reason.field not in episode.fields)
-    why = "; ".join(map(_describe, reasons[:_REASONS_IN_MESSAGE])) or "no one field stands out"
+class _Story(NamedTuple):
+    """What differs between the kinds of episode."""
+
+    rule: Rule
+    title: str
+    why: str
+    reasons: list[Reason]
+    size: int
+    unit: str = "event"
+    top: Top | None = None
+
+
+def place_of(episode: Episode, source: str) -> Place:
+    """Return what an episode's id is made of."""
+    twin = REVIEW if isinstance(episode, Review) else episode.twin
+    return Place.of(source, episode.first_key)._replace(twin=twin)
+
+
+def write_record(
+    episode: Episode, cause: Cause, source: str, stakes: Stakes, held_back: int
+) -> Alert:
+    """Return the episode's next record. The event behind it is the latest that it took in."""
+    action, headline = _HEADLINES[cause]
+    first, last = place_of(episode, source), Place.of(source, episode.last_key)
+    story, samples = _story(episode, source, cause), episode.samples_by_key()
+    top = story.top
+    probability = top.probability if top else 1.0
     headline = headline.format(
-        on=f" on {_printable(episode.entity)}" if episode.entity else "",
-        events=f"{episode.events:,} event{'s' * (episode.events != 1)}",
+        what=story.title + (f" on {_printable(episode.entity)}" if episode.entity else ""),
+        events=f"{story.size:,} {story.unit}{'s' * (story.size != 1)}",
     )
-    name = f"update-{episode.records}" if action == "update" else action
-    return Alert(
+    odds = f" (probability {100 * probability:.3g}%)" if top else ""
+    alert = Alert(
         timestamp=_iso(episode.end_ns),
-        message=f"{headline}: {why} (probability {100 * top.probability:.3g}%)",
+        message=f"{headline}: {story.why}{odds}",
         event=EcsEvent(
-            id=f"{first.event_id}/{name}",
+            id=first.record_id(f"update-{episode.records}" if action == "update" else action),
+            kind="event" if action == "review" else "alert",
             action=action,
             sequence=episode.records,
             start=_iso(min(episode.start_ns, episode.end_ns)),
             end=_iso(max(episode.start_ns, episode.end_ns)),
-            risk_score_norm=round(100 * top.probability, 1),
-            reason=why,
+            risk_score_norm=round(100 * probability, 1),
+            reason=story.why,
         ),
+        rule={"name": f"hyperwatch {story.rule}"},
         hyperwatch=Details(
             episode=first.episode_id,
             cause=cause,
+            rule=story.rule,
             entity=episode.entity,
+            asset=stakes.asset,
             source=source,
             position=last.position,
             event_id=last.event_id,
-            events=episode.events,
-            score=top.score,
-            probability=top.probability,
-            expected_loss=top.expected_loss,
-            reasons=[_typed(reason) for reason in reasons],
-            nearest=top.explanation.nearest,
+            events=story.size,
+            held_back=held_back,
+            score=top.score if top else None,
+            probability=probability,
+            expected_loss=probability * stakes.costs.miss,
+            reasons=[_typed(reason) for reason in story.reasons],
+            nearest=top.explanation.nearest if top else None,
             sample_event_ids=[Place.of(source, key).event_id for key in samples],
-            examples=list(samples.values()),
+            examples=[sample.example for sample in samples.values()],
         ),
     )
+    if top is None or top.sample.flow is None:
+        return alert
+    return _with_flows(alert, top.sample.flow, [each.flow or Flow() for each in samples.values()])
+
+
+def _story(episode: Episode, source: str, cause: Cause) -> _Story:
+    if isinstance(episode, SensorFault):
+        return _sensor_story(episode, is_over=cause == "recovered")
+    if isinstance(episode, Anomaly):
+        reasons = episode.top.explanation.reasons
+        reasons = sorted(reasons, key=lambda reason: reason.field not in episode.fields)
+        return _Story("anomaly", "Anomaly", _why(reasons), reasons, episode.events, top=episode.top)
+    if isinstance(episode, Review):
+        reasons = episode.top.explanation.reasons
+        return _Story("anomaly", "Worth a look", _why(reasons), reasons, 1, top=episode.top)
+    topic, span = source.rpartition(":")[0], _span(episode.end_ns - episode.start_ns)
+    state = "has events again after" if cause == "recovered" else "has had no event for"
+    return _Story("feed_silent", "Silence of the feed", f"{topic} {state} {span}", [], 0)
+
+
+def _sensor_story(episode: SensorFault, is_over: bool) -> _Story:
+    title, present, past = _SENSOR_RULES[episode.rule]
+    count = len(episode.told)
+    # The latest come first, as they are the news.
+    listed = islice(reversed(episode.told.items()), _LISTED_SENSORS)
+    reasons = [Reason(field, value, None, 1 / count) for field, value in listed]
+    clauses = []
+    for reason in reasons[:_REASONS_IN_MESSAGE]:
+        verb = present if reason.field in episode.failing and not is_over else past
+        form = " at {}" if episode.rule == "frozen" else " ({})"
+        value = "" if reason.observed is None else form.format(_value(reason.observed, 7))
+        clauses.append(f"{_printable(reason.field)} {verb}{value}")
+    if count > len(clauses):
+        clauses.append(f"and {count - len(clauses):,} more")
+    return _Story(episode.rule, title, "; ".join(clauses), reasons, count, "sensor")
+
+
+def _with_flows(alert: Alert, top: Flow, samples: list[Flow]) -> Alert:
+    addresses = [ip for flow in samples for ip in (flow.source, flow.destination) if ip]
+    return msgspec.structs.replace(
+        alert,
+        event=msgspec.structs.replace(alert.event, category=["network", "intrusion_detection"]),
+        source=Endpoint(top.source),
+        destination=Endpoint(top.destination, top.port),
+        related={"ip": list(dict.fromkeys(addresses))},
+        hyperwatch=msgspec.structs.replace(
+            alert.hyperwatch, sample_flow_ids=[flow.id for flow in samples]
+        ),
+    )
+
+
+def _why(reasons: list[Reason]) -> str:
+    return "; ".join(map(_describe, reasons[:_REASONS_IN_MESSAGE])) or "no one field stands out"
+
+
+def _span(nanoseconds: int) -> str:
+    seconds = nanoseconds / 1e9
+    for unit, length in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
 
 
 def _typed(reason: Reason) -> AlertReason:

@@ -1,0 +1,64 @@
+"""A feed's own clock, which a few wrong times do not move and which never runs backwards."""
+
+import msgspec
+import numpy as np
+
+from hyperwatch_connectors.events import NO_TIME
+from hyperwatch_models.stream.kernel import Ints, kernel
+
+WINDOW = 15
+"""The clock is the median of this many events' times, so it lags by half as many."""
+_PATIENCE = 1000
+_FAR_BEHIND_US = 60 * 10**6
+"""A feed that stays this far behind its clock for `_PATIENCE` events has had its time set back."""
+
+
+class Clock(msgspec.Struct):
+    """Counts in microseconds, in which no span of times overflows."""
+
+    recent: list[int] = msgspec.field(default_factory=list)
+    """The latest events' times, in nanoseconds."""
+    now: int = NO_TIME
+    elapsed: int = 0
+    behind: int = 0
+
+    def advance(self, times: Ints, step_us: int = 0) -> tuple[Ints, Ints]:
+        """Return `now` and `elapsed` before the first of these times, and after each.
+
+        Where events have no time, each adds `step_us` to `elapsed`.
+        """
+        times = np.concatenate([np.array(self.recent, np.int64), times])
+        now, elapsed, self.behind = _advance(
+            times, len(self.recent), self.now, self.elapsed, self.behind, step_us
+        )
+        self.recent = times[-WINDOW:].tolist()
+        self.now, self.elapsed = int(now[-1]), int(elapsed[-1])
+        return now, elapsed
+
+
+@kernel
+def _advance(
+    times: Ints, first: int, now: int, elapsed: int, behind: int, step: int
+) -> tuple[Ints, Ints, int]:
+    """Read `times[first:]`; the earlier ones only fill the window. Mutates nothing."""
+    nows = np.full(len(times) - first + 1, now)
+    elapseds = np.full(len(times) - first + 1, elapsed)
+    window = np.empty(WINDOW, np.int64)
+    for row in range(max(first, WINDOW - 1), len(times)):
+        for size in range(WINDOW):  # An insertion sort, as times come nearly in order.
+            place, time = size, times[row - WINDOW + 1 + size]
+            while place and window[place - 1] > time:
+                window[place] = window[place - 1]
+                place -= 1
+            window[place] = time
+        median = window[WINDOW // 2] // 1000
+        if window[WINDOW // 2] == NO_TIME:
+            elapsed += step
+        elif now == NO_TIME or behind >= _PATIENCE:
+            now, behind = median, 0
+        elif median > now:
+            now, elapsed, behind = median, elapsed + median - now, 0
+        else:
+            behind = behind + 1 if now - median > _FAR_BEHIND_US else 0
+        nows[row - first + 1], elapseds[row - first + 1] = now, elapsed
+    return nows, elapseds, behind

@@ -1,0 +1,88 @@
+"""Finds the mute that covers an alert, and reports those that never could."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from hyperwatch.alerting.patterns import Patterns, Written
+from hyperwatch.alerting.settings import Mute, Rule, never_matches
+from hyperwatch.alerting.stretch import Stretch
+
+log = logging.getLogger(__name__)
+
+CHECK_AFTER = 1000
+"""A mute whose field none of this many events has had is reported."""
+_CACHED_TEXTS = 1024
+
+
+class _Compiled:
+    def __init__(self, mute: Mute) -> None:
+        self.mute = mute
+        self.start_us = -(2**63) if mute.start is None else round(mute.start.timestamp() * 1e6)
+        self.until_us = round(mute.until.timestamp() * 1e6)
+        self.entity, self.field = _matcher(mute.entity), _matcher(mute.field)
+        self.values = [(name, _matcher(written)) for name, written in mute.values.items()]
+
+
+class Mutes:
+    """The mutes of one source."""
+
+    def __init__(self, mutes: Sequence[Mute], source: str) -> None:
+        self._mutes, self._source = [_Compiled(mute) for mute in mutes], source
+        self._seen = 0
+        self._fields: set[str] = set()
+        self._has_entities = False
+
+    def __bool__(self) -> bool:
+        return bool(self._mutes)
+
+    def find(
+        self,
+        rule: Rule,
+        entity: str,
+        field: str,
+        now_us: int,
+        event: Callable[[str], str | None] = lambda _: None,
+    ) -> str | None:
+        """Return the name of the first mute that applies. `event` gives a field's value."""
+        for each in self._mutes:
+            if (
+                each.start_us <= now_us < each.until_us
+                and each.mute.rule in (None, rule)
+                and each.entity(entity)
+                and each.field(field)
+                and all(
+                    (text := event(name)) is not None and fits(text) for name, fits in each.values
+                )
+            ):
+                return each.mute.name
+        return None
+
+    def inspect(self, stretch: Stretch, now_us: int) -> None:
+        """Note what the first events are like, and then warn of each mute that does not fit."""
+        if not self._mutes or self._seen >= CHECK_AFTER:
+            return
+        self._seen += len(stretch)
+        self._has_entities |= any(stretch.entities)
+        self._fields.update(stretch.events.names, stretch.events.texts, stretch.events.ids)
+        if self._seen >= CHECK_AFTER:
+            for each in self._mutes:
+                if problem := self._problem(each, now_us):
+                    log.warning("%s: %s", self._source, problem)
+
+    def _problem(self, each: _Compiled, now_us: int) -> str | None:
+        mute = each.mute
+        for name in mute.values:
+            if name not in self._fields:
+                return never_matches(mute, name, self._fields)
+        if mute.field is not None and not any(map(each.field, self._fields)):
+            return never_matches(mute, str(mute.field), self._fields)
+        if not (self._has_entities or each.entity("")):
+            return f"the mute {mute.name!r} matches nothing, as the events have no entities"
+        if each.until_us <= now_us:
+            return f"the mute {mute.name!r} expired at {mute.until.isoformat()}"
+        return None
+
+
+def _matcher(written: Written | None) -> Callable[[str], bool]:
+    return lru_cache(_CACHED_TEXTS)(Patterns("*" if written is None else written).match)

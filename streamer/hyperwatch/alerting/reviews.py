@@ -1,0 +1,73 @@
+"""Picks the few unflagged events on which a verdict would teach the model most."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch.alerting.costs import HOUR_US
+from hyperwatch.alerting.ledger import Ledger
+from hyperwatch.alerting.state import Review
+from hyperwatch.alerting.stretch import Stretch
+
+LEAST_EVENTS = 1000
+"""A review is the best of at least this many events, however slow the feed."""
+
+
+class Reviews:
+    """Keeps the best event so far, and writes it when its turn is over."""
+
+    def __init__(self, ledger: Ledger, per_hour: float) -> None:
+        self._ledger, self._per_hour = ledger, per_hour
+        self._best = next(iter(ledger.of_kind(Review)), None)
+
+    def due(self, stretch: Stretch) -> list[int]:
+        """Return the rows before which a turn ends."""
+        if not self._per_hour:
+            return []
+        progress = self._ledger.progress
+        rows: list[int] = []
+        turn_us = int(min(HOUR_US * self._ledger.budget.partitions / self._per_hour, 2**61))
+        while True:
+            by_time = stretch.budget_elapsed[1:].searchsorted(progress.reviewed_at + turn_us)
+            row = max(int(by_time), progress.reviewed_index + LEAST_EVENTS - stretch.first_index)
+            if row >= len(stretch):
+                return rows
+            rows.append(row)
+            progress.reviewed_index = stretch.first_index + row
+            progress.reviewed_at = int(stretch.budget_elapsed[row + 1])
+
+    def consider(self, stretch: Stretch, interest: NDArray[np.float64], rows: slice) -> None:
+        """Look for a better event among some rows. Those that do not qualify have NaN."""
+        if not self._per_hour:
+            return
+        bar = self._best.interest if self._best else -np.inf
+        better = np.flatnonzero(interest[rows] > bar) + rows.start
+        better = better[np.argsort(-interest[better], kind="stable")]
+        mutes = self._ledger.mutes
+        drivers = stretch.drivers(better) if mutes else [""] * len(better)
+        for row, driver in zip(better.tolist(), drivers, strict=True):
+            entity, now_us = stretch.entities[row], stretch.now_us(row)
+            if not mutes.find("anomaly", entity, driver, now_us, partial(stretch.text, row)):
+                self._keep(stretch, row)
+                return
+
+    def write(self) -> None:
+        """End a turn."""
+        if self._best:
+            self._ledger.write(self._best, "uncertain")
+            self._ledger.forget(self._best)
+            self._best = None
+
+    def _keep(self, stretch: Stretch, row: int) -> None:
+        key, time = int(stretch.keys[row]), int(stretch.stamps[row])
+        best = Review(
+            entity=stretch.entities[row],
+            first_key=key,
+            last_key=key,
+            start_ns=time,
+            end_ns=time,
+            top=stretch.top(row),
+            interest=float(stretch.scored.interest[row]),
+        )
+        self._best = self._ledger.begin(best)
