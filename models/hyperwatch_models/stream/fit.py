@@ -88,12 +88,14 @@ class Fit:
         if not last:
             fit._rate_warm_up(history)
         fit._move_bar(history)
+        fit._weigh_evidence(history)
         return fit
 
     def refresh(self, history: History, random: np.random.Generator) -> None:
         """Fit the normal anew, and keep the encoding and the hypergraph."""
         self.normality = _normality(history, self.encoder, self.isolating, random)
         self._move_bar(history)
+        self._weigh_evidence(history)
 
     def _move_bar(self, history: History) -> None:
         bar = history.memory.bar()
@@ -132,8 +134,12 @@ class Fit:
         vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
         self.window.relabel(changed, new[shared], vertices, pins.anomalous[new[shared]], random)
 
-        some = recent.rows.evidence[latest[:: -max(len(latest) // 100, 1)]]
-        self.weights = probability.fit(pins, some[~np.isnan(some[:, STRANGENESS])], self.weights)
+        self._weigh_evidence(history)
+
+    def _weigh_evidence(self, history: History) -> None:
+        some = history.recent.rows.evidence[history.recent.latest(4000)[::-20]]
+        some = some[~np.isnan(some[:, STRANGENESS])]
+        self.weights = probability.fit(history.pins, some, self.weights)
 
     def _strange_fields(self, point: Floats, row: Rows) -> Ints:
         levels, normality = self.encoder.levels, self.normality

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hyperwatch_models.stream.kernel import Doubles, Floats, kernel, reordering_kernel
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, kernel, reordering_kernel
 from hyperwatch_models.stream.memory import LOWEST_BAR
 from hyperwatch_models.stream.pins import Pins
 from hyperwatch_models.stream.rows import (
@@ -17,10 +17,13 @@ from hyperwatch_models.stream.rows import (
     SURPRISES,
 )
 
-PLAIN_WEIGHT, PLAIN_WEIGHT_PER_ANOMALY = 10, 3
-PLAIN_CHANCE = 0.005
-"""The less suspect half of recent events counts as that many verdicts, with this chance of an
-anomaly. Otherwise verdicts on alerts alone would raise every event's probability."""
+# Unlabelled events stand in for normal verdicts, so that confirming alerts raises no flood.
+PLAIN_CHANCE = 0.002
+UNCHECKED = 5000
+"""The weight of all that lie under the bar and resemble no known anomaly. It halves with each
+real "normal" verdict under the bar, since those measure the same thing."""
+PLAIN, PLAIN_PER_ANOMALY = 10, 3
+"""The weight that the less suspect half always has."""
 
 # Each feature's prior weight and its standard deviation, in the order of `_features`.
 PRIOR, DOUBT = np.array(
@@ -32,9 +35,9 @@ PRIOR, DOUBT = np.array(
         (2, 1),  # similarity to known anomalies
         (3, 0.5),  # verdicts that hold for the event's own entity alone
         *[(0, 0.4)] * len(SURPRISES),  # each beside the strangeness
-        *[(0.5, 1), (0, 0.5), (1.2, 1)] * 2,  # each family's two scores, and their ratio
+        *[(0, 1), (0, 0.5), (1, 1.3)] * 2,  # each family's two scores, and their ratio
         *[(0, 1), (0, 0.5), (0, 1)],
-        *[(0.5, 1), (0, 0.5), (1.2, 1)],
+        *[(0, 1), (0, 0.5), (2, 1.5)],
     ]
 ).T.copy()
 _SURPRISES, _FAMILIES, _FEATURES = len(SURPRISES), len(FAMILIES), len(PRIOR)
@@ -63,20 +66,32 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     places = places[~np.isnan(pins.rows.evidence[places, STRANGENESS])]
     if not len(places):
         return PRIOR.copy()
-    anomalous, weight, local = pins.anomalous[places], pins.weight[places], ~pins.shared[places]
-    # All that is said of one entity alone counts as one verdict, so it cannot mute the others.
-    entity = np.unique(pins.rows.entity[places[local]], return_inverse=True)[1]
-    weight[local] /= np.maximum(np.bincount(entity, weight[local]), 1)[entity]
-    plain = recent[np.argsort(predict(recent, last)[0], kind="stable")[: len(recent) // 2]]
-    each = (PLAIN_WEIGHT + PLAIN_WEIGHT_PER_ANOMALY * weight[anomalous].sum()) / max(len(plain), 1)
+    labelled, anomalous = pins.rows.evidence[places], pins.anomalous[places]
+    weight = _verdict_weights(pins, places)
+    checked = weight[~anomalous & (labelled[:, STRANGENESS] < labelled[:, BAR])].sum()
+    unlike = np.maximum(1 - recent[:, SIMILARITY] / 0.8, 0)
+    stand_in = UNCHECKED * 0.5**checked * (recent[:, STRANGENESS] < recent[:, BAR]) * unlike
+    plain = np.argsort(predict(recent, last)[0], kind="stable")[: len(recent) // 2]
+    stand_in[plain] += 2 * (PLAIN + PLAIN_PER_ANOMALY * weight[anomalous].sum())
     return _fit(
-        _features(np.concatenate([pins.rows.evidence[places], plain])),
-        np.concatenate([anomalous, np.full(len(plain), PLAIN_CHANCE)]),
-        np.concatenate([weight, np.full(len(plain), each)]),
+        _features(np.concatenate([labelled, recent])),
+        np.concatenate([anomalous, np.full(len(recent), PLAIN_CHANCE)]),
+        np.concatenate([weight, stand_in / max(len(recent), 1)]),
         PRIOR,
         DOUBT,
         last,
     )
+
+
+def _verdict_weights(pins: Pins, places: Ints) -> Doubles:
+    """Count as one verdict all that concern one entity alone, and all that accept the same fields.
+
+    They say one thing many times, and must not mute everything else.
+    """
+    fields = pins.accepted[places] @ (1 + np.arange(pins.accepted.shape[1])) ** 3
+    topic = np.where(pins.shared[places], -fields, pins.rows.entity[places])
+    group, weight = np.unique(topic, return_inverse=True)[1], pins.weight[places]
+    return weight / np.where(topic != 0, np.maximum(np.bincount(group, weight), 1)[group], 1)
 
 
 @kernel
@@ -96,7 +111,7 @@ def _features(evidence: Floats) -> Doubles:
             yes, no = row[PROPAGATED + 2 * k], row[PROPAGATED + 2 * k + 1]
             out[6 + _SURPRISES + 3 * k] = np.sqrt(yes)
             out[7 + _SURPRISES + 3 * k] = np.sqrt(no)
-            out[8 + _SURPRISES + 3 * k] = yes / (yes + no + 0.02)
+            out[8 + _SURPRISES + 3 * k] = yes / (yes + no + 0.05)
     return features
 
 

@@ -14,7 +14,8 @@ FLAT_SPREAD = 0.1
 """For a column that never moved: wider, so that its first small step is no emergency."""
 EXTENT = 4
 """The usual range spans at most this many deviations, so rare but usual values stay quiet."""
-MIN_TAIL = 0.3
+MIN_TAIL = 0.15
+"""The least length of a tail, in deviations. One that is all ties has length 1."""
 RIDGE = 0.01
 BLAME = 3.5
 """Standard deviations, alone or given the other columns, from which a column is to blame."""
@@ -44,8 +45,8 @@ class View:
         extent = np.maximum(high - mean, mean - low)
         spread = np.max([spread, floor, least, extent / EXTENT], axis=0).astype(np.float32)
         low, lower, upper, high = (marks - mean) / spread
-        shortest = np.where(upper > lower, MIN_TAIL, 1).astype(np.float32)
-        lengths = np.maximum([lower - low, high - upper], shortest)
+        lengths = np.array([lower - low, high - upper])
+        lengths = np.where(lengths > 1e-4, np.maximum(lengths, MIN_TAIL), 1)
         tails = np.array([lower, upper, *1 / lengths])
         precision = _invert(_correlation(standard)).astype(np.float32)
         view = cls(mean, spread, tails, precision, np.empty(0, np.float32))
