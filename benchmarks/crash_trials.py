@@ -18,6 +18,8 @@ from collections import Counter
 from contextlib import ExitStack
 
 import msgspec
+from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 
 from hyperwatch.config import Config
 from hyperwatch.verdicts import decode_stored
@@ -31,8 +33,10 @@ SESSION_SECONDS = 3
 CONFIG = f"""
 [daemon]
 snapshot_events = 2000
+[costs]
+miss = 300
 [episodes]
-quiet_seconds = 30
+quiet_seconds = 10
 [kafka.properties]
 session.timeout.ms = {SESSION_SECONDS * 1000}
 heartbeat.interval.ms = 500
@@ -90,7 +94,7 @@ class Fleet(ExitStack):
     def __init__(self, broker, topic, folder, chance):
         super().__init__()
         self._broker, self._topic, self._folder, self._chance = broker, topic, folder, chance
-        self.running, self.everyone = [], []
+        self.running, self.everyone, self.in_transaction = [], [], 0
 
     def join(self):
         worker = Daemon(self._broker.address, self._topic, self._folder, config=CONFIG)
@@ -98,7 +102,7 @@ class Fleet(ExitStack):
         self.everyone.append(worker)
 
     def kill(self):
-        worker = self._busy()
+        worker = self._freeze()
         self.running.remove(worker)
         worker.kill()
         self.join()
@@ -110,14 +114,43 @@ class Fleet(ExitStack):
         worker.stop()
 
     def pause(self):
-        worker = self._busy()
-        worker.process.send_signal(signal.SIGSTOP)
+        worker = self._freeze()
         time.sleep(SESSION_SECONDS + self._chance.uniform(1, 4))
         worker.process.send_signal(signal.SIGCONT)
 
     def restart_broker(self):
         self._broker.stop(self._chance.choice([signal.SIGKILL, signal.SIGTERM]))
         self._broker.start()
+
+    def _freeze(self):
+        """Stop a worker's clock. Transactions are brief, so two times in three, aim for one."""
+        worker = self._busy()
+        for _ in range(self._chance.choice([0, 40, 40])):
+            worker.process.send_signal(signal.SIGSTOP)
+            if self._is_in_transaction():
+                self.in_transaction += 1
+                break
+            worker.process.send_signal(signal.SIGCONT)
+            time.sleep(self._chance.uniform(0, 0.03))
+        worker.process.send_signal(signal.SIGSTOP)
+        return worker
+
+    def _is_in_transaction(self):
+        """Tell whether a transaction on the state topic stays open."""
+
+        def ends(level):
+            state = f"{self._topic}.state"
+            asked = {TopicPartition(state, p): OffsetSpec.latest() for p in range(PARTITIONS)}
+            found = self._broker.admin.list_offsets(asked, isolation_level=level)
+            return {place.partition: answer.result().offset for place, answer in found.items()}
+
+        written = ends(IsolationLevel.READ_UNCOMMITTED)
+        for pause in 0, 0.2:
+            time.sleep(pause)
+            stable = ends(IsolationLevel.READ_COMMITTED)
+            if all(stable[p] >= written[p] for p in written):
+                return False
+        return True
 
     def _busy(self):
         """Return a worker that has live partitions, at a random moment of its work."""
@@ -161,6 +194,7 @@ def trial(broker, seed, folder):
             worker.stop()
     assert "ERROR" not in logs(), logs()
     counts = _check(broker, topic, feed)
+    counts["struck with a transaction open"] = fleet.in_transaction
     counts["failed commits"] = logs().count("cannot commit")
     counts["restores"] = logs().count("live at offset")
     return counts

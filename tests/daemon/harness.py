@@ -32,12 +32,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, seconds=90, explain=str):
+def wait_for(condition, seconds=90, explain=str, pause=0.05):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain\n{explain()}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -175,7 +175,7 @@ class Daemon:
     def log(self):
         return self._log.read_text()
 
-    def wait(self, condition, seconds=120):
+    def wait(self, condition, seconds=180, pause=0.05):
         """Wait long enough for the first compile of the kernels, but not for a dead daemon."""
 
         def check():
@@ -184,7 +184,7 @@ class Daemon:
             assert value or is_alive, self.log
             return value
 
-        return wait_for(check, seconds, lambda: self.log)
+        return wait_for(check, seconds, lambda: self.log, pause)
 
     def wait_log(self, text):
         self.wait(lambda: text in self.log)
