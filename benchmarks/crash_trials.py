@@ -34,7 +34,7 @@ CONFIG = f"""
 [daemon]
 snapshot_events = 2000
 [costs]
-miss = 300
+miss = 100
 [episodes]
 quiet_seconds = 10
 [kafka.properties]

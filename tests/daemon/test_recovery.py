@@ -30,7 +30,7 @@ class Story:
 
     def __init__(self, **settings):
         self.events, self.first, self.committed = list(EVENTS), 0, None
-        self.state, self.labels = {}, []
+        self.topic_id, self.state, self.labels = "first", {}, []
         self.topics = {NAMES.alerts: [], NAMES.rejects: [], NAMES.verdicts: []}
         self.crash(**settings)
 
@@ -40,6 +40,7 @@ class Story:
         journal = Journal(NAMES, 0)
         facts = Facts(
             range(self.first, len(self.events)),
+            self.topic_id,
             self.committed,
             verdicts=range(len(self.topics[NAMES.verdicts])),
             labels={0: range(len(self.labels))},
@@ -184,7 +185,7 @@ def test_events_deleted_unread_are_named_and_the_model_is_kept(caplog):
 def test_an_operator_can_move_the_group_forward(caplog):
     story = Story().read(1200).commit(snapshot=True)
     story.committed = 4000
-    story.crash(model_horizon=32768).read(6000).commit()
+    story.crash().read(6000).commit()
     assert "moved from offset 1200 to 4000" in caplog.text
     told = [alert for alert in story.alerts if alert["event"]["action"] != "review"]
     assert min(alert["hyperwatch"]["position"] for alert in told) >= 4000
@@ -192,10 +193,18 @@ def test_an_operator_can_move_the_group_forward(caplog):
 
 def test_a_replaced_topic_closes_the_episodes_and_is_read_from_its_start(caplog):
     story = Story().read(2500).commit(snapshot=True)
-    story.events = EVENTS[:100]
+    story.topic_id, story.committed = "another", None
     story.crash().read(100).commit()
-    assert "it was replaced or cut" in caplog.text
+    assert "the topic was deleted and created again" in caplog.text
     assert (story.ids[-1], story.tally.events) == ("t:0:2490/close", 100)
+
+
+def test_a_partition_that_lost_its_tail_goes_on_from_its_end(caplog):
+    story = Story().read(2000).commit(snapshot=True)
+    story.events = EVENTS[:1900]
+    story.crash().read(1900).commit()
+    assert "t:0 ends at offset 1900, before 2000" in caplog.text
+    assert (story.committed, story.tally.events) == (1900, 0)
 
 
 def test_new_costs_keep_the_model():

@@ -2,6 +2,9 @@
 
 import base64
 import json
+import os
+import re
+import signal
 import subprocess
 import time
 
@@ -199,3 +202,12 @@ def test_state_survives_compaction_which_bounds_it(broker, topic, start):
     assert daemon.metric("replayed_events_total") == 0
     assert opened(broker.read_json(f"{topic}.alerts")).count(24_990) == 1
     assert "ERROR" not in daemon.log
+
+
+def test_a_killed_worker_is_replaced_and_none_outlives_its_supervisor(broker, topic, start):
+    broker.create(topic)
+    daemon = start("--workers", "2").wait_ready()  # A worker with no partition is ready too.
+    os.kill(int(re.search(r"worker 0 is process (\d+)", daemon.log)[1]), signal.SIGKILL)
+    daemon.wait_log("worker 0 ended with status -9, and is started again")
+    daemon.wait_ready().process.kill()
+    wait_for(lambda: daemon.log.count("stopped") == 2)

@@ -55,6 +55,12 @@ class Admin:
                     raise
                 return 0
 
+    def identity(self, topic: str) -> str:
+        """Return a topic's id, which changes when it is deleted and created again."""
+        with self._cluster.trying(f"describe the topic {topic}"):
+            asked = self._client.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT)
+            return str(asked[topic].result().topic_id)
+
     def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
         """Create a topic with the cluster's default replication, unless another worker just did."""
         new = NewTopic(topic, num_partitions=partitions, config=dict(settings))

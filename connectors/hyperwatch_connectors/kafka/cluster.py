@@ -42,7 +42,7 @@ _RESERVED = {
 }
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
-_VARYING = re.compile(r" \(after \d+ms in state .*")
+_VARYING = re.compile(r" \(after \d+ms.*")
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,

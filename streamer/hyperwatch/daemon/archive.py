@@ -68,6 +68,7 @@ class KafkaArchive:
         labels = range(self._watch.partitions["labels"])
         facts = Facts(
             events=admin.span(names.events, number),
+            topic_id=admin.identity(names.events),
             committed=committed[number].offset if number in committed else None,
             partitions=partitions,
             was_added=any(note.partitions <= number for note in notes),
@@ -105,14 +106,6 @@ class KafkaArchive:
                 yield source, int(partition), int(offset)
 
     def _find_alert(self, partition: int, first: Place) -> Alert | None:
-        # The alert topic may have had fewer partitions when the alert was written.
-        counts = range(self._watch.partitions["alerts"], 0, -1)
-        for alert_partition in dict.fromkeys(partition % count for count in counts):
-            if alert := self._find_in(alert_partition, first):
-                return alert
-        return None
-
-    def _find_in(self, partition: int, first: Place) -> Alert | None:
         topic, writer = self._names.alerts, f"{self._names.group}/{first.source}"
         span = self._admin.span(topic, partition)
 

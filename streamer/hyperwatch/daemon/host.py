@@ -35,6 +35,7 @@ HANDOVER_EVENTS = 20_000
 """A partition that is given up gets a snapshot if that spares its next owner this many."""
 RECURS_SECONDS = 15.0
 _RETRY_SECONDS = 1.0
+_RESAVE_SECONDS = 60.0
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Host:
         self._archive = KafkaArchive(config, cluster, names, self.watch)
         self._claims: dict[int, _Claim] = {}
         self._behind: set[tuple[str, int]] = set()
-        self._committed_at = self._ticked_at = 0.0
+        self._committed_at = self._ticked_at = self._save_at = 0.0
 
     @property
     def readable(self) -> dict[int, Partition]:
@@ -124,7 +125,7 @@ class Host:
         if now - self._committed_at < PROMPT_SECONDS and not at_once:
             return True
         # One snapshot at most, so that a transaction stays short.
-        due = [p for p in self.readable.values() if p.wants_snapshot(now)]
+        due = [p for p in self.readable.values() if p.wants_snapshot(now) and now >= self._save_at]
         is_urgent = due or any(partition.outbox.records for partition in self._loaded)
         if at_once or is_urgent or now - self._committed_at >= QUIET_SECONDS:
             return self._commit(max(due, key=lambda p: p.unsaved, default=None))
@@ -164,6 +165,9 @@ class Host:
             )
         except KafkaProblem as problem:
             text = f"{problem}; the models are discarded, and restored from the last commit"
+            if saved is not None:  # If the snapshot is the cause, alerts must still get through.
+                self._save_at = time.monotonic() + _RESAVE_SECONDS
+                text += " (if snapshots keep failing, raise transaction.timeout.ms)"
             self._status.problem("commit", text, RECURS_SECONDS)
             self._metrics.aborted()
             self._restore_all(_RETRY_SECONDS)

@@ -48,6 +48,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
 class Head(Formats):
     """Where a partition stood at its latest commit."""
 
+    topic_id: str
     offset: int
     """Everything that the earlier events gave rise to has been written."""
     marks: list[Mark]
@@ -58,6 +59,8 @@ class Head(Formats):
     """The next offset of each partition of the label topic."""
     partitions: int
     """How many the input had when this one was first read."""
+    alert_partition: int
+    """Where its alerts go. This stays as it is when the alert topic grows."""
 
 
 class Note(msgspec.Struct, frozen=True):

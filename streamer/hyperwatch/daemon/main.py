@@ -22,6 +22,7 @@ from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
 log = logging.getLogger("hyperwatch")
 
 _REPORT_SECONDS = 0.5
+_BUG = "this is a bug; nothing since the last commit is kept"
 
 
 def serve(config: Config) -> None:
@@ -53,6 +54,7 @@ def _work(config: Config, index: int, show: Callable[[Callable[[], Report]], Non
     # Importing the model takes seconds, and a supervisor has no use for it.
     from hyperwatch.daemon.worker import Worker
 
+    threading.excepthook = _crash
     status = 1
     try:
         worker = Worker(config, index)
@@ -62,8 +64,13 @@ def _work(config: Config, index: int, show: Callable[[Callable[[], Report]], Non
     except (HyperwatchError, PropertyError) as error:
         log.error("%s", error)
     except Exception:
-        log.exception("this is a bug; nothing since the last commit is kept")
+        log.exception(_BUG)
     os._exit(status)  # Threads may be blocked in calls to Kafka, and hold nothing of worth.
+
+
+def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
+    log.error(_BUG, exc_info=failure.exc_value)
+    os._exit(1)
 
 
 def _report_to_supervisor(report: Callable[[], Report]) -> None:

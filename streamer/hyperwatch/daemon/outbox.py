@@ -47,11 +47,11 @@ class Tally:
 class Outbox:
     """Encodes one partition's output, and holds it until the commit."""
 
-    def __init__(self, names: Names, partition: int, alert_partitions: int) -> None:
+    def __init__(self, names: Names, partition: int, alert_partition: int) -> None:
         self._names = names
         self._source = names.source(partition)
         self._partition = partition
-        self._alert_partition = partition % alert_partitions
+        self.alert_partition = alert_partition
         self.records: list[Record] = []
         self.tally = Tally()
 
@@ -65,9 +65,7 @@ class Outbox:
         header = READ_HEADER, f"{self._names.group}/{self._source}@{read}"
         key = alert.hyperwatch.episode
         self.tally.alerts[alert.event.action] += 1
-        self.records.append(
-            Record(self._names.alerts, key, value, self._alert_partition, (header,))
-        )
+        self.records.append(Record(self._names.alerts, key, value, self.alert_partition, (header,)))
 
     def verdict(self, stored: StoredVerdict, request: Received) -> None:
         """Add the answer to a request."""

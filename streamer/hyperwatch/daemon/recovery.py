@@ -25,6 +25,7 @@ class Facts:
 
     events: range
     """The offsets of this partition of the input."""
+    topic_id: str = ""
     committed: int | None = None
     """The group's offset, which expires when the group has been empty for some days."""
     partitions: int = 1
@@ -45,7 +46,7 @@ def recover(
     head = _read_head(blobs.get("head"), source)
     is_new = head is None and facts.committed is None
     if head is None:
-        head = _new_head(config, source, facts)
+        head = _new_head(config, source, number, facts)
     journalled, marks = head.offset, list(head.marks)
     was_rewound = _settle_offset(head, source, facts)
     # A jump is not made up for by replaying all that was skipped.
@@ -58,7 +59,8 @@ def recover(
     _fit_replay(head, source, recent if head.offset > journalled else facts.events.start)
     _fit_verdicts(head, source, facts)
 
-    outbox = Outbox(names, number, facts.alert_partitions)
+    head.alert_partition %= facts.alert_partitions
+    outbox = Outbox(names, number, head.alert_partition)
     try:
         if parts := journal.inside("part", blobs):
             pipeline.restore_parts(parts)
@@ -88,7 +90,7 @@ def _read_head(blob: bytes | None, source: str) -> Head | None:
     return head
 
 
-def _new_head(config: Config, source: str, facts: Facts) -> Head:
+def _new_head(config: Config, source: str, number: int, facts: Facts) -> Head:
     if facts.committed is not None:
         offset = facts.committed
         log.warning(
@@ -98,13 +100,26 @@ def _new_head(config: Config, source: str, facts: Facts) -> Head:
         offset = facts.events.start
     else:
         offset = facts.events.stop
-    formats = journal.FORMAT, snapshot.FORMAT_VERSION
-    return Head(*formats, offset, [], [], facts.answered(), facts.partitions)
+    return Head(
+        format=journal.FORMAT,
+        snapshot_format=snapshot.FORMAT_VERSION,
+        topic_id=facts.topic_id,
+        offset=offset,
+        marks=[],
+        steps=[],
+        labels=facts.answered(),
+        partitions=facts.partitions,
+        alert_partition=number,
+    )
 
 
 def _settle_offset(head: Head, source: str, facts: Facts) -> bool:
     """Choose the first event that may raise an alert. Return whether that is a step back."""
     before = head.offset
+    if head.topic_id != facts.topic_id:
+        log.error("%s: the topic was deleted and created again, and is read from its start", source)
+        head.topic_id, head.offset = facts.topic_id, facts.events.start
+        return True
     if facts.committed is None:
         if head.marks:
             log.info("%s: the group's offset has expired; the journal says %d", source, before)
@@ -112,14 +127,9 @@ def _settle_offset(head: Head, source: str, facts: Facts) -> bool:
         log.warning("%s: the group was moved from offset %d to %d", source, before, facts.committed)
         head.offset = facts.committed
     if head.offset > facts.events.stop:
-        log.error(
-            "%s ends at offset %d, before %d: it was replaced or cut, and is read from its start",
-            source,
-            facts.events.stop,
-            head.offset,
-        )
-        head.offset = facts.events.start
-        return True
+        end = facts.events.stop
+        log.error("%s ends at offset %d, before %d: Kafka lost records", source, end, head.offset)
+        head.offset = end
     if head.offset < facts.events.start:
         log.error(
             "%s: offsets %d to %d were deleted before they were read; raise the topic's retention",

@@ -30,7 +30,7 @@ class Archive(Protocol):
     """Searches of Kafka that take too long for the main loop."""
 
     def find_alert(self, partition: int, first: Place) -> Future[Alert | None]:
-        """Find the latest record of the episode that began with this event."""
+        """In a partition of the alert topic, find the latest record of an episode."""
 
     def stored_elsewhere(self, request: Received) -> Future[bool | None]:
         """Tell whether another partition stored a verdict for a request. None: too soon to tell."""
@@ -185,7 +185,7 @@ class Requests:
             elif self._outbox.tally.alerts:
                 return False  # The episode's records may be among those not yet committed.
             else:
-                waiting.search = archive.find_alert(self._partition, waiting.place)
+                waiting.search = archive.find_alert(self._outbox.alert_partition, waiting.place)
         if not waiting.search.done():
             return False
         search, waiting.search, waiting.retry_at = waiting.search, None, now + _RETRY_SECONDS

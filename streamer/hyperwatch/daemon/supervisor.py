@@ -36,6 +36,7 @@ class _Child:
     def __init__(self, config: Config, index: int) -> None:
         command = [sys.executable, "-P", "-m", "hyperwatch.daemon.main", str(index)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        log.info("worker %d is process %d", index, self.process.pid)
         self.started = self._heard = time.monotonic()
         self._report = Report([], ["starting"])
         threading.Thread(target=self._talk, args=(config,), daemon=True).start()
