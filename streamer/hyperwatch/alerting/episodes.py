@@ -136,9 +136,10 @@ class Episodes:
         return self._ledger.flush()
 
     def close_all(self, cause: Cause) -> list[Alert]:
-        """Close every episode of the events."""
+        """Close every episode of the events, which may then be read again, with the same ids."""
         self._anomalies.close_all(cause)
         self._sensors.close_all(cause)
+        self._ledger.progress.begun_key = -1
         return self._ledger.flush()
 
     def _steps(

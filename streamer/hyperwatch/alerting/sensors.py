@@ -80,7 +80,8 @@ class SensorFaults:
 
     def _keep_muted(self, closed: SensorFault) -> None:
         if closed.failing:
-            again = Finding(closed.entity, "", closed.rule, True, closed.last_key, closed.end_ns)
+            key = max(closed.last_key, self._ledger.progress.begun_key)  # Keeps its id unique.
+            again = Finding(closed.entity, "", closed.rule, True, key, closed.end_ns)
             self._begin(closed.rule, again).failing = closed.failing
 
     def _note(self, episode: SensorFault, finding: Finding, at_us: int) -> None:
