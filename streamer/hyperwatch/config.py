@@ -12,6 +12,7 @@ import msgspec
 
 from hyperwatch.alerting.settings import AttentionSettings, EpisodeSettings
 from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
+from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Costs, ModelSettings
 from hyperwatch_connectors.feeds import load_feed
@@ -27,6 +28,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     costs: Costs = msgspec.field(default_factory=Costs)
     model: ModelSettings = msgspec.field(default_factory=ModelSettings)
     input: InputSettings = msgspec.field(default_factory=InputSettings)
+    entities: EntitySettings = msgspec.field(default_factory=EntitySettings)
     episodes: EpisodeSettings = msgspec.field(default_factory=EpisodeSettings)
     attention: AttentionSettings = msgspec.field(default_factory=AttentionSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)

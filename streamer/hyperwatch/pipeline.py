@@ -11,8 +11,8 @@ from hyperwatch.alerting.episodes import Episodes
 from hyperwatch.alerting.records import Alert
 from hyperwatch.alerting.state import trimmed
 from hyperwatch.config import Config
-from hyperwatch.errors import ConfigError, UnknownEventError
-from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.entities.tracker import Tracker
+from hyperwatch.errors import UnknownEventError
 from hyperwatch.scoring.types import Example
 from hyperwatch.verdicts import StoredVerdict, VerdictRequest
 from hyperwatch_connectors.events import Events
@@ -26,48 +26,49 @@ class Processed:
     """A number or flag for each event, and the records that the events gave rise to."""
 
     score: NDArray[np.float64]
-    """NaN in warm-up, as is `probability`."""
+    """NaN, as is `probability`, in warm-up and for a reading that completes no machine's row."""
     probability: NDArray[np.float64]
     flagged: NDArray[np.bool_]
     alerts: list[Alert]
 
 
 class Pipeline:
-    """The model and the open episodes of one source.
+    """The models and the open episodes of one source.
 
     Parameters
     ----------
     config
-        Its `costs`, `model` and `episodes` sections are used.
+        All but its `kafka` and `daemon` sections are used.
     source
         `topic:partition`, or a file's name. Ids derive from it and from the events' keys.
-    scorer
-        A model to go on with, in place of a new one.
     """
 
-    def __init__(self, config: Config, source: str, scorer: Scorer | None = None) -> None:
+    def __init__(self, config: Config, source: str) -> None:
         self.config = config
         self.source = source
-        self.scorer = Scorer(config.model) if scorer is None else scorer
-        self.episodes = Episodes(config, source, {})
+        self._tracker = Tracker(config, source)
+        self.models = self._tracker.models
+        self.restore_parts({})
 
     def process(self, events: Events) -> Processed:
         """Score events, learn from them and group the flagged ones. Batching changes nothing."""
-        score, probability = np.empty(len(events)), np.empty(len(events))
-        flagged = np.empty(len(events), np.bool_)
+        score, probability = np.full((2, len(events)), np.nan)
+        flagged = np.zeros(len(events), np.bool_)
         alerts: list[Alert] = []
-        rows = slice(0, 0)
-        for scored in self.scorer.score(events):
-            rows = slice(rows.stop, rows.stop + len(scored.events))
+        for scored, rows, findings in self._tracker.score(events):
             score[rows], probability[rows] = scored.score, scored.probability
-            flagged[rows], written = self.episodes.observe(self.scorer, scored)
+            flagged[rows], written = self.episodes.observe(self.models, scored, findings)
             alerts += written
         return Processed(score, probability, flagged, alerts)
 
     def catch_up(self, events: Events) -> None:
-        """Pass events through the model alone, when their alerts have already been sent."""
-        for _ in self.scorer.score(events):
+        """Pass events through the model side alone, when their alerts have already been sent."""
+        for _ in self._tracker.score(events):
             pass
+
+    def stats(self) -> dict[str, float]:
+        """Return sizes and counts of the model side, which docs/entities.md lists."""
+        return self._tracker.stats()
 
     def tick(self, now_ns: int) -> list[Alert]:
         """Close the episodes of a feed that has gone idle. The model is never touched.
@@ -91,11 +92,7 @@ class Pipeline:
 
     def apply(self, stored: StoredVerdict) -> bool:
         """Teach or retract a verdict from any source. Return whether that changed the model."""
-        verdict, scope = stored.request.verdict, stored.request.scope
-        if verdict == "retract":
-            return self.scorer.retract(stored.id)
-        everywhere = None if scope is None else scope == "everywhere"
-        return self.scorer.teach(stored.id, stored.examples, verdict == "anomalous", everywhere)
+        return self._tracker.apply(stored)
 
     def export_parts(self) -> dict[str, bytes]:
         """Return all state but the model: a named piece for each open episode, and one more."""
@@ -103,20 +100,18 @@ class Pipeline:
 
     def restore_parts(self, parts: Mapping[str, bytes]) -> None:
         """Go on from exported parts, whatever the model has seen, or raise `SnapshotError`."""
-        self.episodes = Episodes(self.config, self.source, parts)
+        self.episodes = Episodes(self.config, self.source, parts, self._tracker.subject)
 
     def to_arrays(self) -> snapshot.Arrays:
         """Return the model and the open episodes."""
         parts = {name: np.frombuffer(part, np.uint8) for name, part in self.export_parts().items()}
-        return snapshot.nest("scorer", self.scorer.to_arrays()) | snapshot.nest("parts", parts)
+        return snapshot.nest("model", self._tracker.to_arrays()) | snapshot.nest("parts", parts)
 
     @classmethod
     def from_arrays(cls, config: Config, source: str, arrays: snapshot.Arrays) -> "Pipeline":
-        """Undo `to_arrays`. Raises `ConfigError` if `[model]` has changed; other sections may."""
-        scorer = Scorer.from_arrays(snapshot.part("scorer", arrays))
-        if scorer.settings != config.model:
-            raise ConfigError(f"the saved model has {scorer.settings}, not {config.model}")
-        pipeline = cls(config, source, scorer)
+        """Undo `to_arrays`. Raises `ConfigError` if the model no longer fits the settings."""
+        pipeline = cls(config, source)
+        pipeline._tracker.restore(snapshot.part("model", arrays))
         parts = snapshot.part("parts", arrays)
         pipeline.restore_parts({name: part.tobytes() for name, part in parts.items()})
         return pipeline
@@ -130,19 +125,19 @@ class Pipeline:
         if request.alert is not None:
             return self.episodes.examples(place)
         try:
-            return [trimmed(self.scorer.example(place.key))]
+            return [trimmed(self.models.example(place.key))]
         except UnknownEventError:
             raise UnknownEventError(f"{place.event_id} is not among {self._horizon}") from None
 
     def _examples_in_range(self, request: VerdictRequest) -> list[Example]:
-        keys = self.scorer.keys_between(request.entity or "", *request.span_ns)
+        keys = self.models.keys_between(request.entity or "", *request.span_ns)
         if not len(keys):
             whose = f" of {request.entity!r}" if request.entity else ""
             raise UnknownEventError(
                 f"no event{whose} from {request.start} to {request.end} is among {self._horizon}"
             )
         spread = np.linspace(0, len(keys) - 1, min(len(keys), RANGE_EXAMPLES)).round().astype(int)
-        return [trimmed(self.scorer.example(key)) for key in keys[spread].tolist()]
+        return [trimmed(self.models.example(key)) for key in keys[spread].tolist()]
 
     @property
     def _horizon(self) -> str:

@@ -110,7 +110,7 @@ def undisturbed():
 
 
 def same_model(one, other):
-    ours, theirs = (story.owner.pipeline.scorer.to_arrays() for story in (one, other))
+    ours, theirs = (story.owner.pipeline.models.to_arrays() for story in (one, other))
     return all(np.asarray(ours[name]).tobytes() == theirs[name].tobytes() for name in ours)
 
 
@@ -209,7 +209,7 @@ def test_a_partition_that_lost_its_tail_goes_on_from_its_end(caplog):
 
 def test_new_costs_keep_the_model():
     story = Story().read(2000).commit(snapshot=True).crash(costs_miss=3.0)
-    assert (story.owner.offset, story.owner.pipeline.scorer.seen) == (2000, 2000)
+    assert (story.owner.offset, story.owner.pipeline.models.seen) == (2000, 2000)
 
 
 def test_a_new_model_keeps_verdicts_and_open_episodes(caplog):
@@ -217,7 +217,7 @@ def test_a_new_model_keeps_verdicts_and_open_episodes(caplog):
     story.crash(model_seed=1).read(6000).commit()
     assert "verdicts and open episodes are kept" in caplog.text
     assert story.ids.count("t:0:2490/open") == story.ids.count("t:0:2490/close") == 1
-    assert story.owner.pipeline.scorer.retract("t:0:1505")
+    assert story.owner.pipeline.models.retract("t:0:1505")
 
 
 def test_requests_wait_for_their_event_across_a_crash_and_keep_their_order():

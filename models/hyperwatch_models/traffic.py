@@ -1,0 +1,210 @@
+"""What each host has been doing, worked out flow by flow in tables of a fixed size."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hyperwatch_models.stream.kernel import Doubles, Ints, kernel
+
+FEATURES = (
+    "flows a minute",
+    "peers a minute",
+    "ports a minute",
+    "new peers a minute",
+    "percent of flows failed",
+    "bytes sent a minute",
+    "bytes to an unused peer",
+    "regular calls to a rare peer",
+)
+MINUTE = 60.0
+"""Counts fade by a factor of e in this time, so a steady count is that of one minute."""
+WAYS = 8
+"""A key may sit in this many places. When all are taken, the least established one leaves."""
+ESTABLISHED = 64
+PAIRS_A_HOST = 8
+BENEFIT_OF_DOUBT = 10
+"""Good flows that every host is credited with, so that one failure is not 100 percent."""
+UPLOAD = 1e6
+"""Bytes in a flow that make its peer worth remembering until the next night."""
+UNUSED = 10
+"""A peer counts as unused for a flow this many times as large as any that it has had."""
+JITTER = 0.25
+ONE_CALL = 0.9
+"""Flows to a peer that begin within this many seconds of each other are one call..."""
+FLOWS_A_CALL = 4
+"""...and a call of more flows than this is a busy spell, with no rhythm."""
+FEWEST_CALLS, MOST_CALLS = 8, 30
+"""Fewer regular calls may be chance, and count as none. More tell nothing new."""
+NOTHING = 0
+"""The code of a missing peer or port."""
+
+_USES, _USED_AT, _TIME = range(3)
+_FLOWS, _PEERS, _PORTS, _NEW, _FAILED, _SENT = range(3, 9)  # of a host
+_LARGEST, _BEGAN, _PERIOD, _CALLS, _BURST, _FIRST = range(3, 9)  # of a host and a peer
+_CALLERS = 2  # of a peer
+
+
+@dataclass
+class Table:
+    codes: Ints
+    cells: Doubles
+    """A row for each place. One with no uses is free."""
+    evictions: Ints
+    """One count, in an array so that kernels can add to it."""
+
+    @classmethod
+    def empty(cls, places: int, columns: int) -> Self:
+        places = -(-places // WAYS) * WAYS
+        return cls(np.zeros(places, np.int64), np.zeros((places, columns)), np.zeros(1, np.int64))
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.cells[:, _USES]))
+
+    @property
+    def arrays(self) -> "Arrays":
+        return self.codes, self.cells, self.evictions
+
+
+Arrays = tuple[Ints, Doubles, Ints]
+
+
+@dataclass
+class Traffic:
+    hosts: Table
+    pairs: Table
+    """By host and peer."""
+    ports: Table
+    """By host and port."""
+    peers: Table
+    seen: int = 0
+
+    @classmethod
+    def empty(cls, hosts: int) -> Self:
+        return cls(
+            Table.empty(hosts, _SENT + 1),
+            Table.empty(hosts * PAIRS_A_HOST, _FIRST + 1),
+            Table.empty(hosts * PAIRS_A_HOST // 2, _TIME + 1),
+            Table.empty(hosts * PAIRS_A_HOST // 2, _CALLERS + 1),
+        )
+
+    def describe(self, codes: Ints, flows: Doubles) -> Doubles:
+        """Take in flows, and return the `FEATURES` of each one's host as of that flow.
+
+        `codes` has shape (3, flows): hashes of host, peer and port. `flows` has shape (4, flows):
+        the time watched, the flow's start, the bytes sent and whether it failed. The last two may
+        be NaN. Counts fade by the time watched, so a late flow counts as of now.
+        """
+        tables = (self.hosts.arrays, self.pairs.arrays, self.ports.arrays, self.peers.arrays)
+        features = _describe(codes, flows, self.seen, *tables)
+        self.seen += len(features)
+        return features
+
+
+@kernel
+def _describe(
+    codes: Ints,
+    flows: Doubles,
+    seen: int,
+    hosts: Arrays,
+    pairs: Arrays,
+    ports: Arrays,
+    peers: Arrays,
+) -> Doubles:
+    """Mutates the four tables."""
+    out = np.full((codes.shape[1], len(FEATURES)), np.nan)
+    for i in range(len(out)):
+        code, peer_code, port_code = codes[0, i], codes[1, i], codes[2, i]
+        now, began, sent, failed = flows[0, i], flows[1, i], flows[2, i], flows[3, i]
+        host, row = _row(hosts, code, seen + i), out[i]
+        kept = _touch(host, now)
+        for column in range(_FLOWS, _SENT + 1):
+            host[column] *= kept
+        host[_FLOWS] += 1
+        row[0] = host[_FLOWS]
+        if port_code != NOTHING:
+            # Each port is worth 1 when it was last used, and has faded since.
+            host[_PORTS] += 1 - _touch(_row(ports, _join(code, port_code), seen + i), now)
+            row[2] = host[_PORTS]
+        if not np.isnan(failed):
+            host[_FAILED] += failed > 0
+            row[4] = 100 * host[_FAILED] / (host[_FLOWS] + BENEFIT_OF_DOUBT)
+        if sent >= 0:
+            host[_SENT] += min(sent, 1e18)
+            row[5] = host[_SENT]
+        if peer_code == NOTHING:
+            continue
+        pair = _row(pairs, _join(code, peer_code), seen + i)
+        peer = _row(peers, peer_code, seen + i)
+        if pair[_USES] == 1:
+            pair[_FIRST], pair[_BEGAN] = now, began
+            host[_NEW] += 1
+            peer[_CALLERS] += 1
+        host[_PEERS] += 1 - _touch(pair, now)
+        row[1], row[3] = host[_PEERS], host[_NEW]
+        if sent >= 0:
+            row[6] = sent if sent > UNUSED * pair[_LARGEST] else 0
+            pair[_LARGEST] = max(pair[_LARGEST], sent)
+            if sent >= UPLOAD:
+                pair[_USES] = ESTABLISHED
+        calls = _regular_calls(pair, began) / max(peer[_CALLERS], 1)
+        row[7] = calls if calls >= FEWEST_CALLS else 0
+    return out
+
+
+@kernel
+def _join(code: int, other: int) -> int:
+    return code * 0x5851F42D4C957F2D + other
+
+
+@kernel
+def _row(table: Arrays, code: int, position: int) -> Doubles:
+    """Count a use of `code` and return its cells, which are zero if it is new."""
+    codes, cells, evictions = table
+    first = (code >> 16) % (len(codes) // WAYS) * WAYS
+    for place in range(first, first + WAYS):
+        if codes[place] == code:
+            break
+    else:
+        lowest = np.inf
+        for way in range(first, first + WAYS):
+            # Uses per time of silence: a flood of one-off keys displaces only its own kind.
+            standing = (cells[way, _USES] - 0.99) / (position - cells[way, _USED_AT] + 1)
+            if standing < lowest:
+                place, lowest = way, standing
+        evictions[0] += cells[place, _USES] > 0
+        codes[place], cells[place] = code, 0
+    cells[place, _USES] = min(cells[place, _USES] + 1, ESTABLISHED)
+    cells[place, _USED_AT] = position
+    return cells[place]  # type: ignore[no-any-return]
+
+
+@kernel
+def _touch(cells: Doubles, now: float) -> float:
+    """Move a row's time to `now`, and return the share of a count that is left of before."""
+    kept: float = np.exp(-abs(now - cells[_TIME]) / MINUTE) if cells[_USES] > 1 else 0.0
+    cells[_TIME] = now
+    return kept
+
+
+@kernel
+def _regular_calls(pair: Doubles, began: float) -> float:
+    """Return how many evenly spaced calls the host has made, unless it has always made them."""
+    gap, period = began - pair[_BEGAN], pair[_PERIOD]
+    if gap < -2 * max(period, MINUTE):  # One of the two times is off, so neither is trusted.
+        pair[_BEGAN] = began
+    elif gap < ONE_CALL:
+        pair[_BEGAN] = max(pair[_BEGAN], began)
+        pair[_BURST] += 1
+        if pair[_BURST] > FLOWS_A_CALL:
+            pair[_CALLS] = 0
+    else:
+        pair[_BEGAN], pair[_BURST] = began, 1
+        if abs(gap - period) <= JITTER * period:
+            pair[_CALLS] = min(pair[_CALLS] + 1, MOST_CALLS)
+            pair[_PERIOD] += (gap - period) / min(pair[_CALLS] + 1, 8)
+        elif pair[_CALLS] >= FEWEST_CALLS:  # A missed call does not end a rhythm.
+            pair[_CALLS] -= 3
+        else:
+            pair[_CALLS], pair[_PERIOD] = 0, gap
+    return 0 if pair[_FIRST] <= 2 * pair[_PERIOD] else float(pair[_CALLS])

@@ -1,0 +1,88 @@
+"""Which model judges a machine, and against which of the machine's normals."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import msgspec
+
+from hyperwatch.scoring.fields import code_of
+from hyperwatch.scoring.types import Example
+from hyperwatch_connectors.events import Events
+
+MAX_MODELS = 16
+ALIKE = 0.75
+"""Two sets of tags are one class if they share this much of the smaller."""
+MAX_MODE = 64
+
+
+class _Class(msgspec.Struct):
+    kind: str
+    tags: set[str]
+    machines: int = 0
+
+    def likeness(self, kind: str, tags: set[str]) -> float:
+        shared = len(tags & self.tags) / max(min(len(tags), len(self.tags)), 1)
+        return shared if kind == self.kind else shared / 2
+
+
+class Classes(msgspec.Struct):
+    """Machines of one record type with about the same tags, by the name of their model."""
+
+    known: dict[str, _Class] = {}
+
+    def choose(self, kind: str, tags: set[str]) -> str:
+        """Return a new machine's class. With no room for another, it joins the likest."""
+        ranks = {
+            name: (each.likeness(kind, tags), -each.machines) for name, each in self.known.items()
+        }
+        best = max(ranks, key=ranks.__getitem__, default="")
+        if not best or (ranks[best][0] < ALIKE and len(ranks) < MAX_MODELS):
+            best = f"{kind}/{code_of(repr(sorted(tags))):x}"
+            self.known[best] = _Class(kind, tags)
+        self.known[best].machines += 1
+        return best
+
+    def fits(self, model: str, example: Example) -> bool:
+        """Whether a model is for this example, which another source may have classed otherwise."""
+        kind, tags = example.kind.rpartition("/")[0], {*example.numbers, *example.texts}
+        return model == example.kind or self.known[model].likeness(kind, tags) >= ALIKE
+
+
+class Modes:
+    """Reads a machine's operating mode from the tags that match some patterns."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = [pattern.lower() for pattern in patterns]
+        self.is_tag = lru_cache(4096)(self._is_tag)
+
+    def of_rows(self, rows: Events) -> list[str]:
+        """Return each row's mode, or nothing if there are no mode tags."""
+        texts = {name: each for name, each in rows.texts.items() if self.is_tag(name)}
+        numbers = {
+            name: rows.numbers[:, j].tolist()
+            for j, name in enumerate(rows.names)
+            if self.is_tag(name)
+        }
+        names = [*numbers, *texts]
+        columns = zip(*numbers.values(), *texts.values(), strict=True)
+        return [_mode(tuple(zip(names, values, strict=True))) for values in columns]
+
+    def of_example(self, example: Example) -> str:
+        values: list[Mapping[str, float | str]] = [example.numbers, example.texts]
+        return _mode(
+            tuple(cell for each in values for cell in each.items() if self.is_tag(cell[0]))
+        )
+
+    def _is_tag(self, name: str) -> bool:
+        return any(fnmatchcase(name.lower(), pattern) for pattern in self._patterns)
+
+
+def _mode(cells: tuple[tuple[str, float | str | None], ...]) -> str:
+    """Join the texts and whole numbers. A fraction is a measurement, whatever its name."""
+    words = [
+        (name, value if isinstance(value, str) else f"{value:g}")
+        for name, value in cells
+        if isinstance(value, str) or (value is not None and value % 1 == 0)
+    ]
+    return "/".join(word for _, word in sorted(words))[:MAX_MODE]

@@ -1,0 +1,366 @@
+"""Joins each machine's tags into rows, and finds its frozen, silent and bad sensors."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple, cast
+
+import msgspec
+import numpy as np
+
+from hyperwatch import snapshot
+from hyperwatch.alerting.inputs import Finding, SensorRule
+from hyperwatch.entities.kinds import Classes, Modes
+from hyperwatch.entities.settings import EntitySettings
+from hyperwatch.entities.tags import FROZEN_READINGS, Rhythm, Tag
+from hyperwatch.entities.types import Described, Times
+from hyperwatch.errors import InputError
+from hyperwatch.scoring.fields import MAX_FIELDS, MAX_TEXT
+from hyperwatch.scoring.types import Example
+from hyperwatch_connectors.events import NO_TIME, Events
+
+QUALITY = ".quality"
+RATE = " an hour"
+"""What follows a counter's name in that of its rate."""
+TAGS_A_MACHINE = 16
+"""On average. Machines are evicted when they have more than `capacity` times this in all."""
+SKEW = 60.0
+"""Seconds by which the tags of one row may run ahead of it."""
+SORTED_BY_TAG = 50
+"""So many first readings of a tag in a row, all behind its machine, show a file sorted by tag."""
+ROUND_SECONDS = 10.0
+"""How often silent machines are looked for."""
+
+Values = dict[str, float | str]
+
+
+class Machine(msgspec.Struct, array_like=True):
+    kind: str
+    name: str
+    rhythm: Rhythm
+    times: list[float]
+    """Of its last three rows. Their median is its clock."""
+    tags: dict[str, Tag] = {}
+    fresh: dict[str, float] = {}
+    """The time of each tag that has reported since the last row."""
+    due: int = MAX_FIELDS + 1
+    """How many tags make a row complete."""
+    rows: int = 0
+    wide: bool = False
+    """Whether it sends several tags in an event, so that each event is a row."""
+    model: str = ""
+    fault: str = ""
+    """The rule of a finding on all of its tags at once."""
+    reported: str = ""
+    behind: int = 0
+
+    @property
+    def clock(self) -> float:
+        return sorted(self.times)[1]
+
+
+class _Progress(msgspec.Struct):
+    events: int = 0
+    round_time: float = 0.0
+    round_events: int = 0
+    evictions: int = 0
+    ignored: int = 0
+
+
+class _Row(NamedTuple):
+    origin: int
+    values: Values
+    model: str
+
+
+class Machines:
+    """The machines of one source.
+
+    With `refuse_sorted`, rows sorted by tag raise `InputError`. Without it, as on a topic that
+    must go on, each tag is then scored alone.
+    """
+
+    def __init__(
+        self, settings: EntitySettings, is_counter: Callable[[str], bool], refuse_sorted: bool
+    ) -> None:
+        self._settings, self._refuse_sorted = settings, refuse_sorted
+        self._is_counter = lru_cache(4096)(is_counter)
+        self.modes = Modes(settings.mode_tags)
+        self._classes = Classes()
+        self._tables: tuple[OrderedDict[tuple[str, str], Machine], ...] = (
+            OrderedDict(),
+            OrderedDict(),
+        )
+        """Machines heard once and those heard again, each with the longest unheard first."""
+        self._tag_count = 0
+        self._progress = _Progress()
+        self._findings: list[Finding] = []
+        self._event = (0, 0, False)
+        """The key and stamp of the event in hand, and whether it has a time of its own."""
+
+    def describe(self, events: Events, times: Times) -> Described:
+        """Return the rows that these events complete, and what they show of the sensors."""
+        count, rows = len(events), []
+        stamps = events.times if events.stamps is None else events.stamps
+        each = zip(
+            zip(
+                events.keys.tolist(),
+                stamps.tolist(),
+                (events.times != NO_TIME).tolist(),
+                strict=True,
+            ),
+            events.kinds or [""] * count,
+            events.entities or [""] * count,
+            times.own.tolist(),
+            times.clock.tolist(),
+            _readings(events),
+            strict=True,
+        )
+        for origin, (self._event, kind, name, time, clock, values) in enumerate(each):
+            self._progress.events += 1
+            machine = self._machine(kind[:MAX_TEXT], name[:MAX_TEXT], time)
+            if row := self._take(machine, time, values):
+                machine.model = machine.model or self._classes.choose(machine.kind, set(row))
+                rows.append(_Row(origin, row, machine.model))
+            self._evict()
+            self._make_round(clock)
+        findings, self._findings = self._findings, []
+        origins = np.array([row.origin for row in rows], np.int64)
+        return Described(_as_events(events, rows), origins, findings)
+
+    def fits(self, model: str, example: Example) -> bool:
+        """Whether the model of this name is for machines like the example's."""
+        return self._classes.fits(model, example)
+
+    def stats(self) -> dict[str, float]:
+        machines = self._all()
+        faults = [m.fault for m in machines] + [t.fault for m in machines for t in m.tags.values()]
+        return {
+            "entities": sum(map(len, self._tables)),
+            "entity_evictions": self._progress.evictions,
+            "ignored_values": self._progress.ignored,
+            "faulty_sensors": sum(map(bool, faults)),
+        }
+
+    def to_arrays(self) -> snapshot.Arrays:
+        tables = [list(table.values()) for table in self._tables]
+        return {"state": snapshot.pack((self._progress, self._classes, tables))}
+
+    def restore(self, arrays: snapshot.Arrays) -> None:
+        self._progress, self._classes, tables = snapshot.unpack(
+            arrays["state"], tuple[_Progress, Classes, list[list[Machine]]]
+        )
+        self._tables = tuple(OrderedDict(((m.kind, m.name), m) for m in table) for table in tables)
+        self._tag_count = sum(len(machine.tags) for machine in self._all())
+
+    def _all(self) -> list[Machine]:
+        return [machine for table in self._tables for machine in table.values()]
+
+    def _machine(self, kind: str, name: str, time: float) -> Machine:
+        (once, again), key = self._tables, (kind, name)
+        if key in again:
+            again.move_to_end(key)
+            return again[key]
+        if key in once:
+            machine = again[key] = once.pop(key)
+        else:
+            machine = once[key] = Machine(
+                kind, name, Rhythm(time, self._progress.events), [time] * 3
+            )
+        return machine
+
+    def _evict(self) -> None:
+        """Make room, at the cost of one-off machines while they fill an eighth of the table."""
+        (once, again), capacity = self._tables, self._settings.capacity
+        most_tags = max(capacity * TAGS_A_MACHINE, 2 * MAX_FIELDS)
+        while len(once) + len(again) > capacity or self._tag_count > most_tags:
+            _, machine = (once if 7 * len(once) > len(again) else again).popitem(last=False)
+            self._tag_count -= len(machine.tags)
+            self._progress.evictions += 1
+            self._report(machine, "", machine, "")
+            for name, tag in machine.tags.items():
+                self._report(machine, name, tag, "")
+
+    def _take(self, machine: Machine, time: float, values: Values) -> Values | None:
+        """Take in one event's readings, and return the row that they complete, if any."""
+        qualities = {
+            name.removesuffix(QUALITY): str(values.pop(name))
+            for name in [n for n, v in values.items() if n.endswith(QUALITY) and type(v) is str]
+        }
+        names = sorted({*values, *qualities})
+        if not names:
+            return None
+        if machine.fault == "silent":
+            self._report(machine, "", machine, "")
+        machine.wide |= len(names) > 1
+        if self._is_late(machine, names[0], time):
+            return {n: v for n, v in values.items() if type(v) is str or not self._is_counter(n)}
+        # A tag that reports again begins the next row, so the last is as complete as it will get.
+        begins_row = not machine.wide and names[0] in machine.fresh
+        row = self._row(machine) if begins_row else None
+        for name in names:
+            self._read(machine, name, time, values.get(name), qualities.get(name))
+        is_complete = machine.wide or len(machine.fresh) >= machine.due
+        return self._row(machine) if is_complete and not row else row
+
+    def _is_late(self, machine: Machine, name: str, time: float) -> bool:
+        """Whether a reading is older than the one held, and so is to be scored by itself."""
+        tag, is_behind = machine.tags.get(name), time < machine.clock - SKEW
+        if tag is None:
+            machine.behind = int(is_behind and not machine.wide)
+        elif machine.behind:
+            machine.behind = machine.behind + 1 if tag.rhythm.count < machine.behind else 0
+        if machine.behind == SORTED_BY_TAG and self._refuse_sorted:
+            whose = f" of {machine.name!r}" if machine.name else ""
+            raise InputError(
+                f"the rows are sorted by tag: {name!r}{whose} starts over at an earlier time, so "
+                "it cannot be joined with the other tags; sort the rows by time"
+            )
+        if tag is None or time >= min(tag.rhythm.time, machine.clock):
+            return False
+        # A clock that was put back is followed, after a second reading bears it out.
+        machine.times = [*machine.times[1:], time]
+        return True
+
+    def _read(
+        self,
+        machine: Machine,
+        name: str,
+        time: float,
+        value: float | str | None,
+        quality: str | None,
+    ) -> None:
+        if (tag := machine.tags.get(name)) is None:
+            if len(machine.tags) >= MAX_FIELDS or len(name) > MAX_TEXT:
+                self._progress.ignored += 1
+                return
+            tag = machine.tags[name] = Tag(Rhythm(time, machine.rows))
+            self._tag_count += 1
+        tag.rhythm.beat(time, machine.rows)
+        machine.fresh[name] = time
+        if value is None or quality is not None:
+            tag.value = None
+            self._report(machine, name, tag, "bad_quality", value=quality)
+            return
+        if isinstance(value, str):
+            tag.value = value[:MAX_TEXT]
+        elif self._is_counter(name):
+            tag.count(value, time)
+        else:
+            tag.measure(value, time)
+        if tag.fault and not (tag.fault == "frozen" and tag.repeats):
+            self._report(machine, name, tag, "")
+
+    def _row(self, machine: Machine) -> Values:
+        """Return the values that stand at the machine's latest reading."""
+        if not machine.fresh:
+            return {}
+        time = sorted(machine.fresh.values())[len(machine.fresh) // 2]
+        machine.times = [*machine.times[1:], time]
+        machine.rhythm.beat(time, self._progress.events)
+        machine.fresh, machine.rows, machine.due = {}, machine.rows + 1, 0
+        clock, hold, row = machine.clock, self._settings.hold_seconds, Values()
+        self._look_for_frozen(machine, time)
+        for name, tag in machine.tags.items():
+            rhythm, value = tag.rhythm, tag.value
+            age = clock - rhythm.time
+            if not tag.fault and rhythm.is_overdue(clock, machine.rows) and not tag.may_rest:
+                self._report(machine, name, tag, "silent", since=age)
+            is_current = rhythm.time - time <= SKEW + rhythm.interval and (
+                age <= hold or age <= 3 * rhythm.interval or self.modes.is_tag(name)
+            )
+            machine.due += is_current and tag.fault != "silent"
+            is_sound = not tag.fault and not (machine.fault and tag.is_stuck(0.5))
+            if is_current and is_sound and value is not None:
+                row[name if tag.total is None else name + RATE] = value
+        return row
+
+    def _look_for_frozen(self, machine: Machine, time: float) -> None:
+        """Report each frozen tag, or the machine if all its lively tags have stuck together."""
+        stuck = {n: tag for n, tag in machine.tags.items() if tag.repeats and tag.is_stuck(1)}
+        together = (
+            len(stuck)
+            and all(
+                tag.repeats >= FROZEN_READINGS // 2
+                for tag in machine.tags.values()
+                if tag.is_lively
+            )
+            and sum(tag.is_stuck(0.5) for tag in machine.tags.values()) > 1
+        )
+        if together and not any(tag.fault for tag in stuck.values()):
+            since = time - max(tag.changed_at for tag in stuck.values())
+            self._report(machine, "", machine, "frozen", since)
+            return
+        self._report(machine, "", machine, "")
+        for name, tag in stuck.items():
+            if not tag.fault:
+                self._report(machine, name, tag, "frozen", time - tag.changed_at, tag.value)
+
+    def _make_round(self, clock: float) -> None:
+        """Look for machines that have stopped while others go on, at a bounded cost an event."""
+        progress, machines = self._progress, self._tables[1]
+        if abs(clock - progress.round_time) < ROUND_SECONDS:
+            return
+        if 4 * (progress.events - progress.round_events) < len(machines):
+            return
+        progress.round_time, progress.round_events = clock, progress.events
+        for machine in machines.values():
+            if machine.fault != "silent" and machine.rhythm.is_overdue(clock, progress.events):
+                self._report(machine, "", machine, "silent", clock - machine.rhythm.time)
+
+    def _report(
+        self,
+        machine: Machine,
+        name: str,
+        sensor: Tag | Machine,
+        fault: str,
+        since: float = 0.0,
+        value: float | str | None = None,
+    ) -> None:
+        """End the finding that stands on a sensor and start `fault`, which began `since` ago."""
+        if fault == sensor.fault:
+            return
+        key, stamp, is_timed = self._event
+        began = max(stamp - int(since * 1e9), NO_TIME + 1) if is_timed and since > 0 else None
+        name = name or (next(iter(machine.tags)) if len(machine.tags) == 1 else machine.kind)
+        if sensor.fault:
+            rule = cast(SensorRule, sensor.fault)
+            self._findings.append(Finding(machine.name, sensor.reported, rule, False, key, stamp))
+        if fault:
+            rule = cast(SensorRule, fault)
+            self._findings.append(Finding(machine.name, name, rule, True, key, stamp, began, value))
+        sensor.fault, sensor.reported = fault, name
+
+
+def _readings(events: Events) -> list[Values]:
+    """Return the values that each event has."""
+    each: list[Values] = [{} for _ in range(len(events))]
+    for name, texts in events.texts.items():
+        for values, text in zip(each, texts, strict=True):
+            if text is not None:
+                values[name] = text
+    rows, columns = np.nonzero(np.isfinite(events.numbers))
+    cells = zip(
+        rows.tolist(), columns.tolist(), events.numbers[rows, columns].tolist(), strict=True
+    )
+    for row, column, number in cells:
+        each[row][events.names[column]] = number
+    return each
+
+
+def _as_events(events: Events, rows: list[_Row]) -> Events:
+    numbers: dict[str, list[float]] = {}
+    texts: dict[str, list[str | None]] = {}
+    for i, row in enumerate(rows):
+        for name, value in row.values.items():
+            if isinstance(value, str):
+                (texts.get(name) or texts.setdefault(name, [None] * len(rows)))[i] = value
+            else:
+                (numbers.get(name) or numbers.setdefault(name, [np.nan] * len(rows)))[i] = value
+    table = np.array(list(numbers.values())).reshape(len(numbers), len(rows)).T
+    bare = replace(events, names=(), numbers=events.numbers[:, :0], texts={})
+    chosen = bare.take([row.origin for row in rows])
+    return replace(
+        chosen, names=tuple(numbers), numbers=table, texts=texts, kinds=[row.model for row in rows]
+    )

@@ -1,0 +1,241 @@
+"""One scorer for each kind of event, behind the face of a single one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch import snapshot
+from hyperwatch.entities.kinds import MAX_MODELS, Modes
+from hyperwatch.errors import ConfigError, UnknownEventError
+from hyperwatch.scoring.fields import MAX_TEXT
+from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Scored
+from hyperwatch_connectors.events import Events
+from hyperwatch_models.stream.pins import CAPACITY
+
+OTHER_KINDS = "other kinds"
+"""The model of the record types that come when there is no room for more."""
+REMEMBERED_MODES = 1024
+"""A verdict on a time range finds the events of this many modes, the latest."""
+_NUMBERS = [name for name in Scored.__dataclass_fields__ if name != "events"]
+
+
+class Lesson(msgspec.Struct, frozen=True):
+    """A verdict, as a model is taught it."""
+
+    examples: list[Example]
+    anomalous: bool
+    everywhere: bool | None = None
+
+
+class _Saved(msgspec.Struct):
+    settings: ModelSettings
+    kinds: list[str]
+    modes: list[str]
+    lessons: dict[str, Lesson]
+
+
+@dataclass
+class _Queue:
+    """One kind's rows of the batch in hand."""
+
+    kind: str
+    rows: NDArray[np.int64]
+    runs: Iterator[Scored]
+    scored: Scored
+    """The latest that its scorer has yielded."""
+    start: int = 0
+    """Where in `rows` that begins."""
+
+    @property
+    def ready(self) -> NDArray[np.int64]:
+        return self.rows[self.start : self.start + len(self.scored.events)]
+
+
+class Models:
+    """Scores each event with the model of its kind, and takes each verdict to the models it fits.
+
+    Parameters
+    ----------
+    modes
+        Given for machines, each of which then has a normal of its own in each mode.
+    fits
+        Tells whether the model of a name is for an example.
+    """
+
+    def __init__(
+        self, settings: ModelSettings, modes: Modes | None, fits: Callable[[str, Example], bool]
+    ) -> None:
+        self._settings, self._modes, self._fits = settings, modes, fits
+        self.scorers: dict[str, Scorer] = {}
+        self.lessons: dict[str, Lesson] = {}
+        """The latest verdicts, as many as a model can hold, for models that are made later."""
+        self._lesson_examples = 0
+        self._modes_seen: dict[str, None] = {}
+        self._queues: list[_Queue] = []
+        self._first_row = 0
+
+    @property
+    def seen(self) -> int:
+        return sum(scorer.seen for scorer in self.scorers.values())
+
+    def score(self, events: Events) -> Iterator[Scored]:
+        """Yield the events in order, in runs within which no model is refitted."""
+        self._queues = queues = list(self._queue(self._scoped(events)))
+        start = 0
+        while start < len(events):
+            for queue in queues:
+                if queue.ready[-1] < start and queue.ready[-1] < queue.rows[-1]:
+                    queue.start += len(queue.ready)
+                    queue.scored = next(queue.runs)
+            ends = [int(q.rows[q.start + len(q.ready)]) for q in queues if q.ready[-1] < q.rows[-1]]
+            stop, self._first_row = min(ends, default=len(events)), start
+            yield self._merged(events, start, stop)
+            start = stop
+
+    def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
+        """Return the field that drove each of these rows of the latest run."""
+        drivers, wanted = np.empty(len(rows), object), rows + self._first_row
+        for queue in self._queues:
+            places = np.minimum(np.searchsorted(queue.ready, wanted), len(queue.ready) - 1)
+            if (own := queue.ready[places] == wanted).any():
+                drivers[own] = self.scorers[queue.kind].drivers(queue.scored, places[own])
+        return list(drivers)
+
+    def explain(self, key: int) -> Explanation:
+        """Say why an event of the latest run scored as it did."""
+        return self.scorers[self._kinds_with(key)[0]].explain(key)
+
+    def example(self, key: int) -> Example:
+        """Return an event as a verdict stores it, or raise `UnknownEventError`."""
+        for kind in self._kinds_with(key):
+            try:
+                example = self.scorers[kind].example(key)
+            except UnknownEventError:
+                continue
+            entity = example.entity.removeprefix(self._prefix(example))
+            return msgspec.structs.replace(example, entity=entity, kind=kind)
+        raise UnknownEventError(f"no model holds an event with the key {key}")
+
+    def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
+        """Return an entity's events of any kind and mode in a range of time, oldest first."""
+        found = [
+            scorer.keys_between(_prefix(mode) + entity, start_ns, end_ns)
+            for scorer in self.scorers.values()
+            for mode in {"", *self._modes_seen}
+        ]
+        return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
+
+    def teach(self, verdict_id: str, lesson: Lesson) -> bool:
+        """Teach a verdict in place of any of that id. Return whether anything changed."""
+        if self.lessons.get(verdict_id) == lesson:
+            return False
+        self.retract(verdict_id)
+        for kind in self.scorers:
+            self._teach(kind, verdict_id, lesson)
+        self.lessons[verdict_id] = lesson
+        self._lesson_examples += len(lesson.examples) + 1
+        while self._lesson_examples > 2 * CAPACITY:
+            self._forget(next(iter(self.lessons)))
+        return True
+
+    def retract(self, verdict_id: str) -> bool:
+        """Undo a verdict. Return whether it was known."""
+        held = [scorer.retract(verdict_id) for scorer in self.scorers.values()]
+        return self._forget(verdict_id) or any(held)
+
+    def stats(self) -> dict[str, float]:
+        """Return the sizes of the models' parts, summed."""
+        total: Counter[str] = Counter()
+        for scorer in self.scorers.values():
+            total.update(scorer.stats())
+        cold = sum(not scorer.warm for scorer in self.scorers.values())
+        return {**total, "models": len(self.scorers), "models_warming_up": cold}
+
+    def to_arrays(self) -> snapshot.Arrays:
+        saved = _Saved(self._settings, list(self.scorers), list(self._modes_seen), self.lessons)
+        arrays: snapshot.Arrays = {"names": snapshot.pack(saved)}
+        for number, scorer in enumerate(self.scorers.values()):
+            arrays |= snapshot.nest(str(number), scorer.to_arrays())
+        return arrays
+
+    def restore(self, arrays: snapshot.Arrays) -> None:
+        saved = snapshot.unpack(arrays["names"], _Saved)
+        if saved.settings != self._settings:
+            raise ConfigError(f"the saved model has {saved.settings}, not {self._settings}")
+        self.scorers = {
+            kind: Scorer.from_arrays(snapshot.part(str(number), arrays))
+            for number, kind in enumerate(saved.kinds)
+        }
+        self.lessons, self._modes_seen = saved.lessons, dict.fromkeys(saved.modes)
+        self._lesson_examples = sum(len(lesson.examples) + 1 for lesson in self.lessons.values())
+
+    def _scoped(self, events: Events) -> Events:
+        """Make each mode of a machine an entity of its own."""
+        modes = self._modes.of_rows(events) if self._modes else []
+        if not modes:
+            return events
+        for mode in filter(None, modes):
+            self._modes_seen[mode] = self._modes_seen.pop(mode, None)
+            if len(self._modes_seen) > REMEMBERED_MODES:
+                del self._modes_seen[next(iter(self._modes_seen))]
+        pairs = zip(modes, events.entities or [""] * len(events), strict=True)
+        return replace(events, entities=[_prefix(mode) + entity for mode, entity in pairs])
+
+    def _prefix(self, example: Example) -> str:
+        return _prefix(self._modes.of_example(example)) if self._modes else ""
+
+    def _queue(self, events: Events) -> Iterator[_Queue]:
+        kinds = dict.fromkeys(events.kinds or [""] * bool(len(events)))
+        models = {kind: self._model_for(kind[: 2 * MAX_TEXT]) for kind in kinds}
+        for model in dict.fromkeys(models.values()):
+            rows, own = np.arange(len(events)), events
+            if events.kinds and len(models) > 1:
+                rows = np.flatnonzero([models[kind] == model for kind in events.kinds])
+                own = events.take(rows)
+            runs = self.scorers[model].score(own)
+            yield _Queue(model, rows, runs, next(runs))
+
+    def _model_for(self, kind: str) -> str:
+        if kind not in self.scorers and len(self.scorers) >= MAX_MODELS:
+            kind = OTHER_KINDS
+        if kind not in self.scorers:
+            self.scorers[kind] = Scorer(self._settings, own_normal=self._modes is not None)
+            for verdict_id, lesson in self.lessons.items():
+                self._teach(kind, verdict_id, lesson)
+        return kind
+
+    def _merged(self, events: Events, start: int, stop: int) -> Scored:
+        numbers = np.empty((len(_NUMBERS), stop - start))
+        for queue in self._queues:
+            low, high = np.searchsorted(queue.ready, (start, stop))
+            for out, name in zip(numbers, _NUMBERS, strict=True):
+                out[queue.ready[low:high] - start] = getattr(queue.scored, name)[low:high]
+        return Scored(events[start:stop], *numbers)
+
+    def _kinds_with(self, key: int) -> list[str]:
+        """Return the kind whose latest run holds this key, or else all."""
+        running = [queue.kind for queue in self._queues if key in queue.scored.events.keys]
+        return running or list(self.scorers)
+
+    def _teach(self, kind: str, verdict_id: str, lesson: Lesson) -> None:
+        examples = [
+            msgspec.structs.replace(example, entity=self._prefix(example) + example.entity)
+            for example in lesson.examples
+            if self._fits(kind, example)
+        ]
+        if examples:
+            self.scorers[kind].teach(verdict_id, examples, lesson.anomalous, lesson.everywhere)
+
+    def _forget(self, verdict_id: str) -> bool:
+        if (lesson := self.lessons.pop(verdict_id, None)) is not None:
+            self._lesson_examples -= len(lesson.examples) + 1
+        return lesson is not None
+
+
+def _prefix(mode: str) -> str:
+    return f"{mode}\x1f" if mode else ""

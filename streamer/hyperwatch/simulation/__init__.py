@@ -1,0 +1,1 @@
+"""Made-up traffic and plant data, with faults whose truth is known."""
