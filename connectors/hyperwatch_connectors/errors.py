@@ -5,7 +5,11 @@ from enum import StrEnum
 
 
 class ReadError(Exception):
-    """A file cannot be read. The message names the file and the cause."""
+    """Input cannot be read at all. The message names the source and the cause."""
+
+
+class RegistryAway(ReadError):
+    """The schema registry does not answer. No record is at fault: wait, and read them again."""
 
 
 class Reason(StrEnum):
@@ -18,6 +22,8 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     TOO_DEEP = "too_deep"
     TOO_MANY_FIELDS = "too_many_fields"
+    TOO_MANY_EVENTS = "too_many_events"
+    MISSING_FIELD = "missing_field"
     BAD_TIME = "bad_time"
 
 

@@ -28,6 +28,11 @@ def event_keys(positions: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64
     return np.asarray(positions, dtype=np.int64) << _INDEX_BITS
 
 
+def key_positions(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The position of each of many keys."""
+    return keys >> _INDEX_BITS
+
+
 def split_key(key: int) -> tuple[int, int]:
     """The position and index from which `event_key` made this key."""
     return divmod(int(key), 1 << _INDEX_BITS)

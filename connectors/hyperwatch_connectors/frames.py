@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import RecordError
 from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.records import Fields, distinct_names
+from hyperwatch_connectors.feeds.recognition import guess, recognise
+from hyperwatch_connectors.records import distinct_names
 from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_connectors.tables import Fields
 from hyperwatch_connectors.times import DateOrderError, TimeReader, time_field
 from hyperwatch_connectors.values import MAX_TEXT, Column, canonical, read_column
 
@@ -25,38 +27,43 @@ def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
     """One event for each row, sharing no memory with the frame.
 
     A column named `timestamp` is the time, in UTC unless it names a zone; other columns of dates
-    are left out. Strings stay text. Raises ValueError for a timestamp that cannot be read.
+    are left out, and ids are set apart. Strings stay text.
+    Raises ValueError for a timestamp that cannot be read.
     """
     keys = np.array(keys, dtype=np.int64)
-    names, time_name = _names(tuple(map(str, frame.columns.tolist())))
+    names, time_name, is_plain = _names(tuple(map(str, frame.columns.tolist())))
     times = np.full(len(frame), NO_TIME)
     # Even asking for the types costs more than scoring a few rows, so try those as they are.
-    if time_name is None and frame.size <= _FEW_CELLS:
+    if is_plain and frame.size <= _FEW_CELLS:
         whole = frame.to_numpy()
         if whole.dtype.kind in "fiub":
             return Events(keys, times, names, canonical(whole))
 
-    plain, columns = [], []
+    plain, columns = [], {}
     for number, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True)):
         if name == time_name:
             times = _times(frame.iloc[:, number])
         elif isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             plain.append(number)
         else:
-            columns.append((name, _column(frame.iloc[:, number])))
-    if len(plain) == len(names):
+            columns[name] = _column(frame.iloc[:, number])
+    if is_plain and len(plain) == len(names):
         return Events(keys, times, names, canonical(frame.to_numpy(np.float64)))
     block = frame.take(plain, axis=1).to_numpy(np.float64)
-    columns += [(names[number], (block[:, i], None)) for i, number in enumerate(plain)]
-    place = {name: number for number, name in enumerate(names)}
-    fields = Fields.from_columns(len(frame), sorted(columns, key=lambda c: place[c[0]]))
-    return Events(keys, times, fields.names, fields.numbers, fields.texts)
+    columns |= {names[number]: (block[:, i], None) for i, number in enumerate(plain)}
+    fields = Fields(len(frame))
+    for name in filter(columns.__contains__, names):
+        recognise(
+            fields, name, lambda n: _objects(frame.iloc[:, names.index(n)]), columns.__getitem__
+        )
+    return Events(keys, times, tuple(fields.numbers), fields.matrix(), fields.texts, ids=fields.ids)
 
 
 @lru_cache(maxsize=16)
-def _names(labels: tuple[str, ...]) -> tuple[tuple[str, ...], str | None]:
+def _names(labels: tuple[str, ...]) -> tuple[tuple[str, ...], str | None, bool]:
+    """Distinct names, the time's, and whether none suggests a role."""
     names = distinct_names(labels)
-    return names, time_field(names)
+    return names, time_field(names), not any(map(guess, names))
 
 
 def _column(series: "pd.Series[Any]") -> Column:

@@ -1,33 +1,41 @@
 """Kafka messages to events."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import attrgetter
 
-from hyperwatch_connectors.errors import RecordError, Reject
-from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.json_records import read_json
-from hyperwatch_connectors.layouts import read_uniform
-from hyperwatch_connectors.records import SPARE_CELLS, Run
+import numpy as np
+
+from hyperwatch_connectors.errors import Reject
+from hyperwatch_connectors.events import NO_TIME, Events, key_positions
+from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.feeds.roles import NO_DATA, Numbering, Roles
+from hyperwatch_connectors.framings import Framer
+from hyperwatch_connectors.framings.registry import Registry
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
-
-_MOST_SPARE_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Consecutive messages, each of which is either an event or a reject."""
+    """Consecutive events, and the records beside them that gave none."""
 
     events: Events
-    rejects: list[Reject]
+    rejects: list[Reject] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many records were of each other type."""
 
 
 class Decoder:
-    """Reads each message by itself, so its event is the same in any batch."""
+    """Reads each message by itself, so its events are the same in any batch."""
 
     def __init__(self, settings: InputSettings | None = None) -> None:
-        self._times = TimeReader(settings or InputSettings())
+        settings = settings or InputSettings()
+        feed = load_feed(settings.feed)
+        self._framer = Framer(feed, Registry(settings) if settings.registry else None)
+        self._roles = Roles(feed, TimeReader(settings))
 
     def decode_runs(
         self,
@@ -38,63 +46,51 @@ class Decoder:
         """Read a batch in order, in memory proportional to its size.
 
         An ordinary batch gives one run. It is cut into several where records keep bringing new
-        field names, since one table of them all would be mostly gaps.
+        field names, since one table of them all would be mostly gaps. The last run has the
+        batch's rejects, at most one for each message, and its counts.
 
         Parameters
         ----------
         positions
-            The offset of each message.
+            The offset of each message, rising.
         fallback_times
             Nanoseconds since the epoch, for the `stamps` of events with no time of their own.
+
+        Raises
+        ------
+        RegistryAway
+            Before the first run. Nothing was read, so the same batch can be tried again.
         """
-        start = 0
-        while start < len(payloads):
-            decoded, start = self._read(payloads, positions, fallback_times, start, SPARE_CELLS)
-            yield decoded
+        framed = self._framer.frame(payloads, positions)
+        rejects = [error.reject(position) for position, error in framed.errors]
+        skipped, numbering = +Counter({NO_DATA: framed.empty}), Numbering()
+        held = None
+        for table in framed.tables:
+            sorting = self._roles.sort(table, numbering)
+            for events, _ in sorting.runs:
+                if held is not None:
+                    yield Decoded(held)
+                held = _stamped(events, positions, fallback_times)
+            rejects += [error.reject(table.positions[r]) for r, error in sorting.errors.items()]
+            skipped += sorting.skipped
+        assert held is not None
+        yield Decoded(held, _one_for_each_message(rejects), skipped)
 
-    def decode(
-        self,
-        payloads: Sequence[bytes | None],
-        positions: Sequence[int],
-        fallback_times: Sequence[int] | None = None,
-    ) -> Decoded:
-        """Like `decode_runs`, but as one table. Raises ValueError if its gaps would pass 64 MiB."""
-        decoded, end = self._read(payloads, positions, fallback_times, 0, _MOST_SPARE_CELLS)
-        if end < len(payloads):
-            raise ValueError("too many field names for one table: use decode_runs")
-        return decoded
 
-    def _read(
-        self,
-        payloads: Sequence[bytes | None],
-        positions: Sequence[int],
-        fallback_times: Sequence[int] | None,
-        start: int,
-        spare_cells: int,
-    ) -> tuple[Decoded, int]:
-        if start == 0 and (uniform := read_uniform(payloads)):
-            fields, spelled = uniform
-            with suppress(RecordError):
-                own = list(map(self._times.read, spelled)) if spelled else [NO_TIME] * len(payloads)
-                stamps = NO_TIME if fallback_times is None else fallback_times
-                return Decoded(fields.events(positions, own, stamps), []), len(payloads)
+def _stamped(events: Events, positions: Sequence[int], fallbacks: Sequence[int] | None) -> Events:
+    stamps = events.times
+    if fallbacks is not None and (lacking := stamps == NO_TIME).any():
+        rows = np.searchsorted(positions, key_positions(events.keys))
+        stamps = np.where(lacking, np.asarray(fallbacks, dtype=np.int64)[rows], stamps)
+    return replace(events, stamps=stamps)
 
-        run = Run(spare_cells)
-        rows, times, rejects = [], [], []
-        end = len(payloads)
-        for row in range(start, end):
-            try:
-                record = read_json(payloads[row])
-                time = run.take_time(record)
-                time = NO_TIME if time is None else self._times.read(time)
-            except RecordError as error:
-                rejects.append(error.reject(positions[row]))
-                continue
-            if not run.add(record):
-                end = row
-                break
-            rows.append(row)
-            times.append(time)
-        fallbacks = NO_TIME if fallback_times is None else [fallback_times[row] for row in rows]
-        events = run.fields().events([positions[row] for row in rows], times, fallbacks)
-        return Decoded(events, rejects), end
+
+def _one_for_each_message(rejects: list[Reject]) -> list[Reject]:
+    """A reject carries a copy of its message, which must not be repeated for each bad record."""
+    merged = []
+    rejects.sort(key=attrgetter("position", "detail"))
+    for _, group in groupby(rejects, attrgetter("position")):
+        first, *more = group
+        also = f" (and {len(more):,} more records of this message)" if more else ""
+        merged.append(replace(first, detail=first.detail + also))
+    return merged

@@ -1,25 +1,16 @@
-"""Records (one flat dict an event) and how a run of them becomes columns."""
+"""Records, which are flat dicts, and the limits on them."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, repeat
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
-from hyperwatch_connectors.events import NO_TIME, Events, event_keys
-from hyperwatch_connectors.times import time_field
-from hyperwatch_connectors.values import Column, canonical, pack_numbers, read_column
+from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_DEPTH = 16
 MAX_FIELDS = 2048
 MAX_NAME = 512
 MAX_VECTOR = 16
-SPARE_CELLS = 1 << 15
 
 _NOT_NUMBERS = (str, list, dict, tuple)
 
@@ -58,7 +49,12 @@ def too_deep() -> RecordError:
     return RecordError(Reason.TOO_DEEP, f"the record is nested more than {MAX_DEPTH} levels deep")
 
 
-def check_names(names: Sequence[str]) -> None:
+def too_many_events() -> RecordError:
+    cause = f"the message holds more than {MAX_EVENTS_A_MESSAGE:,} events"
+    return RecordError(Reason.TOO_MANY_EVENTS, cause)
+
+
+def check_names(names: Collection[str]) -> None:
     """Raise `RecordError` if one record may not have these fields."""
     if len(names) > MAX_FIELDS:
         raise RecordError(Reason.TOO_MANY_FIELDS, f"the record has more than {MAX_FIELDS} fields")
@@ -66,94 +62,6 @@ def check_names(names: Sequence[str]) -> None:
         raise RecordError(
             Reason.TOO_LARGE, f"the name {quoted(longest)} is longer than {MAX_NAME} characters"
         )
-
-
-@dataclass(frozen=True)
-class Fields:
-    """The features of a run of events."""
-
-    names: tuple[str, ...]
-    numbers: NDArray[np.float64]
-    texts: dict[str, list[str | None]]
-
-    @classmethod
-    def from_columns(cls, count: int, columns: Iterable[tuple[str, Column]]) -> "Fields":
-        numbers, texts = {}, {}
-        for name, (number_column, text_column) in columns:
-            if number_column is not None:
-                numbers[name] = number_column
-            if text_column is not None:
-                texts[name] = text_column
-        matrix = np.array(list(numbers.values())).reshape(len(numbers), count)
-        return cls(tuple(numbers), canonical(matrix.T), texts)
-
-    @classmethod
-    def from_rows(cls, count: int, names: tuple[str, ...], values: list[Any]) -> "Fields":
-        """From the scalars of `count` rows, laid end to end."""
-        if (packed := pack_numbers(values)) is not None:
-            return cls(names, canonical(packed.reshape(count, len(names))), {})
-        columns = (read_column(values[column :: len(names)]) for column in range(len(names)))
-        return cls.from_columns(count, zip(names, columns, strict=True))
-
-    def select(self, rows: list[int]) -> "Fields":
-        texts = {name: [column[row] for row in rows] for name, column in self.texts.items()}
-        return Fields(self.names, self.numbers[rows], texts)
-
-    def events(
-        self, positions: Sequence[int], times: ArrayLike, fallback_times: ArrayLike
-    ) -> Events:
-        own = np.asarray(times, dtype=np.int64)
-        stamps = np.where(own == NO_TIME, np.asarray(fallback_times, dtype=np.int64), own)
-        keys = event_keys(positions)
-        return Events(keys, own, self.names, self.numbers, self.texts, stamps=stamps)
-
-
-class Run:
-    """Records on their way to becoming one table."""
-
-    def __init__(self, spare_cells: int = SPARE_CELLS) -> None:
-        self._spare_cells = spare_cells
-        self._records: list[Record] = []
-        self._names: dict[str, None] = {}
-        self._checked: tuple[str, ...] = ()
-        self._time_name: str | None = None
-        self._last: tuple[str, ...] | None = None
-        self._layouts = 0
-        self._values = 0
-
-    def take_time(self, record: Record) -> Any:
-        """Remove and return a record's time. Raises `RecordError` if it is past the limits."""
-        names = tuple(record)
-        if names != self._checked:
-            check_names(names)
-            self._checked, self._time_name = names, time_field(names)
-        return None if self._time_name is None else record.pop(self._time_name)
-
-    def add(self, record: Record) -> bool:
-        """Add a record, unless that would leave the table mostly gaps. The first always fits."""
-        names = tuple(record)
-        if names != self._last:
-            merged = self._names | dict.fromkeys(names)
-            if self._is_sparse(len(merged), len(names)):
-                return False
-            self._last, self._names = names, merged
-            self._layouts += 1
-        elif self._layouts > 1 and self._is_sparse(len(self._names), len(names)):
-            return False
-        self._records.append(record)
-        self._values += len(names)
-        return True
-
-    def _is_sparse(self, width: int, values: int) -> bool:
-        return (len(self._records) + 1) * width > 4 * (self._values + values) + self._spare_cells
-
-    def fields(self) -> Fields:
-        records, names = self._records, tuple(self._names)
-        if self._layouts == 1:
-            values = list(chain.from_iterable(map(dict.values, records)))
-            return Fields.from_rows(len(records), names, values)
-        columns = (list(map(dict.get, records, repeat(name), repeat(math.nan))) for name in names)
-        return Fields.from_columns(len(records), zip(names, map(read_column, columns), strict=True))
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:

@@ -21,6 +21,13 @@ class InputSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The decimal mark of a CSV file. By default the file's own numbers settle it."""
     encoding: str = "utf-8"
     """The encoding of a CSV file."""
+    registry: str = ""
+    """The address of a Confluent schema registry, for Avro."""
+    registry_properties: dict[str, str] = {}
+    """Its client's, under their own names. A value may be `${env:NAME}` or `${file:PATH}`."""
+
+    def __repr__(self) -> str:
+        return f"InputSettings(feed={self.feed!r}, ...)"  # the registry's may hold secrets
 
     def __post_init__(self) -> None:
         load_feed(self.feed)

@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME
@@ -60,6 +63,25 @@ class TimeReader:
         self._unit = settings.time_unit
         self._order = settings.date_order
 
+    def read_all(self, values: Sequence[Any]) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
+        """`read` of each value, and the rows of those that are not times."""
+        if isinstance(values, np.ndarray) and values.dtype == "datetime64[ns]":
+            return values.astype(np.int64), {}
+        if self._unit is None and set(map(type, values)) == {float}:
+            seconds = np.array(values)
+            if ((seconds >= 0) & (seconds < 2**33)).all():
+                whole = np.floor(seconds)
+                fractions = np.rint((seconds - whole) * 10**9 / 1000).astype(np.int64)
+                return whole.astype(np.int64) * 10**9 + fractions * 1000, {}
+        times, errors = [], {}
+        for row, value in enumerate(values):
+            try:
+                times.append(NO_TIME if value is None else self.read(value))
+            except RecordError as error:
+                times.append(NO_TIME)
+                errors[row] = error.with_traceback(None)
+        return np.array(times, dtype=np.int64), errors
+
     def read(self, value: Any) -> int:
         """Nanoseconds; `NO_TIME` if the value is missing or outside the years 1678 to 2261.
 
@@ -72,6 +94,8 @@ class TimeReader:
                 nanoseconds = self._from_text(value)
             elif isinstance(value, date):
                 nanoseconds = self._from_iso(value.isoformat())
+            elif isinstance(value, np.datetime64):
+                return int(value.astype("datetime64[ns]").astype(np.int64))
             elif value is None:
                 return NO_TIME
             else:
@@ -113,7 +137,8 @@ class TimeReader:
         if text.lower() in MISSING_WORDS:
             return NO_TIME
         try:
-            number = float(text)
+            # Nobody groups the thousands of a time, so a lone comma is a decimal mark.
+            number = float(text.replace(",", "."))
         except ValueError:
             return self._from_iso(self._respell(text.upper()))
         return self._from_number(number)

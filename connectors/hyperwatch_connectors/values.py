@@ -79,6 +79,37 @@ def read_column(values: Sequence[Any], read: Callable[[str], float | str] = read
     )
 
 
+def is_missing(cell: Any) -> bool:
+    return bool(cell is None or cell != cell or (type(cell) is str and not cell.strip()))
+
+
+def read_labels(cells: Sequence[Any]) -> list[str | None]:
+    """Names and ids: a text as it stands, and a number in digits."""
+    return _spell_each(cells, _label)
+
+
+def read_categories(cells: Sequence[Any]) -> list[str | None]:
+    """Like `read_labels`, but 443, "443" and "443.0" are one, and N/A is missing."""
+    return _spell_each(cells, lambda cell: _label(read_text(cell) if type(cell) is str else cell))
+
+
+def _spell_each(cells: Sequence[Any], spell: Callable[[Any], str | None]) -> list[str | None]:
+    distinct = set(cells)
+    return list(map(dict(zip(distinct, map(spell, distinct), strict=True)).get, cells))
+
+
+def _label(cell: Any) -> str | None:
+    if type(cell) is str:
+        return cell.strip()[:MAX_TEXT] or None
+    # True, 1 and 1.0 are one key of a dict, so they must have one spelling.
+    number = read_number(cell)
+    if not math.isfinite(number):
+        return None
+    if not number.is_integer():
+        return repr(number)
+    return str(int(cell if isinstance(cell, int) else number))
+
+
 def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
     """A row-major copy in which each quantity has one bit pattern, however it was written.
 

@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections import Counter
 
+from hyperwatch_connectors.events import split_key
 from hyperwatch_connectors.files import read_file
 from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.settings import InputSettings
@@ -18,20 +20,41 @@ def rows(events):
     ]
 
 
-def exact(runs):
-    """Everything that reaches the model, with floats as their bits."""
+def described(runs):
+    """Each event with all that is known of it."""
     return [
-        (key, time, {n: v.hex() if isinstance(v, float) else (v,) for n, v in row.items()})
-        for run in runs
-        for key, time, row in zip(
-            run.events.keys.tolist(), run.events.times.tolist(), rows(run.events), strict=True
-        )
+        {"key": split_key(events.keys[n]), "time": int(events.times[n])}
+        | ({"entity": events.entities[n]} if events.entities is not None else {})
+        | ({"kind": events.kinds[n]} if events.kinds is not None else {})
+        | {"ids": {name: ids[n] for name, ids in events.ids.items() if ids[n] is not None}}
+        | {"fields": row}
+        for events in (run.events for run in runs)
+        for n, row in enumerate(rows(events))
+    ]
+
+
+def exact(runs):
+    """The same, with floats as their bits."""
+    return [
+        event
+        | {
+            "fields": {
+                n: v.hex() if isinstance(v, float) else (v,) for n, v in event["fields"].items()
+            }
+        }
+        for event in described(runs)
     ]
 
 
 def decode(*messages, **settings):
     payloads = [json.dumps(m).encode() if isinstance(m, dict) else m for m in messages]
-    return Decoder(InputSettings(**settings)).decode(payloads, range(len(payloads)))
+    [decoded] = Decoder(InputSettings(**settings)).decode_runs(payloads, range(len(payloads)))
+    return decoded
+
+
+def one_by_one(payloads, **settings):
+    decoder = Decoder(InputSettings(**settings))
+    return [run for n, one in enumerate(payloads) for run in decoder.decode_runs([one], [n])]
 
 
 class Read:
@@ -40,6 +63,8 @@ class Read:
         self.rows = [row for chunk in self.chunks for row in rows(chunk.events)]
         self.times = [time for chunk in self.chunks for time in chunk.events.times.tolist()]
         self.rejects = [reject for chunk in self.chunks for reject in chunk.rejects]
+        self.events = described(self.chunks)
+        self.skipped = sum((chunk.skipped for chunk in self.chunks), Counter())
         self.truth = truth and [
             None if math.isnan(label) else label for chunk in self.chunks for label in chunk.truth
         ]

@@ -15,9 +15,8 @@ from hypothesis import strategies as st
 from hyperwatch_connectors.errors import ReadError
 from hyperwatch_connectors.events import split_key
 from hyperwatch_connectors.files import read_file
-from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.values import canonical
-from tests.connectors.reading import decode, exact
+from tests.connectors.reading import decode, exact, one_by_one
 
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)),
@@ -52,7 +51,7 @@ alike = st.fixed_dictionaries(
 )
 def test_messages_read_alike_alone_and_together(payloads):
     together = decode(*payloads)
-    alone = [Decoder().decode([payload], [n]) for n, payload in enumerate(payloads)]
+    alone = one_by_one(payloads)
     assert exact(alone) == exact([together])
     assert [reject for one in alone for reject in one.rejects] == together.rejects
     assert len(together.events) + len(together.rejects) == len(payloads)

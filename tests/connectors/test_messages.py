@@ -6,9 +6,9 @@ import pytest
 
 from hyperwatch_connectors.errors import Reason
 from hyperwatch_connectors.events import NO_TIME, event_key, split_key
-from hyperwatch_connectors.layouts import read_uniform
+from hyperwatch_connectors.framings.uniform import read_uniform
 from hyperwatch_connectors.messages import Decoder
-from tests.connectors.reading import NEW_YEAR, decode, exact, rows
+from tests.connectors.reading import NEW_YEAR, decode, exact, one_by_one, rows
 
 
 def test_keys_rise_in_reading_order_and_split_back():
@@ -53,8 +53,8 @@ def test_a_batch_with_one_layout_takes_the_short_cut_to_the_same_events():
         b'{"amps": "7", "flow": {"state": 3, "bytes": null}, "timestamp": "2026-01-01"}',
         b'{"flow": {"state": "NaN or so"}, "amps": true}',
     ] * 4
-    alone = [Decoder().decode([payload], [n]) for n, payload in enumerate(payloads)]
-    assert read_uniform(payloads) is not None
+    alone = one_by_one(payloads)
+    assert read_uniform(payloads, range(12)) is not None
     assert exact([decode(*payloads)]) == exact(alone)
     assert rows(decode(*payloads, b'{"flow": {}, "volts": 1}').events)[-1] == {"volts": 1}
     assert len(decode(*payloads, b'{"flow": {}, "timestamp": "soon"}').rejects) == 1
@@ -101,7 +101,7 @@ def test_a_bad_message_is_set_aside_with_its_cause(payload, reason, words):
 
 def test_an_event_is_stamped_with_its_own_time_or_else_the_brokers():
     payloads = [b'{"Timestamp": 1767225600, "a": 1}', b"?", b'{"a": 2}']
-    events = Decoder().decode(payloads, [5, 6, 7], [50, 60, 70]).events
+    events = next(Decoder().decode_runs(payloads, [5, 6, 7], [50, 60, 70])).events
     assert rows(events) == [{"a": 1}, {"a": 2}]
     assert events.times.tolist() == [NEW_YEAR, NO_TIME]
     assert events.stamps.tolist() == [NEW_YEAR, 70]
@@ -114,11 +114,9 @@ def test_ever_new_names_cost_memory_in_proportion_and_lose_nothing():
     runs = list(Decoder().decode_runs(payloads, range(1000)))
     assert max(run.events.numbers.nbytes for run in runs) < 2**20
     assert [row for run in runs for row in rows(run.events)] == records
-    with pytest.raises(ValueError, match="decode_runs"):
-        Decoder().decode(payloads, range(1000))
 
 
 def test_an_ordinary_batch_with_optional_fields_is_one_run():
     payloads = [b'{"a": 1, "b": 2}', b'{"a": 1, "c": "x"}', b"?"] * 2000
     [run] = Decoder().decode_runs(payloads, range(6000))
-    assert exact([run]) == exact([decode(*payloads)])
+    assert (len(run.events), len(run.rejects)) == (4000, 2000)

@@ -63,7 +63,7 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     one_way: bool = False
     """Each record is one direction of a flow, so replies are turned round."""
 
-    readings: str = "*"
+    readings: str = ""
     """The fields that hold readings. What stands before the `*` is cut from their names."""
     tag: Names = ()
     value: Names = ()
@@ -84,10 +84,12 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError("machine_in_tag needs two groups: the machine, then the tag")
         except re.error as error:
             raise ValueError(f"machine_in_tag is not a regular expression: {error}") from None
-        if not self.readings.endswith("*") or self.readings.count("*") > 1:
+        if self.readings and self.readings.find("*") != len(self.readings) - 1:
             raise ValueError('readings must end in its only *, as "fields.*" does')
         if self.time_plus and self.role(self.time_plus) != "number":
             raise ValueError(f"time_plus is {self.time_plus!r}, which is no number under [fields]")
+        if self.tag and not (self.value or self.readings):
+            raise ValueError("a tag needs a value: name the field that holds it")
         if self.subject == "hosts" and not self.entity:
             raise ValueError('subject = "hosts" needs an entity')
         for name, field in self.fields.items():

@@ -1,9 +1,10 @@
-"""CSV, JSON Lines and Parquet files to events, in bounded memory."""
+"""Files of every format to events, in bounded memory."""
 
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +12,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hyperwatch_connectors.errors import ReadError, RecordError, Reject
-from hyperwatch_connectors.events import Events
-from hyperwatch_connectors.files.batches import Batch, UnreadableError
-from hyperwatch_connectors.files.clock import FileTimes
+from hyperwatch_connectors.errors import ReadError, RecordError, Reject, quoted
+from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.feeds import Feed, load_feed
+from hyperwatch_connectors.feeds.lookup import Lookup
+from hyperwatch_connectors.feeds.roles import NO_DATA, Numbering, Roles
+from hyperwatch_connectors.files.batches import UnreadableError
+from hyperwatch_connectors.files.clock import FileClock
 from hyperwatch_connectors.files.csv_table import csv_batches
-from hyperwatch_connectors.files.json_lines import json_batches
+from hyperwatch_connectors.files.logs import json_batches, line_batches, zeek_batches
 from hyperwatch_connectors.files.parquet import parquet_batches
 from hyperwatch_connectors.files.source import format_of
 from hyperwatch_connectors.files.truth import TruthReader
 from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_connectors.times import TimeReader
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive data rows, each of which is either an event or a reject."""
+    """Consecutive events, and the records beside them that gave none."""
 
     events: Events
     rejects: list[Reject]
@@ -33,12 +38,14 @@ class Chunk:
     """For each event 1 (anomalous), 0 (normal) or NaN. None unless it was asked for."""
     progress: float
     """The share of the file read so far, from 0 to 1."""
+    skipped: Counter[str]
+    """How many records were of each other type."""
 
 
 def read_file(
     path: str | Path, *, truth: str | None = None, settings: InputSettings | None = None
 ) -> Iterator[Chunk]:
-    """Stream a file's events, with `event_key(row)` as keys, counting data rows from 0.
+    """Stream a file's events, with `event_key(row, index)` as keys, counting data rows from 0.
 
     The column named by `truth` is kept out of the events. Events with no time of their own are
     stamped with the time of reading.
@@ -58,24 +65,44 @@ def read_file(
 
 
 def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[Chunk]:
+    feed = load_feed(settings.feed)
     batches = {
-        "csv": partial(csv_batches, path, truth, settings),
-        "json-lines": partial(json_batches, path, truth),
-        "parquet": partial(parquet_batches, path, truth, settings.timezone),
-    }[format_of(path)]
-    times = FileTimes(settings, batches)
+        "csv": partial(csv_batches, path, settings),
+        "lines": partial(line_batches, path, feed),
+        "json": partial(json_batches, path, feed),
+        "zeek": partial(zeek_batches, path),
+        "parquet": partial(parquet_batches, path, settings.timezone),
+    }[format_of(path, feed.framing)]
+    roles, numbering = Roles(feed, TimeReader(settings)), Numbering()
+    clock = FileClock(settings, roles, batches)
     labels = None if truth is None else TruthReader(truth, batches)
     for batch in batches():
-        yield _chunk(batch, times, labels)
-
-
-def _chunk(batch: Batch, clock: FileTimes, labels: TruthReader | None) -> Chunk:
-    times, errors = clock.read(batch)
-    rejects = batch.rejects
-    if errors:
-        rejects += [error.reject(batch.positions[r], batch.place(r)) for r, error in errors.items()]
+        table = batch.table if labels is None else labels.hide(batch.table)
+        if batch.has_every_column:
+            _check_columns(Lookup(table), feed)
+        clock.check_unit(batch)
+        sorting = roles.sort(table, numbering)
+        if clock.settles(sorting.errors):
+            sorting = roles.sort(table, numbering)
+        held = None
+        for events, rows in sorting.runs:
+            if held is not None:
+                yield held
+            stamps = np.where(events.times == NO_TIME, time.time_ns(), events.times)
+            known = None if labels is None else labels.read(batch, rows)
+            held = Chunk(replace(events, stamps=stamps), [], known, batch.progress, Counter())
+        errors = sorting.errors.items()
+        rejects = batch.rejects + [e.reject(table.positions[r], batch.place(r)) for r, e in errors]
         rejects.sort(key=lambda reject: reject.position)
-        kept = [row for row in range(len(times)) if row not in errors]
-        batch, times = batch.select(kept), times[kept]
-    events = batch.fields.events(batch.positions, times, time.time_ns())
-    return Chunk(events, rejects, None if labels is None else labels.read(batch), batch.progress)
+        assert held is not None
+        yield replace(
+            held, rejects=rejects, skipped=sorting.skipped + Counter({NO_DATA: batch.empty})
+        )
+
+
+def _check_columns(lookup: Lookup, feed: Feed) -> None:
+    """A role that is given to one column alone must find it, or a slip would pass unseen."""
+    for role in "time", "entity", "kind", "tag", "value":
+        name = getattr(feed, role)
+        if isinstance(name, str) and "*" not in name and not lookup.find(name):
+            raise UnreadableError(f"it has no column {quoted(name)}, which is the feed's {role}")

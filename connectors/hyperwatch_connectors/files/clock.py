@@ -1,13 +1,11 @@
 """The times of a file's rows. Unlike a topic, a file can settle its own date order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import RecordError, quoted
-from hyperwatch_connectors.events import NO_TIME
+from hyperwatch_connectors.feeds.roles import Roles
 from hyperwatch_connectors.files.batches import Batch, UnreadableError
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import DateOrderError, TimeReader, day_and_month
@@ -16,51 +14,46 @@ from hyperwatch_connectors.values import read_number
 _SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 
 
-class FileTimes:
-    def __init__(self, settings: InputSettings, batches: Callable[[], Iterator[Batch]]) -> None:
+class FileClock:
+    def __init__(
+        self, settings: InputSettings, roles: Roles, batches: Callable[[], Iterator[Batch]]
+    ) -> None:
         """`batches` reads the file afresh, to find a date that tells the day from the month."""
         self._settings = settings
+        self._roles = roles
         self._batches = batches
-        self._reader = TimeReader(settings)
 
-    def read(self, batch: Batch) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
-        """The time of each row, and the rows whose time cannot be read."""
-        if isinstance(batch.times, np.ndarray):
-            return batch.times, {}
-        if batch.times and batch.positions[0] == 0:
-            self._refuse_spreadsheet_days(batch)
-        times, errors = [], {}
-        for row, value in enumerate(batch.times):
-            try:
-                times.append(self._reader.read(value))
-            except DateOrderError:
-                self._settle_date_order()
-                return self.read(batch)
-            except RecordError as error:
-                times.append(NO_TIME)
-                errors[row] = error
-        return np.array(times, dtype=np.int64), errors
-
-    def _refuse_spreadsheet_days(self, batch: Batch) -> None:
-        low, high = _SPREADSHEET_DAYS
-        if self._settings.time_unit is None and low <= read_number(batch.times[0]) < high:
+    def check_unit(self, batch: Batch) -> None:
+        """Raises `UnreadableError` if the file's first time may be a spreadsheet's."""
+        if self._settings.time_unit or not len(batch.table) or batch.table.positions[0]:
+            return
+        first, (low, high) = next(self._roles.spelled_times(batch.table))[0], _SPREADSHEET_DAYS
+        if low <= read_number(first.replace(",", ".") if isinstance(first, str) else first) < high:
             raise UnreadableError(
-                f"{batch.place(0)}: the timestamp {quoted(batch.times[0])} can be a spreadsheet's "
+                f"{batch.place(0)}: the timestamp {quoted(first)} can be a spreadsheet's "
                 'date or seconds: set time_unit = "spreadsheet-days" or "s" under [input]'
             )
+
+    def settles(self, errors: Mapping[int, RecordError]) -> bool:
+        """If these rows failed for want of a date order, find it, so that they can be read."""
+        if is_needed := any(isinstance(error, DateOrderError) for error in errors.values()):
+            self._settle_date_order()
+        return is_needed
 
     def _settle_date_order(self) -> None:
         doubt = None
         for batch in self._batches():
-            dates = [(row, day_and_month(value)) for row, value in enumerate(batch.times)]
+            columns = self._roles.spelled_times(batch.table)
+            spelled = [(row, value) for column in columns for row, value in enumerate(column)]
+            dates = [(cell, day_and_month(cell[1])) for cell in spelled]
             days_first = sum(1 for _, date in dates if date and date[1] <= 12 < date[0] <= 31)
             months_first = sum(1 for _, date in dates if date and date[0] <= 12 < date[1] <= 31)
             if bool(days_first) != bool(months_first):
                 self._use_order("day-first" if days_first else "month-first")
                 return
-            for row, date in dates:
+            for (row, value), date in dates:
                 if doubt is None and date and date[0] != date[1]:
-                    doubt = f"{batch.place(row)}: {DateOrderError(batch.times[row])}"
+                    doubt = f"{batch.place(row)}: {DateOrderError(value)}"
             if days_first:
                 break
         if doubt:
@@ -68,4 +61,4 @@ class FileTimes:
         self._use_order("day-first")  # every date is one such as 01/01, which reads alike
 
     def _use_order(self, order: str) -> None:
-        self._reader = TimeReader(msgspec.structs.replace(self._settings, date_order=order))
+        self._roles.clock = TimeReader(msgspec.structs.replace(self._settings, date_order=order))

@@ -1,22 +1,16 @@
 """CSV files, as people save them."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError, Reject
-from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.files.batches import (
     BATCH_BYTES,
     BATCH_ROWS,
     BATCH_VALUES,
     Batch,
-    truth_field,
 )
 from hyperwatch_connectors.files.csv_layout import (
     Line,
@@ -27,14 +21,15 @@ from hyperwatch_connectors.files.csv_layout import (
 )
 from hyperwatch_connectors.files.csv_numbers import NumberReader
 from hyperwatch_connectors.files.source import lines_of, opened
-from hyperwatch_connectors.records import MAX_RECORD_BYTES, Fields, check_names, distinct_names
+from hyperwatch_connectors.records import MAX_RECORD_BYTES, check_names, distinct_names
 from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_connectors.tables import Table
 from hyperwatch_connectors.times import time_field
 
 _SAMPLE_LINES = 200
 
 
-def csv_batches(path: Path, truth: str | None, settings: InputSettings) -> Iterator[Batch]:
+def csv_batches(path: Path, settings: InputSettings) -> Iterator[Batch]:
     with (
         opened(path) as (stream, progress),
         io.TextIOWrapper(stream, settings.encoding, errors="surrogateescape") as text,
@@ -45,7 +40,7 @@ def csv_batches(path: Path, truth: str | None, settings: InputSettings) -> Itera
         top = list(rows_of(iter(sample), separator))
         header_line, header = find_header(top)
         units_line = find_units([row for row in top if row[0] > header_line])
-        table = _Table(header, truth, NumberReader(settings.decimal, separator))
+        table = _Table(header, NumberReader(settings.decimal, separator))
         position = size = 0
         for line, length, cells in rows_of(chain(sample, lines), separator):
             if line <= header_line or table.is_header(cells):
@@ -60,11 +55,6 @@ def csv_batches(path: Path, truth: str | None, settings: InputSettings) -> Itera
                 size = 0
         if size:
             yield table.take(1.0)
-
-
-def _with_decimal_point(time: str) -> str:
-    """Nobody groups the thousands of a time, so a lone comma in a numeral is a decimal mark."""
-    return time.replace(",", ".") if time.replace(",", "", 1).strip().isdecimal() else time
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -82,15 +72,13 @@ def _sample(lines: Iterator[Line]) -> list[Line]:
 class _Table:
     """The rows under one header, gathered a batch at a time."""
 
-    def __init__(self, header: list[str], truth: str | None, numbers: NumberReader) -> None:
+    def __init__(self, header: list[str], numbers: NumberReader) -> None:
         while not header[-1]:
             header = header[:-1]
         check_names(header)
         self._header = header
         self._names = distinct_names([name or f"column {i + 1}" for i, name in enumerate(header)])
         self._has_index = header[0] in ("", "Unnamed: 0")
-        self._truth = truth_field(self._names, truth)
-        self._time = time_field(self._names)
         self._numbers = numbers
         self._most_rows = min(BATCH_ROWS, BATCH_VALUES // len(header))
         self._cells: list[str] = []
@@ -126,17 +114,20 @@ class _Table:
         return len(self._positions) + len(self._rejects) >= self._most_rows
 
     def take(self, progress: float) -> Batch:
-        count, width = len(self._positions), len(self._names)
+        width = len(self._names)
         columns = {name: self._cells[i::width] for i, name in enumerate(self._names)}
-        truth = columns.pop(self._truth) if self._truth else None
-        times: Sequence[Any] | NDArray[np.int64] = np.full(count, NO_TIME)
-        if self._time in columns:
-            times = [_with_decimal_point(cell) for cell in columns.pop(self._time)]
         if self._has_index:
-            columns.pop(self._names[0], None)
-        self._numbers.settle(list(columns.values()), self._lines)
-        read = ((name, self._numbers.column(cells)) for name, cells in columns.items())
-        fields = Fields.from_columns(count, read)
-        batch = Batch(self._positions, self._lines, fields, times, truth, self._rejects, progress)
+            del columns[self._names[0]]
+        # A time in seconds may keep its decimal point in a file with decimal commas.
+        values = [cells for name, cells in columns.items() if not time_field([name])]
+        self._numbers.settle(values, self._lines)
+        table = Table(
+            self._positions,
+            tuple(columns),
+            columns.__getitem__,
+            lambda name: self._numbers.column(columns[name]),
+        )
+        lines = dict(zip(self._positions, self._lines, strict=True))
+        batch = Batch(table, lines, self._rejects, progress)
         self._cells, self._positions, self._lines, self._rejects = [], [], [], []
         return batch

@@ -4,29 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from hyperwatch_connectors.events import NO_TIME
-from hyperwatch_connectors.files.batches import (
-    BATCH_ROWS,
-    BATCH_VALUES,
-    Batch,
-    record_batches,
-    truth_field,
-)
-from hyperwatch_connectors.records import Fields, check_names, distinct_names, flatten
-from hyperwatch_connectors.times import time_field
+from hyperwatch_connectors.files.batches import BATCH_ROWS, BATCH_VALUES, Batch, framed_batches
+from hyperwatch_connectors.framings import frame_each
+from hyperwatch_connectors.records import Record, check_names, distinct_names, flatten
+from hyperwatch_connectors.tables import Table
 from hyperwatch_connectors.values import Column, read_column
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
-def parquet_batches(path: Path, truth: str | None, timezone: str) -> Iterator[Batch]:
+def parquet_batches(path: Path, timezone: str) -> Iterator[Batch]:
     with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
         names = distinct_names([name.strip() for name in file.schema_arrow.names])
         check_names(names)
@@ -44,25 +36,34 @@ def parquet_batches(path: Path, truth: str | None, timezone: str) -> Iterator[Ba
                 kept = {name: c for name, c in columns if not _PANDAS_INDEX.fullmatch(name)}
                 yield range(done - len(batch), done), kept
 
-        if any(pa.types.is_nested(kind) for kind in file.schema_arrow.types):
-            items = (item for rows, columns in tables() for item in _items(rows, columns))
-            yield from record_batches(items, flatten, truth, progress, "row")
-            return
-        time_name, truth_name = time_field(names), truth_field(names, truth)
+        is_nested = any(pa.types.is_nested(kind) for kind in file.schema_arrow.types)
         for rows, columns in tables():
-            labels = columns.pop(truth_name).to_pylist() if truth_name in columns else None
-            times: Sequence[Any] | NDArray[np.int64] = np.full(len(rows), NO_TIME)
-            if time_name in columns:
-                times = _times(columns.pop(time_name), timezone)
-            fields = Fields.from_columns(len(rows), ((n, _column(c)) for n, c in columns.items()))
-            yield Batch(rows, None, fields, times, labels, [], progress())
+            if is_nested:
+                framed = frame_each(_flat, _records(columns), rows)
+                yield from framed_batches(framed, None, progress())
+            else:
+                yield Batch(_table(rows, columns, timezone), None, [], progress())
 
 
-def _items(rows: range, columns: dict[str, Any]) -> Iterator[tuple[int, int, Any]]:
+def _table(rows: range, columns: dict[str, Any], timezone: str) -> Table:
+    return Table(
+        rows,
+        tuple(columns),
+        lambda name: _cells(columns[name], timezone),
+        lambda name: _column(columns[name]),
+    )
+
+
+def _records(columns: dict[str, Any]) -> list[Record]:
     """Nested rows as dicts, so that they are flattened just as JSON is."""
     values = [column.to_pylist(maps_as_pydicts="lossy") for column in columns.values()]
-    for row, *cells in zip(rows, *values, strict=True):
-        yield row + 1, 16 * len(cells), dict(zip(columns, cells, strict=True))
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*values, strict=True)]
+
+
+def _flat(nested: Record) -> tuple[Record]:
+    record = flatten(nested)
+    check_names(record)
+    return (record,)
 
 
 def _plain(column: Any) -> Any:
@@ -85,9 +86,9 @@ def _column(column: Any) -> Column:
     return read_column(column.to_pylist())
 
 
-def _times(column: Any, timezone: str) -> Sequence[Any] | NDArray[np.int64]:
+def _cells(column: Any, timezone: str) -> Sequence[Any]:
     if pa.types.is_timestamp(column.type) and (column.type.tz or timezone == "UTC"):
         with suppress(pa.ArrowInvalid):  # some time is outside the range of nanoseconds
-            exact = column.cast(pa.timestamp("ns", column.type.tz)).cast(pa.int64())
-            return np.array(exact.fill_null(NO_TIME), dtype=np.int64)
+            exact = column.cast(pa.timestamp("ns", column.type.tz))
+            return cast(Sequence[Any], exact.to_numpy(zero_copy_only=False))
     return list(column.to_pylist())

@@ -8,17 +8,14 @@ from pathlib import Path
 from typing import IO, AnyStr, Literal, cast
 
 from hyperwatch_connectors.files.batches import UnreadableError
+from hyperwatch_connectors.framings.json import INFLUX, TABS, framing_of
 from hyperwatch_connectors.records import MAX_RECORD_BYTES
 
-_ONE_OBJECT_A_LINE = "put one object on each line, as `jq -c '{}'` does"
 _REFUSED = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or a zip archive: save or unpack it as CSV",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed, but not with gzip: unpack it first",
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\n\r\r\n": "a packet capture: turn it into flows first",
     rb"Obj\x01|ARROW1": "Avro or Arrow: save it as Parquet",
-    rb"#separator ": "a tab-separated Zeek log: have Zeek write JSON",
-    rb"\s*\[\s*[{\]]": "one JSON list: " + _ONE_OBJECT_A_LINE.format(".[]"),
-    rb"\s*\{\s*\n": "JSON spread over lines: " + _ONE_OBJECT_A_LINE.format("."),
     rb"\s*<[?!\w]": "XML or HTML: save it as CSV",
 }
 
@@ -33,7 +30,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
         yield stream, lambda: min(raw.tell() / size, 1.0)
 
 
-def format_of(path: Path) -> Literal["parquet", "json-lines", "csv"]:
+def format_of(path: Path, framing: str) -> Literal["parquet", "lines", "json", "zeek", "csv"]:
     """Go by content, since logs and exports come under any name."""
     if path.exists() and not path.is_file():
         raise UnreadableError("it is a folder or a pipe, not a file")
@@ -46,12 +43,31 @@ def format_of(path: Path) -> Literal["parquet", "json-lines", "csv"]:
     for start, cause in _REFUSED.items():
         if re.match(start, head):
             raise UnreadableError(f"it is {cause}")
+    if head.startswith((b"#separator ", b"#fields\t")):
+        return "zeek"
+    if re.match(rb"\s*(\[\s*[{\]]|\{\s*\n)", head) or _runs_over_lines(head):
+        return "json"
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if re.search(rb'^\s*\{\s*["}]', head, re.MULTILINE) or suffixes & {".jsonl", ".ndjson"}:
+    if re.search(rb'^\s*\{\s*["}]', head, re.MULTILINE) or suffixes & {
+        ".json",
+        ".jsonl",
+        ".ndjson",
+    }:
         if head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise UnreadableError("it is UTF-16 text: save it as UTF-8")
-        return "json-lines"
+        return "lines"
+    if framing == "zeek" and framing_of(head) is TABS and head[:1].isdigit():
+        return "lines"
+    if framing_of(head) is INFLUX and (framing == "influx" or re.search(rb" \d{10,19}\r?\n", head)):
+        if framing != "influx":
+            raise UnreadableError(f"it is {INFLUX.name}: {INFLUX.fix}")
+        return "lines"
     return "parquet" if ".parquet" in suffixes else "csv"
+
+
+def _runs_over_lines(head: bytes) -> bool:
+    """Whether the first line opens an object that the second line goes on with."""
+    return bool(re.match(rb'\s*\{[^\n]*(\[\s*\n|[,{]\s*\n\s*")', head))
 
 
 def lines_of(stream: IO[AnyStr], newline: AnyStr) -> Iterator[tuple[int, AnyStr]]:

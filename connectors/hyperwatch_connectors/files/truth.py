@@ -3,14 +3,17 @@
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import quoted
+from hyperwatch_connectors.feeds.lookup import Lookup
 from hyperwatch_connectors.files.batches import Batch, UnreadableError
+from hyperwatch_connectors.tables import Table
 from hyperwatch_connectors.values import read_number, read_text
 
 _NORMAL = re.compile(
@@ -24,6 +27,12 @@ _NO = re.compile(r"no|n|f|negative")
 _UNLABELLED = re.compile(r"unknown|unlabell?ed|unsure|\?|-")
 
 
+def _fields(names: Iterable[str], wanted: str) -> tuple[str, ...]:
+    """The name asked for, and those that differ from it only in padding or letter case."""
+    found = (name for name in names if name.strip().lower() == wanted.strip().lower())
+    return tuple(sorted(found, key=wanted.__ne__))
+
+
 class TruthReader:
     def __init__(self, name: str, batches: Callable[[], Iterator[Batch]]) -> None:
         """`batches` reads the file afresh, for what the rows at hand cannot settle."""
@@ -32,26 +41,35 @@ class TruthReader:
         self._names_are_attacks = False
         first = None
         for batch in batches():
-            if batch.truth is not None:
+            if _fields(batch.table.names, name):
                 return
             first = first or batch
             if batch.has_every_column:
                 break
         if first is not None:
-            if not first.positions:
+            if not len(first.table) and first.rejects:
                 raise UnreadableError(first.rejects[0].detail)
-            names = list(dict.fromkeys([*first.fields.names, *first.fields.texts]))
+            names = list(first.table.names)
             close = difflib.get_close_matches(name, names, n=3) or names[-5:]
             raise UnreadableError(
                 f"it has no column {quoted(name)} to take the truth from; "
                 f"its columns include {', '.join(map(quoted, close)) or 'no others'}"
             )
 
-    def read(self, batch: Batch) -> NDArray[np.float64]:
-        if batch.truth is None:
-            return np.full(len(batch.positions), np.nan)
-        meanings = {value: self._meaning(value, batch) for value in dict.fromkeys(batch.truth)}
-        return np.array([meanings[value] for value in batch.truth], dtype=np.float64)
+    def read(self, batch: Batch, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The truth of these rows."""
+        column = self._cells(batch)
+        cells = [column[row] for row in rows.tolist()]
+        meanings = {value: self._meaning(value, batch) for value in dict.fromkeys(cells)}
+        return np.array([meanings[value] for value in cells], dtype=np.float64)
+
+    def hide(self, table: Table) -> Table:
+        """The table without its truth."""
+        hidden = _fields(table.names, self._name)
+        return replace(table, names=tuple(name for name in table.names if name not in hidden))
+
+    def _cells(self, batch: Batch) -> list[Any]:
+        return list(Lookup(batch.table).cells(_fields(batch.table.names, self._name)))
 
     def _meaning(self, value: Any, batch: Batch) -> float:
         word = _word(value)
@@ -67,7 +85,7 @@ class TruthReader:
             return 1.0
         else:
             fix = "write 1 and 0, or call the normal class 'normal' or 'benign'"
-        place = batch.place(list(batch.truth or ()).index(value))
+        place = batch.place(self._cells(batch).index(value))
         raise UnreadableError(
             f"{place}: it is not clear whether {quoted(value)} in the truth column "
             f"{quoted(self._name)} means anomalous: {fix}"
@@ -78,7 +96,7 @@ class TruthReader:
         self._names_are_attacks = self._names_are_attacks or any(
             _NORMAL.fullmatch(str(_word(value)))
             for batch in self._batches()
-            for value in set(batch.truth or ())
+            for value in set(self._cells(batch))
         )
         return self._names_are_attacks
 

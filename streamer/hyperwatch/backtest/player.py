@@ -16,6 +16,13 @@ from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.files import Chunk
 
 SHOWN_REJECTS = 5
+_MOST_TYPES = 32
+
+
+def add_types(total: Counter[str], more: Counter[str]) -> None:
+    """Count records by type, without a count for each of endless types."""
+    for name, count in more.items():
+        total[name if name in total or len(total) < _MOST_TYPES else "other"] += count
 
 
 class Player:
@@ -29,6 +36,7 @@ class Player:
         self.flagged = 0
         self.records: Counter[str] = Counter()
         self.rejects: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()
         self.first_rejects: list[Reject] = []
         self._truth: list[NDArray[np.float64]] = [np.empty(0)]
         self._score: list[NDArray[np.float64]] = [np.empty(0)]
@@ -37,6 +45,7 @@ class Player:
     def play(self, chunk: Chunk) -> Iterator[tuple[Events, Processed]]:
         """Process a chunk, in steps that end wherever the analyst acts."""
         self.rejects.update(reject.reason for reject in chunk.rejects)
+        add_types(self.skipped, chunk.skipped)
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
         rows = slice(0, 0)
         while rows.stop < len(chunk.events):

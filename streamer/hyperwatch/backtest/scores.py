@@ -10,11 +10,13 @@ from hyperwatch_connectors.events import Events, split_key
 
 COLUMNS = ["id", "score", "probability", "alert"]
 HEADER = ",".join(COLUMNS).encode() + b"\n"
+_OPTIONS = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
 
 
 def write_scores(file: BinaryIO, events: Events, out: Processed) -> None:
     """Append a CSV row for each event. The numbers are exact, and empty in warm-up."""
-    rows = [split_key(key)[0] for key in events.keys.tolist()]
+    places = map(split_key, events.keys.tolist())
+    rows = [f"{row}.{index}" if index else str(row) for row, index in places]
     columns = [rows, out.score, out.probability, out.flagged]
     table = pa.table([pa.array(column, from_pandas=True) for column in columns], COLUMNS)
-    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+    pyarrow.csv.write_csv(table, file, _OPTIONS)

@@ -1,6 +1,7 @@
 """A backtest's outcome as lines of plain text."""
 
 import math
+from collections import Counter
 
 from hyperwatch.backtest.measures import Measures
 from hyperwatch.backtest.player import Player
@@ -8,16 +9,27 @@ from hyperwatch.backtest.player import Player
 
 def count_rows(player: Player) -> dict[str, str]:
     """Account for every record of the file."""
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in player.rejects.most_common())
     rows = {
         "events": f"{player.events:,}",
         "in warm-up": f"{player.events - player.scored:,}",
-        "rejected": f"{player.rejects.total():,}" + (f" ({reasons})" if reasons else ""),
+        "rejected": itemised(player.rejects),
+        **({"other records": itemised(player.skipped)} if player.skipped else {}),
         "flagged": f"{player.flagged:,}",
         "episodes": f"{player.records['open']:,}",
         "alert records": f"{player.records.total():,}",
     }
     return rows | ({"verdicts": f"{player.analyst.given:,}"} if player.analyst else {})
+
+
+def itemised(counts: Counter[str]) -> str:
+    """A total, and its parts in brackets."""
+    parts = ", ".join(f"{count:,} {printable(name)}" for name, count in counts.most_common())
+    return f"{counts.total():,}" + (f" ({parts})" if parts else "")
+
+
+def printable(text: str) -> str:
+    """Users' text with nothing that a terminal would act on."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def measure_rows(measures: Measures) -> dict[str, str]:

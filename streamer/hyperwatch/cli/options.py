@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from hyperwatch_connectors.feeds import PRESETS
+
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.")
 ]
@@ -13,4 +15,10 @@ MissCost = Annotated[
 ]
 FalseAlarmCost = Annotated[
     float | None, typer.Option(help="The cost of flagging a normal event (costs.false_alarm).")
+]
+FeedName = Annotated[
+    str | None,
+    typer.Option(
+        "--feed", metavar="NAME", help=f"{', '.join(PRESETS)}, or a feed file (input.feed)."
+    ),
 ]

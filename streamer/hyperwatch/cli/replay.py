@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, MissCost
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
 from hyperwatch.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
@@ -23,7 +23,8 @@ class Choice(StrEnum):
 
 
 def replay(
-    file: Annotated[Path, typer.Argument(help="Events in CSV, JSON Lines or Parquet.")],
+    file: Annotated[Path, typer.Argument(help="Events in CSV, JSON, Parquet or a log.")],
+    feed: FeedName = None,
     config: ConfigFile = None,
     truth: Annotated[
         str | None,
@@ -58,9 +59,8 @@ def replay(
     from hyperwatch.ids import file_source
     from hyperwatch_connectors.files import read_file
 
-    settings = load_config(
-        config, {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost, "model.seed": seed}
-    )
+    costs = {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost}
+    settings = load_config(config, {**costs, "model.seed": seed, "input.feed": feed})
     if label_budget and truth is None:
         raise ConfigError("--label-budget needs --truth COLUMN, which holds the answers")
     if not label_budget and (label_every, label_delay, label_choice) != (100, 200, Choice.TOP):
@@ -86,7 +86,7 @@ def replay(
         _print_alerts(player.finish())
     _print_summary(player, measured=truth is not None)
     if not player.events:
-        raise InputError(f"{file} holds no event that could be read")
+        raise InputError(f"{file} holds no event that could be read; `hyperwatch inspect` shows why")
 
 
 def _print_alerts(alerts: "list[Alert]") -> None:

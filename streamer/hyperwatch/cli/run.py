@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, MissCost
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
 from hyperwatch.errors import ConfigError
 
 Brokers = Annotated[
@@ -24,6 +24,7 @@ class Start(StrEnum):
 def run(
     brokers: Brokers = None,
     topic: Topic = None,
+    feed: FeedName = None,
     group: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The consumer group; by default hyperwatch.TOPIC."),
@@ -53,6 +54,7 @@ def run(
     flags = {
         "kafka.brokers": brokers,
         "kafka.topic": topic,
+        "input.feed": feed,
         "kafka.group": group,
         "kafka.from": start and start.value,
         "daemon.listen": listen,

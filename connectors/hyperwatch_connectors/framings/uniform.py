@@ -14,9 +14,9 @@ from typing import Any, cast
 import msgspec
 
 from hyperwatch_connectors.errors import RecordError
-from hyperwatch_connectors.json_records import without_nan
-from hyperwatch_connectors.records import MAX_RECORD_BYTES, Fields, check_names, flatten
-from hyperwatch_connectors.times import time_field
+from hyperwatch_connectors.framings.json import without_nan
+from hyperwatch_connectors.records import MAX_RECORD_BYTES, check_names, flatten
+from hyperwatch_connectors.tables import Table
 
 _Shape = tuple[tuple[str, "_Shape | None"], ...]
 """The names in an object, each with the shape of the object under it, if any."""
@@ -24,8 +24,8 @@ _Shape = tuple[tuple[str, "_Shape | None"], ...]
 _FEWEST_MESSAGES = 8  # below this, making a struct type could cost more than it saves
 
 
-def read_uniform(payloads: Sequence[bytes | None]) -> tuple[Fields, list[Any] | None] | None:
-    """The fields and the unread times of the messages, or None if they do not share a layout."""
+def read_uniform(payloads: Sequence[bytes | None], positions: Sequence[int]) -> Table | None:
+    """A row for each message, or None if they do not share a layout."""
     if len(payloads) < _FEWEST_MESSAGES or not all(payloads):
         return None
     messages = cast(Sequence[bytes], payloads)
@@ -34,10 +34,10 @@ def read_uniform(payloads: Sequence[bytes | None]) -> tuple[Fields, list[Any] | 
         return None
     try:
         first = msgspec.json.decode(without_nan(messages[0]))
-        if type(first) is not dict:
+        if type(first) is not dict or {"schema", "payload"} <= first.keys():
             return None
         check_names(list(flatten(first)))
-        return _layout(_shape(first)).read(messages)
+        return _layout(_shape(first)).read(messages, positions)
     except (msgspec.DecodeError, RecordError, ValueError, RecursionError):
         return None
 
@@ -52,14 +52,12 @@ class _Layout:
     def __init__(self, shape: _Shape) -> None:
         self._leaves: dict[str, str] = {}
         self._decode = msgspec.json.Decoder(self._struct(shape, "", "")).decode
-        if len(self._leaves) < 2 or sum(bool(time_field([n])) for n in self._leaves) > 1:
-            raise ValueError("there is too little to gain, or more than one time")
+        if len(self._leaves) < 2:
+            raise ValueError("there is too little to gain")
         self._values: Callable[[Any], tuple[Any, ...]] = msgspec.structs.astuple
         if any(inner is not None for _, inner in shape):
             self._values = attrgetter(*self._leaves.values())
-        time_name = time_field(self._leaves)
-        self._time_column = None if time_name is None else list(self._leaves).index(time_name)
-        self._names = tuple(name for name in self._leaves if name != time_name)
+        self._columns = {name: column for column, name in enumerate(self._leaves)}
 
     def _struct(self, shape: _Shape, prefix: str, path: str) -> type[msgspec.Struct]:
         members: list[Any] = []
@@ -79,19 +77,15 @@ class _Layout:
             "Message", members, rename=rename, kw_only=True, forbid_unknown_fields=True, gc=False
         )
 
-    def read(self, messages: Sequence[bytes]) -> tuple[Fields, list[Any] | None]:
+    def read(self, messages: Sequence[bytes], positions: Sequence[int]) -> Table:
         values: list[Any] = []
         for message in messages:
             try:
                 values += self._values(self._decode(message))
             except msgspec.DecodeError:
                 values += self._values(self._decode(without_nan(message)))
-        times = None
-        if self._time_column is not None:
-            column = slice(self._time_column, None, len(self._leaves))
-            times = values[column]
-            del values[column]
-        return Fields.from_rows(len(messages), self._names, values), times
+        columns = self._columns
+        return Table.of(positions, columns, lambda name: values[columns[name] :: len(columns)])
 
 
 _layout = lru_cache(maxsize=32)(_Layout)

@@ -1,0 +1,151 @@
+"""Plant rows to one record for each machine, with each reading under its tag's name."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any
+
+from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.feeds.feed import Feed
+from hyperwatch_connectors.feeds.lookup import Lookup, patterns
+from hyperwatch_connectors.feeds.names import listed
+from hyperwatch_connectors.records import MAX_NAME, Record
+from hyperwatch_connectors.values import Column, read_labels, read_number, read_text
+
+_HEX_CODE = re.compile(r"0x([\da-f]{1,8})\b")
+
+
+def _status_of(code: float) -> str | None:
+    return "bad" if not 0 <= code < 2**31 else "uncertain" if code >= 2**30 else None
+
+
+def _quality_of(code: float) -> str | None:
+    """OPC DA has its quality in the low byte. 1 is true."""
+    if code == 1 or not math.isfinite(code):
+        return None
+    return (
+        ("bad", "uncertain", "bad", None)[int(code) >> 6 & 3] if code < 2**16 else _status_of(code)
+    )
+
+
+def _judge(cell: Any, of_number: Callable[[float], str | None]) -> str | None:
+    value = read_text(cell) if isinstance(cell, str) else read_number(cell)
+    if isinstance(value, float):
+        return None if math.isnan(value) else of_number(value)
+    text = value.lower()
+    if code := _HEX_CODE.search(text):  # Telegraf's wording varies by version, but not the code.
+        return of_number(int(code[1], 16))
+    if text.startswith(("good", "ok")):
+        return None
+    return "uncertain" if text.startswith(("uncertain", "questionable")) else "bad"
+
+
+def doubt_of_status(status: Any) -> str | None:
+    """Gives "bad" or "uncertain" for an OPC UA status as a code or in words; None if it is good."""
+    return _judge(status, _status_of)
+
+
+class Readings:
+    def __init__(self, feed: Feed, role: Callable[[str], str | None]) -> None:
+        self._feed = feed
+        self._role = role
+        self._prefix = len(feed.readings.removesuffix("*"))
+        self._bad = {read_text(str(value).lower()) for value in feed.bad_values}
+        self._split = lru_cache(maxsize=1 << 14)(self._machine_and_tag)
+
+    @staticmethod
+    def are_in(feed: Feed) -> bool:
+        return bool(
+            feed.readings
+            or feed.value
+            or feed.machine_in_tag
+            or feed.quality
+            or feed.status
+            or feed.bad_values
+        )
+
+    def names(self, lookup: Lookup, taken: Collection[str]) -> list[str]:
+        """The columns that hold readings."""
+        feed = self._feed
+        found = lookup.find(feed.readings or feed.value or "*")
+        return [name for name in found if name not in taken]
+
+    def of(
+        self, lookup: Lookup, names: list[str], entities: Sequence[str | None]
+    ) -> list[dict[str, Record] | RecordError]:
+        """For each row, the readings of each machine in it."""
+        feed = self._feed
+        tags, doubts = self._tags(lookup), self._doubts(lookup)
+        values = lookup.find(feed.value)
+        rows: list[dict[str, Record]] = [{} for _ in entities]
+        errors: dict[int, RecordError] = {}
+        for column in names:
+            own, is_value = column[self._prefix :], column in values
+            for row, value in enumerate(_values(lookup.table.read(column))):
+                if value != value and not (is_value and doubts[row] and tags[row]):
+                    continue
+                name, machine, doubt = own, entities[row], doubts[row]
+                if tag := tags[row]:
+                    name = tag if is_value else f"{tag}.{own}"
+                    if len(name) > MAX_NAME:
+                        errors[row] = _too_long(name)
+                        continue
+                elif is_value and not feed.readings:
+                    errors[row] = _no_tag(feed)
+                if machine is None:
+                    machine, name = self._split(name)
+                if self._bad and (value.lower() if type(value) is str else value) in self._bad:
+                    doubt = "bad"
+                record = rows[row].setdefault(machine, {})
+                if doubt:
+                    record[name], record[f"{name}.quality"] = math.nan, doubt
+                else:
+                    record[name] = value
+        if feed.value and not feed.readings and not names:
+            errors = dict.fromkeys(range(len(rows)), _no_tag(feed))
+        return [errors.get(row, machines) for row, machines in enumerate(rows)]
+
+    def _tags(self, lookup: Lookup) -> Sequence[str | None]:
+        feed = self._feed
+        named = [name for name in feed.entity if isinstance(name, str) and "*" not in name]
+        but = {name for name in lookup.find(patterns(feed.tag)) if self._role(name)}
+        tags = read_labels(lookup.joined(feed.tag, ".", but | lookup.find_all(*named)))
+        if patterns(feed.entity) and patterns(feed.tag):
+            # Where no field names the machine, these same fields have become its name.
+            has_name = read_labels(lookup.cells(tuple(named)))
+            return [name and tag for name, tag in zip(has_name, tags, strict=True)]
+        return tags
+
+    def _doubts(self, lookup: Lookup) -> list[str | None]:
+        doubts: list[str | None] = [None] * len(lookup.table)
+        for names, of_number in (self._feed.quality, _quality_of), (self._feed.status, _status_of):
+            if lookup.find(names):
+                cells = lookup.cells(names)
+                judged = {cell: _judge(cell, of_number) for cell in set(cells)}
+                doubts = [a or judged.get(b) for a, b in zip(doubts, cells, strict=True)]
+        return doubts
+
+    def _machine_and_tag(self, name: str) -> tuple[str, str]:
+        match = self._feed.machine_in_tag and re.fullmatch(self._feed.machine_in_tag, name)
+        return (match[1] or "", match[2] or name) if match else ("", name)
+
+
+def _values(column: Column) -> Sequence[Any]:
+    numbers, texts = column
+    if numbers is None:
+        return [text or math.nan for text in texts or ()]
+    if texts is None:
+        return list(numbers.tolist())
+    return [text or number for text, number in zip(texts, numbers.tolist(), strict=True)]
+
+
+def _no_tag(feed: Feed) -> RecordError:
+    tag, value = (", ".join(listed(names)) for names in (feed.tag, feed.value))
+    return RecordError(
+        Reason.MISSING_FIELD, f"the record needs a tag ({tag}) and a value ({value})"
+    )
+
+
+def _too_long(name: str) -> RecordError:
+    return RecordError(Reason.TOO_LARGE, f"the tag {quoted(name)} is over {MAX_NAME} characters")

@@ -1,0 +1,269 @@
+"""Tables to events, as a feed directs. Messages and files of every format pass through here."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperwatch_connectors.errors import Reason, RecordError
+from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE, NO_TIME, Events, event_keys
+from hyperwatch_connectors.feeds.feed import Feed, Field, Values
+from hyperwatch_connectors.feeds.flows import turn_replies
+from hyperwatch_connectors.feeds.lookup import Lookup, patterns
+from hyperwatch_connectors.feeds.names import Names, fold
+from hyperwatch_connectors.feeds.readings import Readings
+from hyperwatch_connectors.feeds.recognition import TIME_NAMES, is_epoch, recognise
+from hyperwatch_connectors.records import Record, too_many_events
+from hyperwatch_connectors.tables import Fields, Table, tables_of
+from hyperwatch_connectors.times import DateOrderError, TimeReader
+from hyperwatch_connectors.values import read_categories, read_column, read_labels
+
+NO_DATA = "no data"
+"""What is counted for a record that holds nothing to score, such as a header."""
+
+_LONGEST_TYPE = 40
+
+
+@dataclass
+class Sorting:
+    """Where the rows of one table went. It is complete once `runs` is exhausted."""
+
+    runs: Iterator[tuple[Events, NDArray[np.intp]]] = field(default_factory=lambda: iter(()))
+    """Events without stamps, and the row from which each came."""
+    errors: dict[int, RecordError] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Records of other types, by type."""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """What is known of each event before its fields are read."""
+
+    rows: NDArray[np.intp]
+    times: NDArray[np.int64]
+    entities: Sequence[str | None]
+    kinds: Sequence[str | None]
+
+    def take(self, chosen: list[int]) -> "_Rows":
+        entities, kinds = ([column[i] for i in chosen] for column in (self.entities, self.kinds))
+        return _Rows(self.rows[chosen], self.times[chosen], entities, kinds)
+
+
+class Numbering:
+    """Gives keys to consecutive events, since one message's may be spread over several tables."""
+
+    def __init__(self) -> None:
+        self._position, self._count = -1, 0
+
+    def indexes(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        rows = np.arange(len(positions))
+        is_first = np.diff(positions, prepend=self._position) != 0
+        indexes = rows - np.maximum.accumulate(np.where(is_first, rows, -self._count))
+        if len(positions):
+            self._position, self._count = int(positions[-1]), int(indexes[-1]) + 1
+        return indexes
+
+
+class Roles:
+    """What a row becomes depends on that row alone."""
+
+    def __init__(self, feed: Feed, clock: TimeReader) -> None:
+        self.clock = clock
+        self._feed = feed
+        self._role = lru_cache(maxsize=1 << 14)(feed.role)
+        self._readings = Readings(feed, self._role) if Readings.are_in(feed) else None
+        self._made = {name: f for name, f in feed.fields.items() if isinstance(f, Field)}
+
+    def spelled_times(self, table: Table) -> Iterator[Sequence[Any]]:
+        """The columns from which times are read, in order of preference."""
+        lookup = Lookup(table)
+        yield lookup.joined(self._feed.time or "timestamp", " ")
+        if self._feed.others == "recognised":
+            for names in TIME_NAMES:
+                if (found := lookup.find(names)) and not any(map(self._role, found)):
+                    yield lookup.joined((names,), " ")
+
+    def sort(self, table: Table, numbering: Numbering) -> Sorting:
+        """Make each row into events, an error or a count."""
+        feed, sorting = self._feed, Sorting()
+        rows = self._of_our_type(Lookup(table), sorting.skipped)
+        if len(rows) < len(table):
+            table = table.select(rows.tolist())
+        lookup = Lookup(table)
+        times, errors = self._times(table)
+        ignored = [n for n in lookup.find(patterns(feed.entity)) if self._role(n) == "ignored"]
+        entities = read_labels(lookup.joined(feed.entity, "/", ignored))
+        if feed.subject == "hosts" and None in entities:
+            error = RecordError(Reason.MISSING_FIELD, f"the record names no host ({feed.entity})")
+            errors |= {row: error for row, entity in enumerate(entities) if entity is None}
+        known = _Rows(rows, times, entities, read_labels(lookup.cells(feed.kind)))
+        if errors:
+            sorting.errors = {int(rows[row]): error for row, error in errors.items()}
+            kept = [row for row in range(len(table)) if row not in errors]
+            lookup, known = Lookup(table.select(kept)), known.take(kept)
+        taken = lookup.find_all(
+            feed.time or "timestamp", feed.entity, feed.kind, feed.type, feed.tag, feed.quality
+        ) | lookup.find_all(feed.status, tuple(feed.only))
+        parts = iter([(lookup, known, taken)])
+        if self._readings:
+            parts = self._by_machine(self._readings, lookup, known, taken, sorting)
+        sorting.runs = (self._events(*part, numbering, sorting) for part in parts)
+        return sorting
+
+    def _of_our_type(self, lookup: Lookup, skipped: Counter[str]) -> NDArray[np.intp]:
+        is_ours = np.ones(len(lookup.table), np.bool_)
+        for name, values in self._feed.only.items():
+            is_ours &= _is_among(lookup.cells(name), values)
+        if not is_ours.all():
+            types = read_labels(lookup.cells(self._feed.type))
+            others = np.flatnonzero(~is_ours).tolist()
+            skipped.update((types[row] or "other")[:_LONGEST_TYPE] for row in others)
+        return np.flatnonzero(is_ours)
+
+    def _times(self, table: Table) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
+        columns = self.spelled_times(table)
+        times, errors = self.clock.read_all(next(columns))
+        for cells in columns:
+            if not (lacking := times == NO_TIME).any():
+                break
+            # Under a name such as `time`, what is no time of ours is an ordinary value.
+            guessed, failures = self.clock.read_all(cells)
+            if (numbers := read_column(cells)[0]) is not None:
+                lacking &= np.isnan(numbers) | is_epoch(numbers)
+            times = np.where(lacking, guessed, times)
+            for row, failure in failures.items():
+                if lacking[row] and isinstance(failure, DateOrderError):
+                    errors.setdefault(row, failure)
+        return times, errors
+
+    def _by_machine(
+        self, readings: Readings, lookup: Lookup, known: _Rows, taken: set[str], sorting: Sorting
+    ) -> Iterator[tuple[Lookup, _Rows, set[str]]]:
+        table, names = lookup.table, readings.names(lookup, taken)
+        beside = set(table.names).difference(names)
+        ids = {n: read_labels(table.cells(n)) for n in beside if self._role(n) == "id"}
+        rows, machines = [], []
+        records: list[Record] = []
+        for row, found in enumerate(readings.of(lookup, names, known.entities)):
+            if isinstance(found, RecordError):
+                sorting.errors[int(known.rows[row])] = found
+                continue
+            if not found:
+                sorting.skipped[NO_DATA] += 1
+            for machine in sorted(found):
+                rows.append(row)
+                machines.append(machine)
+                records.append(found[machine] | {name: ids[name][row] for name in ids})
+        start = 0
+        for part in tables_of(records, [table.positions[row] for row in rows]):
+            span = slice(start, start := start + len(part))
+            some = known.take(rows[span])
+            yield Lookup(part), _Rows(some.rows, some.times, machines[span], some.kinds), set()
+
+    def _events(
+        self, lookup: Lookup, known: _Rows, taken: set[str], numbering: Numbering, sorting: Sorting
+    ) -> tuple[Events, NDArray[np.intp]]:
+        feed, fields, times = self._feed, self._fields(lookup, taken), known.times
+        entities = [entity or "" for entity in known.entities]
+        if feed.one_way:
+            turn_replies(fields, entities)
+        if (seconds := fields.numbers.get(feed.time_plus)) is not None:
+            times = _plus(times, seconds)
+        positions = np.asarray(lookup.table.positions, dtype=np.int64)
+        indexes = numbering.indexes(positions)
+        events = Events(
+            event_keys(positions) + indexes,
+            times,
+            tuple(fields.numbers),
+            fields.matrix(),
+            fields.texts,
+            entities if feed.entity or feed.machine_in_tag else None,
+            kinds=[kind or "" for kind in known.kinds] if feed.kind else None,
+            ids=fields.ids,
+        )
+        if (fits := indexes < MAX_EVENTS_A_MESSAGE).all():
+            return events, known.rows
+        sorting.errors |= dict.fromkeys(known.rows[~fits].tolist(), too_many_events())
+        return events.take(np.flatnonzero(fits)), known.rows[fits]
+
+    def _fields(self, lookup: Lookup, taken: Collection[str]) -> Fields:
+        table = lookup.table
+        fields = Fields(len(table))
+        used = set(taken)
+        for name, made in self._made.items():
+            used.update(lookup.find(name), lookup.find(made.source))
+            self._make(fields, lookup, name, made)
+        for name in table.names:
+            role = self._role(name)
+            if name in used and (role != "id" or any(fold(name) == fold(n) for n in self._made)):
+                continue
+            if role is None and self._feed.others == "recognised":
+                recognise(fields, name, table.cells, table.read)
+            elif role == "id":
+                fields.ids[name] = read_labels(table.cells(name))
+            elif role == "category":
+                fields.texts[name] = read_categories(table.cells(name))
+            elif role in ("number", "counter"):
+                fields.add(name, (table.read(name)[0], None))
+        if self._readings:
+            _keep_bad_readings(fields, len(table))
+        return fields
+
+    def _make(self, fields: Fields, lookup: Lookup, name: str, made: Field) -> None:
+        source = made.source or name
+        if made.role in ("category", "id"):
+            read = read_labels if made.role == "id" else read_categories
+            texts = read(lookup.cells(source))
+            if made.lower or made.spellings:
+                texts = _respelled(texts, made)
+            (fields.ids if made.role == "id" else fields.texts)[name] = texts
+        elif made.role != "ignored":
+            with np.errstate(over="ignore", invalid="ignore"):
+                numbers = self._numbers(lookup, source, made)
+                if made.scale_by:
+                    numbers = numbers * np.fmax(lookup.numbers(made.scale_by), 1)
+                if made.decimals is not None:
+                    numbers = np.round(numbers, made.decimals)
+            fields.numbers[name] = numbers
+
+    def _numbers(self, lookup: Lookup, source: Names, made: Field) -> NDArray[np.float64]:
+        if made.when:
+            found = [_is_among(lookup.cells(name), values) for name, values in made.when.items()]
+            return np.array(np.any(found, axis=0), dtype=np.float64)
+        if made.between:
+            start, end = (self.clock.read_all(lookup.cells(names))[0] for names in made.between)
+            return np.where((start > 0) & (end >= start), (end - start) / 1e9, np.nan)
+        return lookup.numbers(source)
+
+
+def _is_among(cells: Sequence[Any], values: Values) -> NDArray[np.bool_]:
+    wanted = {text.lower() for text in read_categories(values) if text}
+    distinct = list(set(cells))
+    spelled = zip(distinct, read_categories(distinct), strict=True)
+    found = {cell for cell, text in spelled if text and text.lower() in wanted}
+    return np.fromiter(map(found.__contains__, cells), np.bool_, len(cells))
+
+
+def _respelled(texts: list[str | None], made: Field) -> list[str | None]:
+    folded = {text: text.lower() if made.lower else text for text in set(texts) if text}
+    spelled: dict[str | None, str | None] = {
+        text: made.spellings.get(value, value) or None for text, value in folded.items()
+    }
+    return list(map(spelled.get, texts))
+
+
+def _plus(times: NDArray[np.int64], seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        fits = (times != NO_TIME) & (seconds > 0) & (seconds < 1e9) & (times < 2**62)
+        return times + np.rint(np.where(fits, seconds, 0) * 1e6).astype(np.int64) * 1000
+
+
+def _keep_bad_readings(fields: Fields, count: int) -> None:
+    """A tag has a column of numbers even if all its readings in this run were bad."""
+    for name in fields.texts:
+        if name.endswith(".quality"):
+            fields.numbers.setdefault(name.removesuffix(".quality"), np.full(count, np.nan))

@@ -1,0 +1,142 @@
+"""Messages to flat records: one small module for each way of writing them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from hyperwatch_connectors.errors import Reason, RecordError
+from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
+from hyperwatch_connectors.feeds.feed import Feed
+from hyperwatch_connectors.feeds.names import listed, matches
+from hyperwatch_connectors.framings import influx, opcua
+from hyperwatch_connectors.framings.json import framing_of, not_an_object, read_json
+from hyperwatch_connectors.framings.registry import Registry
+from hyperwatch_connectors.framings.uniform import read_uniform
+from hyperwatch_connectors.framings.zeek import ZeekRows
+from hyperwatch_connectors.records import (
+    MAX_NAME,
+    MAX_RECORD_BYTES,
+    Record,
+    check_names,
+    flatten,
+    too_large,
+    too_many_events,
+)
+from hyperwatch_connectors.tables import Table, tables_of
+
+Records = Sequence[Record | RecordError]
+
+_MOST_INHERITED = 32
+_JSON_STARTS = (b"{", b"[", b"\xef\xbb\xbf{", b"\xef\xbb\xbf[")
+
+
+@dataclass(frozen=True)
+class Framed:
+    tables: Iterable[Table]
+    """At least one, which may be empty."""
+    errors: list[tuple[int, RecordError]]
+    """By position."""
+    empty: int
+    """How many messages held no record."""
+
+
+class Framer:
+    def __init__(self, feed: Feed, registry: Registry | None = None) -> None:
+        self._feed = feed
+        self._registry = registry
+        self._is_plain = feed.framing == "json" and not (feed.unwrap or feed.only)
+        self._only = {name: {str(v).lower() for v in values} for name, values in feed.only.items()}
+        self._unwraps = lru_cache(maxsize=1024)(
+            lambda name: any(matches(key, name) for key in listed(feed.unwrap))
+        )
+        self._read_text: Callable[[bytes], Records] | None = None
+        if feed.framing == "zeek":
+            self._read_text = ZeekRows(feed.columns).read
+        elif feed.framing == "influx":
+            self._read_text = influx.read
+
+    def frame(self, payloads: Sequence[bytes | None], positions: Sequence[int]) -> Framed:
+        """Raises `RegistryAway` if a schema is needed and cannot be had."""
+        if self._is_plain and (table := read_uniform(payloads, positions)):
+            return Framed([table], [], 0)
+        return frame_each(self._records, payloads, positions)
+
+    def _records(self, payload: bytes | None) -> Records:
+        if not payload:
+            what = "a tombstone, with no value" if payload is None else "empty"
+            raise RecordError(Reason.EMPTY, f"the record is {what}")
+        if len(payload) > MAX_RECORD_BYTES:
+            raise too_large()
+        if payload[0] != 123:  # {
+            if payload[0] == 0 and self._registry:
+                return self._unpack(self._registry.read(payload))
+            is_json = payload.lstrip().startswith(_JSON_STARTS)
+            if self._read_text and not is_json and framing_of(payload).is_text:
+                return self._read_text(payload)
+            return self._unpack(read_json(payload))
+        parsed = read_json(payload)
+        # Two byte searches spare a flat record a look at each of its values.
+        if payload.find(b"{", 1) > 0 or b"[" in payload or self._feed.framing == "opcua":
+            return self._unpack(parsed)
+        if len(payload) > MAX_NAME:
+            check_names(parsed)
+        return (parsed,)
+
+    def _unpack(self, parsed: Any) -> Records:
+        if type(parsed) is dict and parsed.keys() == {"schema", "payload"}:  # Kafka Connect's
+            parsed = parsed["payload"]
+        items = parsed if type(parsed) is list else [parsed]
+        if not all(type(item) is dict for item in items):
+            raise not_an_object(parsed)
+        if self._feed.unwrap:
+            items = [inner for item in items for inner in self._unwrapped(item)]
+        if self._feed.framing == "opcua":
+            items = [inner for item in items for inner in opcua.data_sets(item)]
+        if len(items) > MAX_EVENTS_A_MESSAGE:
+            raise too_many_events()
+        return list(map(self._flat, items))
+
+    def _unwrapped(self, outer: Record) -> list[Record]:
+        """The records inside an envelope, each with the few plain values that stand beside them."""
+        for name, value in outer.items():
+            if type(value) in (dict, list) and self._unwraps(name):
+                items = value if type(value) is list else [value]
+                if all(type(item) is dict for item in items):
+                    beside = [(n, v) for n, v in outer.items() if type(v) not in (dict, list)]
+                    shared = dict(beside[:_MOST_INHERITED])
+                    return [shared | item for item in items] if shared else items
+        return [outer]
+
+    def _flat(self, item: Record) -> Record | RecordError:
+        for name, values in self._only.items():
+            if type(value := item.get(name)) is str and value.strip().lower() not in values:
+                # It is only counted, so the limits need not hold for what is nested in it.
+                item = {n: v for n, v in item.items() if type(v) not in (dict, list)}
+        try:
+            record = flatten(item)
+            check_names(record)
+        except RecordError as error:
+            return error
+        return record
+
+
+def frame_each(
+    read: Callable[[Any], Records], items: Sequence[Any], positions: Sequence[int]
+) -> Framed:
+    """Gather the records that `read` finds in each item."""
+    records, places, errors, empty = [], [], [], 0
+    for item, position in zip(items, positions, strict=True):
+        try:
+            found = read(item)
+        except RecordError as error:
+            found = (error.with_traceback(None),)
+        if not found:
+            empty += 1
+        for record in found:
+            if isinstance(record, dict):
+                records.append(record)
+                places.append(position)
+            else:
+                errors.append((position, record))
+    return Framed(tables_of(records, places), errors, empty)

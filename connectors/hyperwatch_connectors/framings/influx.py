@@ -1,0 +1,73 @@
+"""Influx line protocol, as records with the names of Telegraf's JSON."""
+
+import re
+from typing import Any
+
+from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
+from hyperwatch_connectors.records import Record, check_names, too_many_events
+
+# Every repeat is possessive, so that no input makes the search go back.
+_KEY = r"(?:[^\\ ,=\n]++|\\.)++"
+_WORD = r"(?:[^\\ ,\n]++|\\.)++"
+_VALUE = r'"(?:[^"\\]++|\\[\s\S])*+"|[^ ,"\r\n]++'
+_FIELD = rf"{_KEY}=(?:{_VALUE})"
+_LINE = re.compile(
+    rf"[ \t]*+(?:#.*+|\r?|({_WORD})((?:,{_KEY}={_WORD})*+) ++({_FIELD}(?:,{_FIELD})*+)"
+    r"(?: ++(-?[0-9]{1,19}+))?[ \r]*+)(?:\n|\Z)"
+)
+_TAGS = re.compile(rf",({_KEY})=({_WORD})")
+_FIELDS = re.compile(rf"({_KEY})=({_VALUE})")
+_NUMBER = re.compile(
+    r"(-?[0-9]{1,20})[iu]|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
+)
+_BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
+_ESCAPE = re.compile(r'\\([ ,="\\])')
+
+
+def read(payload: bytes) -> list[Record | RecordError]:
+    """A record for each line. A bad line spoils no other."""
+    text, at = payload.decode("utf-8-sig", errors="replace"), 0
+    found: list[Record | RecordError] = []
+    while at < len(text):
+        if len(found) > MAX_EVENTS_A_MESSAGE:
+            raise too_many_events()
+        line = _LINE.match(text, at)
+        end = line.end() if line else text.find("\n", at) + 1 or len(text)
+        try:
+            if line is None:
+                raise _malformed(text[at:end].strip(), "Influx line protocol")
+            if line[1]:
+                found.append(_record(*line.groups()))
+        except RecordError as error:
+            found.append(error.with_traceback(None))
+        at = end
+    return found
+
+
+def _record(name: str, tags: str, fields: str, time: str | None) -> Record:
+    record: Record = {"name": _plain(name), "timestamp": time and int(time)}
+    for key, value in _TAGS.findall(tags):
+        record[f"tags.{_plain(key)}"] = _plain(value)
+    for key, value in _FIELDS.findall(fields):
+        record[f"fields.{_plain(key)}"] = _value(value)
+    check_names(record)
+    return record
+
+
+def _value(text: str) -> Any:
+    if text.startswith('"'):
+        return _plain(text[1:-1])
+    if number := _NUMBER.fullmatch(text):
+        return int(number[1]) if number[1] else float(text)
+    if (boolean := _BOOLEANS.get(text.lower())) is None:
+        raise _malformed(text, "a value in Influx line protocol")
+    return boolean
+
+
+def _plain(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text) if "\\" in text else text
+
+
+def _malformed(text: str, what: str) -> RecordError:
+    return RecordError(Reason.MALFORMED, f"{quoted(text[:80])} is not {what}")

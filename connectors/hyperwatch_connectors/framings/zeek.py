@@ -1,0 +1,101 @@
+"""Zeek's tab-separated logs, as records with the names of its JSON."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.records import MAX_RECORD_BYTES, Record, check_names, too_large
+
+_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\")
+
+
+def _plain(text: str) -> str:
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 16)]) if escape[1] else b"\\"
+
+    return _ESCAPE.sub(byte, text.encode()).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the `#` lines of a log have said so far."""
+
+    separator: str = "\t"
+    unset_field: str = "-"
+    empty_field: str = "(empty)"
+    path: str = ""
+    fields: tuple[str, ...] = ()
+
+    def after(self, line: bytes) -> "Header":
+        """This header, as changed by one more `#` line."""
+        text = line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        if text.startswith("#separator "):
+            return Header(_plain(text.removeprefix("#separator ").strip()) or "\t")
+        key, *values = text[1:].split(self.separator)
+        if key == "fields":
+            check_names(values)
+            return replace(self, fields=tuple(values))
+        if key in ("unset_field", "empty_field", "path") and values:
+            return replace(self, **{key: values[0]})  # type: ignore[arg-type]
+        return self
+
+    def read(self, line: bytes) -> tuple[Record]:
+        if len(line) > MAX_RECORD_BYTES:
+            raise too_large()
+        cells = line.decode(errors="replace").rstrip("\r\n").split(self.separator)
+        if len(cells) != len(self.fields):
+            cause = f"#fields has {len(self.fields)} columns but this row has {len(cells)}"
+            raise RecordError(Reason.MALFORMED, cause)
+        return (self.record(cells),)
+
+    def record(self, cells: Sequence[str]) -> Record:
+        absent = self.unset_field, self.empty_field
+        record = {
+            name: _plain(cell) if "\\" in cell else cell
+            for name, cell in zip(self.fields, cells, strict=False)
+            if cell not in absent
+        }
+        return record | {"_path": self.path} if self.path else record
+
+
+class ZeekRows:
+    """Reads rows by the feed's layouts.
+
+    A header on a topic is checked but never remembered: a reader that takes over later would not
+    have seen it, and must read the same events.
+    """
+
+    def __init__(self, layouts: Sequence[str]) -> None:
+        names = sorted((tuple(layout.split()) for layout in layouts), key=len, reverse=True)
+        self._layouts = [Header(fields=fields) for fields in names]
+
+    def read(self, payload: bytes) -> list[Record | RecordError]:
+        found: list[Record | RecordError] = []
+        for line in payload.decode("utf-8-sig", errors="replace").split("\n"):
+            cells = line.rstrip("\r").split("\t")
+            if cells[0] == "#fields":
+                found += self._disagreement(cells[1:])
+            elif len(cells) > 1 and not line.startswith("#"):
+                layout = self._layout(len(cells))
+                found.append(layout.record(cells) if layout else {})  # Another log is narrower.
+            elif line.strip() and not line.startswith("#"):
+                cause = f"{quoted(line[:80])} is not JSON or a row of a Zeek log"
+                found.append(RecordError(Reason.MALFORMED, cause))
+        return found
+
+    def _layout(self, width: int) -> Header | None:
+        return next((layout for layout in self._layouts if len(layout.fields) <= width), None)
+
+    def _disagreement(self, names: list[str]) -> list[RecordError]:
+        is_our_log = any(
+            2 * len(set(names).intersection(layout.fields)) > len(layout.fields)
+            for layout in self._layouts
+        )
+        layout = self._layout(len(names))
+        if not is_our_log or (layout and tuple(names[: len(layout.fields)]) == layout.fields):
+            return []
+        cause = (
+            "this header differs from the feed's `columns`, by which rows are read: copy it there"
+        )
+        return [RecordError(Reason.MALFORMED, cause)]
