@@ -29,7 +29,7 @@ class Registry:
             raise ReadError("input.registry needs `pip install 'hyperwatch[avro]'`") from None
         from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
 
-        logging.getLogger("httpx").setLevel(logging.WARNING)  # It logs each address.
+        logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each address.
         self._name = re.sub(r"//[^/]*@", "//", settings.registry)
         try:
             cluster = Cluster("", settings.registry_properties)
@@ -86,10 +86,10 @@ class Registry:
         raise RecordError(Reason.MALFORMED, f"the schema registry has no schema {number}")
 
     def _raise_if_away(self, error: Exception) -> None:
-        import httpx
+        import httpx2
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-        if isinstance(error, httpx.HTTPError | SchemaRegistryError):
+        if isinstance(error, httpx2.HTTPError | SchemaRegistryError):
             raise self._outage(error) from None
 
     def _outage(self, error: Exception) -> RegistryAway:

@@ -86,7 +86,9 @@ def replay(
         _print_alerts(player.finish())
     _print_summary(player, measured=truth is not None)
     if not player.events:
-        raise InputError(f"{file} holds no event that could be read; `hyperwatch inspect` shows why")
+        raise InputError(
+            f"{file} holds no event that could be read; `hyperwatch inspect` shows why"
+        )
 
 
 def _print_alerts(alerts: "list[Alert]") -> None:
