@@ -57,7 +57,7 @@ class Feed(threading.Thread):
         self._broker, self._topic, self._chance = broker, topic, random.Random(seed)
         self._with_verdicts = seed % 2
         self.events, self.requests, self.sent = [], [], 0
-        self.done = threading.Event()
+        self.done, self.is_complete = threading.Event(), False
         for partition in range(PARTITIONS):
             faults = range(1200 + 20 * partition, MOST_EVENTS, 170)
             events = make_events(MOST_EVENTS, faults, seed=seed * PARTITIONS + partition)
@@ -65,12 +65,14 @@ class Feed(threading.Thread):
             self.events.append(events)
 
     def run(self):
+        self._broker.produce(f"{self._topic}.labels", [])  # Look it up while the broker is there.
         self._send(1100)
         while self.sent < MOST_EVENTS and not self.done.wait(0.05):
             self._send(SLICE)
             if self._with_verdicts and self._chance.random() < 0.05:
                 self._request(max(self.sent + self._chance.randrange(-500, 200), 0))
         self._send(200)  # Some requests name events that had not been sent.
+        self.is_complete = True
 
     def _send(self, count):
         for partition, events in enumerate(self.events):
@@ -179,6 +181,7 @@ def trial(broker, seed, folder):
             mishap()
         feed.done.set()
         feed.join()
+        assert feed.is_complete, "the feed failed"
 
         def is_finished():
             assert all(w.process.poll() is None for w in fleet.running), logs()

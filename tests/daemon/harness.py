@@ -61,7 +61,7 @@ class Broker:
         self.address = f"127.0.0.1:{self.port}"
         self.client = {"bootstrap.servers": self.address, **QUIET}
         (self.folder / "extra.properties").write_text(extra)
-        self.admin, self._producer = None, None
+        self.admin, self._producer, self._known = None, None, set()
 
     def __enter__(self):
         self.start()
@@ -107,7 +107,9 @@ class Broker:
         if self._producer is None:
             settings = {"enable.idempotence": True, "message.max.bytes": 10**7}
             self._producer = Producer(self.client | settings | {"compression.type": "lz4"})
-        self._producer.list_topics(topic, 30)
+        if (topic, partition) not in self._known:  # It may have just been added.
+            self._producer.list_topics(topic, 30)
+            self._known.add((topic, partition))
         failures = []
         for value in values:
             if len(self._producer) > 50_000:
