@@ -15,7 +15,7 @@ from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Costs, ModelSettings
-from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.feeds import feed_beside, load_feed
 from hyperwatch_connectors.settings import InputSettings
 
 # Kubernetes sets these for every service, such as one named hyperwatch-kafka.
@@ -76,6 +76,8 @@ def _from_file(path: Path | None) -> Iterator[tuple[str, str, str, Any]]:
             known = ", ".join(f"[{name}]" for name in _TYPES)
             raise ConfigError(f"{path}: {section} is not a section; settings stand under {known}")
         for key, value in table.items():
+            if (section, key) == ("input", "feed") and isinstance(value, str):
+                value = feed_beside(path, value)
             yield str(path), section, key, value
 
 

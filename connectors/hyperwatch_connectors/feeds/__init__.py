@@ -3,13 +3,14 @@
 import difflib
 import re
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from hyperwatch_connectors.feeds.feed import Feed
 
-__all__ = ["PRESETS", "Feed", "FeedError", "load_feed"]
+__all__ = ["PRESETS", "Feed", "FeedError", "feed_beside", "load_feed"]
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 
@@ -18,6 +19,12 @@ class FeedError(ValueError):
     """A feed cannot be used. The message names it and the cause."""
 
 
+def feed_beside(config: Path, name: str) -> str:
+    """A feed as a config file names it: a path there begins at that file's folder."""
+    return name if not name or name.lower() in PRESETS else str(config.absolute().parent / name)
+
+
+@cache  # A running daemon keeps the feed with which it began.
 def load_feed(name: str) -> Feed:
     """The preset of this name or the feed file at this path; for "", the feed with no roles."""
     if not name:

@@ -5,7 +5,9 @@ import sys
 import typer
 
 from hyperwatch.cli.demo import demo
+from hyperwatch.cli.inspect import feed, inspect
 from hyperwatch.cli.label import label
+from hyperwatch.cli.rekey import rekey
 from hyperwatch.cli.replay import replay
 from hyperwatch.cli.run import run
 from hyperwatch.errors import HyperwatchError
@@ -22,6 +24,9 @@ app.command()(demo)
 app.command()(replay)
 app.command()(run)
 app.command()(label)
+app.command()(inspect)
+app.command()(feed)
+app.command()(rekey)
 
 
 def main() -> None:

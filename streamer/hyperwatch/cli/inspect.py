@@ -1,0 +1,54 @@
+"""`hyperwatch inspect` and `hyperwatch feed`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperwatch.cli.options import ConfigFile, FeedName
+from hyperwatch.cli.run import Brokers, Topic
+from hyperwatch.errors import ConfigError, InputError
+from hyperwatch_connectors.feeds import PRESETS
+
+
+def inspect(
+    file: Annotated[Path | None, typer.Argument(help="Or give --brokers and --topic.")] = None,
+    feed: FeedName = None,
+    brokers: Brokers = None,
+    topic: Topic = None,
+    config: ConfigFile = None,
+) -> None:
+    """Show how a file or a topic would be read, and print a config to start from."""
+    from hyperwatch.config import load_config
+    from hyperwatch.inspection.report import report
+    from hyperwatch.inspection.sample import by_fitting_preset, file_sampler, topic_sampler
+    from hyperwatch_connectors.kafka.cluster import KafkaProblem, PropertyError
+
+    if feed and feed.lower() not in PRESETS:
+        feed = str(Path(feed).absolute())  # The config may be saved anywhere.
+    flags = {"input.feed": feed, "kafka.brokers": brokers, "kafka.topic": topic}
+    settings = load_config(config, flags)
+    if (brokers or topic) if file else not (settings.kafka.brokers or settings.kafka.topic):
+        raise ConfigError("give either a file, or --brokers and --topic")
+    try:
+        sampler = file_sampler(file) if file else topic_sampler(settings.kafka)
+    except (KafkaProblem, PropertyError) as error:
+        raise ConfigError(str(error)) from None
+
+    fitting = None if settings.input.feed else by_fitting_preset(sampler, settings.input)
+    sample = fitting or sampler(settings.input)
+    what = f"The newest messages of {settings.kafka.topic}"
+    if file:
+        what = file.name if sample.is_whole else f"The start of {file.name}"
+    how = f"--feed {sample.settings.feed}" if sample.settings.feed else "no feed"
+    heading = f"{what}, as read with {how}{', which it fits' if fitting else ''}."
+    print(report(sample, heading, None if file else settings.kafka, settings.costs), end="")
+    if not sample.events and not sample.skipped:
+        raise InputError("no event could be read")
+
+
+def feed(name: Annotated[str, typer.Argument(help=", ".join(PRESETS))]) -> None:
+    """Print a preset, to copy and change."""
+    if name.lower() not in PRESETS:
+        raise ConfigError(f"there is no preset {name!r}; there are {', '.join(PRESETS)}")
+    print(PRESETS[name.lower()].read_text("utf-8"), end="")

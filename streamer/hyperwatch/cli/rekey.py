@@ -1,0 +1,47 @@
+"""`hyperwatch rekey`."""
+
+from typing import Annotated
+
+import typer
+
+from hyperwatch.cli.options import ConfigFile, FeedName
+from hyperwatch.cli.run import Brokers, Start, Topic
+from hyperwatch.errors import ConfigError
+
+
+def rekey(
+    brokers: Brokers = None,
+    topic: Topic = None,
+    feed: FeedName = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The topic to write; by default TOPIC.keyed.")
+    ] = None,
+    partitions: Annotated[
+        int | None, typer.Option(min=1, help="Of that topic; by default as many as TOPIC has.")
+    ] = None,
+    start: Annotated[
+        Start | None,
+        typer.Option("--from", help="Where the first run begins; by default earliest."),
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Copy a topic with each message keyed by its host or machine, exactly once."""
+    import logging
+    import signal
+    import threading
+
+    from hyperwatch.config import load_config
+    from hyperwatch.rekey import Rekeyer
+    from hyperwatch_connectors.kafka.cluster import PropertyError
+
+    flags = {"kafka.brokers": brokers, "kafka.topic": topic, "kafka.from": start and start.value}
+    settings = load_config(config, {**flags, "input.feed": feed})
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    stop = threading.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        # From a thread, since the signal may come while this one holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    try:
+        Rekeyer(settings, to or f"{settings.kafka.topic}.keyed", partitions).run(stop)
+    except PropertyError as error:
+        raise ConfigError(str(error)) from None

@@ -1,0 +1,1 @@
+"""Shows how a file or a topic would be read, from a sample of it."""
