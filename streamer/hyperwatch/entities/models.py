@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch import snapshot
-from hyperwatch.entities.kinds import MAX_MODELS, Modes
+from hyperwatch.entities.kinds import MAX_MODELS
+from hyperwatch.entities.lenses import Lens
 from hyperwatch.errors import ConfigError, UnknownEventError
 from hyperwatch.scoring.fields import MAX_TEXT
 from hyperwatch.scoring.scorer import Scorer
@@ -19,8 +20,6 @@ from hyperwatch_models.stream.pins import CAPACITY
 
 OTHER_KINDS = "other kinds"
 """The model of the record types that come when there is no room for more."""
-REMEMBERED_MODES = 1024
-"""A verdict on a time range finds the events of this many modes, the latest."""
 _NUMBERS = [name for name in Scored.__dataclass_fields__ if name != "events"]
 
 
@@ -59,23 +58,17 @@ class _Queue:
 class Models:
     """Scores each event with the model of its kind, and takes each verdict to the models it fits.
 
-    Parameters
-    ----------
-    modes
-        Given for machines, each of which then has a normal of its own in each mode.
-    fits
-        Tells whether the model of a name is for an example.
+    `fits` tells whether the model of a name is for an example.
     """
 
     def __init__(
-        self, settings: ModelSettings, modes: Modes | None, fits: Callable[[str, Example], bool]
+        self, settings: ModelSettings, lens: Lens, fits: Callable[[str, Example], bool]
     ) -> None:
-        self._settings, self._modes, self._fits = settings, modes, fits
+        self._settings, self._lens, self._fits = settings, lens, fits
         self.scorers: dict[str, Scorer] = {}
         self.lessons: dict[str, Lesson] = {}
         """The latest verdicts, as many as a model can hold, for models that are made later."""
         self._lesson_examples = 0
-        self._modes_seen: dict[str, None] = {}
         self._queues: list[_Queue] = []
         self._first_row = 0
 
@@ -85,7 +78,7 @@ class Models:
 
     def score(self, events: Events) -> Iterator[Scored]:
         """Yield the events in order, in runs within which no model is refitted."""
-        self._queues = queues = list(self._queue(self._scoped(events)))
+        self._queues = queues = list(self._queue(self._lens.show(events)))
         start = 0
         while start < len(events):
             for queue in queues:
@@ -108,7 +101,8 @@ class Models:
 
     def explain(self, key: int) -> Explanation:
         """Say why an event of the latest run scored as it did."""
-        return self.scorers[self._kinds_with(key)[0]].explain(key)
+        told = self.scorers[self._kinds_with(key)[0]].explain(key)
+        return Explanation(list(map(self._lens.tell_reason, told.reasons)), told.nearest)
 
     def example(self, key: int) -> Example:
         """Return an event as a verdict stores it, or raise `UnknownEventError`."""
@@ -117,16 +111,15 @@ class Models:
                 example = self.scorers[kind].example(key)
             except UnknownEventError:
                 continue
-            entity = example.entity.removeprefix(self._prefix(example))
-            return msgspec.structs.replace(example, entity=entity, kind=kind)
+            return msgspec.structs.replace(self._lens.tell_example(example), kind=kind)
         raise UnknownEventError(f"no model holds an event with the key {key}")
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's events of any kind and mode in a range of time, oldest first."""
         found = [
-            scorer.keys_between(_prefix(mode) + entity, start_ns, end_ns)
+            scorer.keys_between(name, start_ns, end_ns)
             for scorer in self.scorers.values()
-            for mode in {"", *self._modes_seen}
+            for name in self._lens.names(entity)
         ]
         return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
 
@@ -157,7 +150,9 @@ class Models:
         return {**total, "models": len(self.scorers), "models_warming_up": cold}
 
     def to_arrays(self) -> snapshot.Arrays:
-        saved = _Saved(self._settings, list(self.scorers), list(self._modes_seen), self.lessons)
+        saved = _Saved(
+            self._settings, list(self.scorers), list(self._lens.modes_seen), self.lessons
+        )
         arrays: snapshot.Arrays = {"names": snapshot.pack(saved)}
         for number, scorer in enumerate(self.scorers.values()):
             arrays |= snapshot.nest(str(number), scorer.to_arrays())
@@ -171,23 +166,8 @@ class Models:
             kind: Scorer.from_arrays(snapshot.part(str(number), arrays))
             for number, kind in enumerate(saved.kinds)
         }
-        self.lessons, self._modes_seen = saved.lessons, dict.fromkeys(saved.modes)
+        self.lessons, self._lens.modes_seen = saved.lessons, dict.fromkeys(saved.modes)
         self._lesson_examples = sum(len(lesson.examples) + 1 for lesson in self.lessons.values())
-
-    def _scoped(self, events: Events) -> Events:
-        """Make each mode of a machine an entity of its own."""
-        modes = self._modes.of_rows(events) if self._modes else []
-        if not modes:
-            return events
-        for mode in filter(None, modes):
-            self._modes_seen[mode] = self._modes_seen.pop(mode, None)
-            if len(self._modes_seen) > REMEMBERED_MODES:
-                del self._modes_seen[next(iter(self._modes_seen))]
-        pairs = zip(modes, events.entities or [""] * len(events), strict=True)
-        return replace(events, entities=[_prefix(mode) + entity for mode, entity in pairs])
-
-    def _prefix(self, example: Example) -> str:
-        return _prefix(self._modes.of_example(example)) if self._modes else ""
 
     def _queue(self, events: Events) -> Iterator[_Queue]:
         kinds = dict.fromkeys(events.kinds or [""] * bool(len(events)))
@@ -204,7 +184,7 @@ class Models:
         if kind not in self.scorers and len(self.scorers) >= MAX_MODELS:
             kind = OTHER_KINDS
         if kind not in self.scorers:
-            self.scorers[kind] = Scorer(self._settings, own_normal=self._modes is not None)
+            self.scorers[kind] = Scorer(self._settings, own_normal=self._lens.own_normal)
             for verdict_id, lesson in self.lessons.items():
                 self._teach(kind, verdict_id, lesson)
         return kind
@@ -224,7 +204,7 @@ class Models:
 
     def _teach(self, kind: str, verdict_id: str, lesson: Lesson) -> None:
         examples = [
-            msgspec.structs.replace(example, entity=self._prefix(example) + example.entity)
+            self._lens.show_example(example)
             for example in lesson.examples
             if self._fits(kind, example)
         ]
@@ -235,7 +215,3 @@ class Models:
         if (lesson := self.lessons.pop(verdict_id, None)) is not None:
             self._lesson_examples -= len(lesson.examples) + 1
         return lesson is not None
-
-
-def _prefix(mode: str) -> str:
-    return f"{mode}\x1f" if mode else ""

@@ -12,6 +12,7 @@ from hyperwatch.alerting.inputs import Finding
 from hyperwatch.config import Config
 from hyperwatch.entities.hosts import Hosts, as_repeated
 from hyperwatch.entities.lasting import LastingChanges
+from hyperwatch.entities.lenses import FlowLens, Lens, MachineLens
 from hyperwatch.entities.machines import Machines
 from hyperwatch.entities.models import Lesson, Models
 from hyperwatch.entities.types import Described, Times
@@ -45,10 +46,13 @@ class Tracker:
         if feed.subject == "machines":
             is_file = ":" not in source
             self._entities = machines = Machines(settings, feed.is_counter, refuse_sorted=is_file)
-            self.models = Models(config.model, machines.modes, machines.fits)
+            self.models = Models(config.model, MachineLens(machines.modes), machines.fits)
+        elif feed.subject == "hosts":
+            self._entities = Hosts(settings)
+            self.models = Models(config.model, FlowLens(), _is_of_kind)
         else:
-            self._entities = Hosts(settings) if feed.subject == "hosts" else None
-            self.models = Models(config.model, None, _is_of_kind)
+            self._entities = None
+            self.models = Models(config.model, Lens(), _is_of_kind)
         self._lasting = LastingChanges(self.models, settings.accept_after_seconds, source)
 
     def score(self, events: Events) -> Iterator[Stretch]:
