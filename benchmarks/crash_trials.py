@@ -242,7 +242,8 @@ def _check(broker, topic, feed):
             assert len(places) == 1, f"a verdict took effect at {places}"
             verdicts.append((places.pop(), decode_stored(message.value())))
         source = f"{topic}:{partition}"
-        expected = undisturbed(config, source, feed.events[partition][: feed.sent], verdicts)
+        sent = feed.events[partition][: feed.sent]
+        expected = undisturbed(config, source, sent, verdicts, PARTITIONS)
         assert expected, "the trial raised no alerts"
         seen = [alert for alert in alerts if alert["hyperwatch"]["source"] == source]
         assert seen == expected, f"{source}: {len(seen)} alerts differ from {len(expected)}"

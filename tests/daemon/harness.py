@@ -243,7 +243,7 @@ def faust_worker(broker, topic, folder):
         process.wait()
 
 
-def undisturbed(config, source, events, verdicts=()):
+def undisturbed(config, source, events, verdicts=(), partitions=1):
     """Return the alerts of one pipeline that learns each (offset, verdict) before that offset."""
     # Imported here, so that tests which need only the broker start quickly.
     from hyperwatch.alerting.records import encode_alert
@@ -251,6 +251,7 @@ def undisturbed(config, source, events, verdicts=()):
     from hyperwatch_connectors.messages import Decoder
 
     pipeline, decoder, alerts, first = Pipeline(config, source), Decoder(config.input), [], 0
+    pipeline.episodes.share(partitions)
     for offset, stored in [*verdicts, (len(events), None)]:
         for decoded in decoder.decode_runs(events[first:offset], range(first, offset)):
             alerts += pipeline.process(decoded.events).alerts

@@ -93,6 +93,17 @@ class Admin:
         specs: Iterable[OffsetSpec] = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
         return range(*(self._offset(topic, partition, spec) for spec in specs))
 
+    def written(self, topic: str, partitions: int) -> int:
+        """Return the sum of the partitions' end offsets, which rises with every record."""
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        with self._cluster.trying(f"find where {topic} ends"):
+            answers = self._client.list_offsets(
+                {TopicPartition(topic, partition): latest for partition in range(partitions)},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=TIMEOUT,
+            )
+            return sum(int(answer.result().offset) for answer in answers.values())
+
     def _offset(self, topic: str, partition: int, spec: OffsetSpec) -> int:
         with self._cluster.trying(f"find the offsets of {topic}:{partition}"):
             (answer,) = self._client.list_offsets(

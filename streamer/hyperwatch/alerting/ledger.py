@@ -34,7 +34,7 @@ class Decision(StrEnum):
 class Counts:
     """What has been decided since the counts were last taken."""
 
-    decisions: Counter[Decision] = field(default_factory=Counter)
+    decisions: Counter[str] = field(default_factory=Counter)
     mute_hits: Counter[str] = field(default_factory=Counter)
     held_back: int = 0
     """Episodes that the budget did not let open when they began."""

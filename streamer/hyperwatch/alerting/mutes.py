@@ -68,7 +68,7 @@ class Mutes:
         if self._seen >= CHECK_AFTER:
             for each in self._mutes:
                 if problem := self._problem(each, now_us):
-                    log.warning("%s: %s", self._source, problem)
+                    log.warning("%s, after %d events: %s", self._source, CHECK_AFTER, problem)
 
     def _problem(self, each: _Compiled, now_us: int) -> str | None:
         mute = each.mute

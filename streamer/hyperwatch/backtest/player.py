@@ -37,6 +37,8 @@ class Player:
         self.records: Counter[str] = Counter()
         self.rejects: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
+        self.mute_hits = Counter({mute.name: 0 for mute in config.attention.mutes})
+        self.held_back = 0
         self.first_rejects: list[Reject] = []
         self._truth: list[NDArray[np.float64]] = [np.empty(0)]
         self._score: list[NDArray[np.float64]] = [np.empty(0)]
@@ -57,6 +59,9 @@ class Player:
             self.scored += int((~np.isnan(out.score)).sum())
             self.flagged += int(out.flagged.sum())
             self.records.update(alert.event.action for alert in out.alerts)
+            counts = self.pipeline.episodes.take_counts()
+            self.mute_hits.update(counts.mute_hits)
+            self.held_back += counts.held_back
             if chunk.truth is not None:
                 self._truth.append(chunk.truth[rows])
                 self._score.append(out.score)

@@ -16,6 +16,8 @@ def count_rows(player: Player) -> dict[str, str]:
         **({"other records": itemised(player.skipped)} if player.skipped else {}),
         "flagged": f"{player.flagged:,}",
         "episodes": f"{player.records['open']:,}",
+        **({"muted": itemised(player.mute_hits)} if player.mute_hits else {}),
+        **({"episodes held back": f"{player.held_back:,}"} if player.held_back else {}),
         "alert records": f"{player.records.total():,}",
     }
     return rows | ({"verdicts": f"{player.analyst.given:,}"} if player.analyst else {})

@@ -113,11 +113,13 @@ class Host:
         is_tick = self.watch.is_well and now - self._ticked_at >= 1
         if is_tick:
             self._ticked_at = now
+        self.watch.listens = 0 in self._claims
         for number, partition in self.readable.items():
+            partition.pipeline.episodes.share(self.watch.partitions["events"])
             self._announce(self._claims[number], partition, now)
             partition.answer(self._archive, now)
             if is_tick:
-                partition.tick(time.time_ns())
+                partition.tick(time.time_ns(), self.watch.hearing)
 
     def commit(self, at_once: bool = False) -> bool:
         """Commit if that is due. Return False if it failed, and the partitions are restored."""

@@ -14,6 +14,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from hyperwatch.alerting.ledger import Decision
 from hyperwatch.alerting.records import Action
 from hyperwatch.daemon.outbox import OWN_REASONS, Tally
 from hyperwatch.daemon.partition import Partition
@@ -33,6 +34,11 @@ class Metrics(Collector):
         self._events = self._counter("events", "Events read.")
         self._replayed = self._counter("replayed_events", "Events read again to restore a model.")
         self._alerts = self._counter("alerts", "Alert records.", action=get_args(Action))
+        self._decisions = self._counter(
+            "decisions", "What became of events and findings.", reason=tuple(Decision)
+        )
+        self._held_back = self._counter("held_back", "Episodes that the budget held back.")
+        self._mute_hits = self._counter("mute_hits", "What each mute has silenced.", mute=())
         self._rejects = self._counter(
             "rejects", "Records set aside.", reason=(*map(str, Reason), *OWN_REASONS)
         )
@@ -52,10 +58,13 @@ class Metrics(Collector):
             self._events.inc(tally.events)
             self._replayed.inc(tally.replayed)
             self._learned.inc(tally.learned)
+            self._held_back.inc(tally.counts.held_back)
             self._snapshots.inc(tally.snapshot_bytes > 0)
             self._snapshot_bytes.inc(tally.snapshot_bytes)
             for counter, counts in (
                 (self._alerts, tally.alerts),
+                (self._decisions, tally.counts.decisions),
+                (self._mute_hits, tally.counts.mute_hits),
                 (self._rejects, tally.rejects),
                 (self._stored, tally.stored),
             ):
@@ -68,6 +77,8 @@ class Metrics(Collector):
     def restored(self, partition: Partition, seconds: float) -> None:
         self._restores.observe(seconds)
         self._live[partition.number] = partition
+        for mute in partition.pipeline.config.attention.mutes:
+            self._mute_hits.labels(mute.name)
 
     def released(self, number: int) -> None:
         self._live.pop(number, None)
@@ -84,6 +95,15 @@ class Metrics(Collector):
         for number, partition in live.items():
             lag.add_metric([str(number)], partition.lag)
         yield lag
+        episodes = [partition.pipeline.episodes for partition in live.values()]
+        yield GaugeMetricFamily(
+            "hyperwatch_open_episodes", "Episodes that are open.", sum(map(len, episodes))
+        )
+        yield GaugeMetricFamily(
+            "hyperwatch_budget_used_ratio",
+            "The part of its alert budget that the busiest partition has in use.",
+            max((each.budget_used for each in episodes), default=0),
+        )
 
     def exposition(self) -> str:
         """Return every metric, in Prometheus's text format."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from hyperwatch.alerting.ledger import Counts
 from hyperwatch.alerting.records import Alert, encode_alert
 from hyperwatch.daemon.topics import Names
 from hyperwatch.verdicts import StoredVerdict
@@ -40,6 +41,7 @@ class Tally:
     alerts: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
     stored: Counter[str] = field(default_factory=Counter)
+    counts: Counts = field(default_factory=Counts)
     learned: int = 0
     snapshot_bytes: int = 0
 

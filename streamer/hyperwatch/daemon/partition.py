@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from hyperwatch import snapshot
+from hyperwatch.alerting.silence import Hearing
 from hyperwatch.daemon import journal
 from hyperwatch.daemon.journal import Head, Journal, Mark, Note, Step
 from hyperwatch.daemon.outbox import Outbox, Received, Tally
@@ -133,10 +134,13 @@ class Partition:
             self.requests.answer(Progress(self.offset, self.at_end, self._clock_ns), archive, now)
             self._touched |= len(self.requests) != before
 
-    def tick(self, now_ns: int) -> None:
+    def tick(self, now_ns: int, hearing: Hearing | None = None) -> None:
         """Let the pipeline act on the time. Its effects are journalled, so it is never replayed."""
         if self.is_live and self.at_end:
             for alert in self.pipeline.tick(now_ns):
+                self.outbox.alert(alert, self.offset)
+        if self.is_live and self.number == 0 and hearing is not None:
+            for alert in self.pipeline.episodes.hear(hearing):
                 self.outbox.alert(alert, self.offset)
 
     def wants_snapshot(self, now: float) -> bool:
@@ -157,6 +161,7 @@ class Partition:
             return None
         self._touched = False
         records, tally = self.outbox.empty()
+        tally.counts = self.pipeline.episodes.take_counts()
         if with_snapshot:
             records += self._snapshot(tally)
         self._head.labels = self.requests.cursors

@@ -1,7 +1,9 @@
 """Has the kernels compiled, or loaded from their cache, before any partition depends on them."""
 
+import msgspec
 import numpy as np
 
+from hyperwatch.alerting.settings import AttentionSettings
 from hyperwatch.config import Config
 from hyperwatch.pipeline import Pipeline
 from hyperwatch.verdicts import VerdictRequest
@@ -18,6 +20,8 @@ def compile_kernels(config: Config) -> None:
     times = rows * 10**9
     texts = {"kind": ["a", "b"] * (_EVENTS // 2)}
     events = Events(event_keys(rows), times, ("x", "y", "z"), numbers, texts, stamps=times)
+    # The user's mutes would be reported as matching none of these events.
+    config = msgspec.structs.replace(config, attention=AttentionSettings())
     pipeline = Pipeline(config, "warm-up:0")
     pipeline.process(events[:1200])
     for event, verdict in ("warm-up:0:1100", "anomalous"), ("warm-up:0:1150", "normal"):

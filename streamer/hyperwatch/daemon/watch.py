@@ -2,7 +2,9 @@
 
 import logging
 import threading
+import time
 
+from hyperwatch.alerting.silence import Hearing
 from hyperwatch.daemon.status import Status
 from hyperwatch.daemon.topics import Names, Topics
 from hyperwatch_connectors.kafka.admin import Admin
@@ -12,6 +14,8 @@ log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
+_BREAK_NS = int(2 * _CHECK_SECONDS * 1e9)
+"""Answers that are further apart than this had an outage between them."""
 
 
 class Watch:
@@ -19,11 +23,16 @@ class Watch:
 
     def __init__(self, cluster: Cluster, names: Names, status: Status) -> None:
         self._cluster, self._names, self._status = cluster, names, status
-        self._topics = Topics(Admin(cluster), names)
+        self._admin = Admin(cluster)
+        self._topics = Topics(self._admin, names)
         self._closed = threading.Event()
         self.is_well = False
         self.partitions: dict[str, int] = {}
         """By role, such as `events` or `labels`."""
+        self.listens = False
+        """Whether to ask where the input ends, which only the first partition's owner needs."""
+        self.hearing: Hearing | None = None
+        """The latest answer, unless the latest check gave none."""
         status.busy("kafka", f"connecting to Kafka at {cluster.brokers}")
         threading.Thread(target=self._run, name="watch", daemon=True).start()
 
@@ -35,7 +44,7 @@ class Watch:
             try:
                 self._check()
             except KafkaProblem as problem:
-                self.is_well = False
+                self.is_well, self.hearing = False, None
                 if not self._closed.is_set():
                     self._status.problem("kafka", str(problem))
             self._closed.wait(_CHECK_SECONDS if self.is_well else _RETRY_SECONDS)
@@ -54,3 +63,14 @@ class Watch:
             )
         self.is_well = True
         self._status.clear("kafka")
+        self.hearing = self._listen() if self.listens else None
+
+    def _listen(self) -> Hearing | None:
+        try:
+            offsets = self._admin.written(self._names.events, self.partitions["events"])
+        except KafkaProblem as problem:  # One partition may lack a leader while the rest work.
+            log.warning("%s; until that is known, a silent feed raises no alert", problem)
+            return None
+        last, now = self.hearing, time.time_ns()
+        is_unbroken = last is not None and 0 <= now - last.time_ns <= _BREAK_NS
+        return Hearing(offsets, now, last.since_ns if last and is_unbroken else now)
