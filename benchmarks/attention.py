@@ -4,7 +4,7 @@
 
 An incident is a run of anomalous events, with those that follow within 100 events. It is `found`
 if one of its events is flagged, and `told` if an `open` or an `update` is written during it.
-The last line gives the CPU time that episodes add when every event is flagged.
+The last lines give the CPU time that episodes add, beside that of the scorer in the same run.
 """
 
 import sys
@@ -14,14 +14,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hyperwatch.alerting.episodes import Episodes
 from hyperwatch.backtest.player import Player
 from hyperwatch.config import Config
-from hyperwatch.pipeline import Pipeline
+from hyperwatch.scoring.scorer import Scorer
 from hyperwatch.scoring.types import Costs
 from hyperwatch_connectors.events import Events, event_keys
 from hyperwatch_connectors.files import read_file
 
 INCIDENT_GAP = 100
+TELLING = "open", "update"
 
 
 def replay(path: Path) -> dict[str, int]:
@@ -30,7 +32,7 @@ def replay(path: Path) -> dict[str, int]:
         truth.append(chunk.truth)
         for _, out in player.play(chunk):
             flags.append(out.flagged)
-            told += [a.hyperwatch.position for a in out.alerts if a.event.action != "close"]
+            told += [a.hyperwatch.position for a in out.alerts if a.event.action in TELLING]
     player.finish()
     anomalous, flagged = np.flatnonzero(np.concatenate(truth) == 1), np.concatenate(flags)
     anomalous = anomalous[anomalous >= player.events - player.scored]
@@ -46,18 +48,29 @@ def replay(path: Path) -> dict[str, int]:
     }
 
 
-def flood(costs: Costs, count: int = 100_000) -> float:
-    """Return the CPU microseconds per event while one field in 40 is far off."""
-    rows = np.arange(count + 2000)
-    numbers = np.random.default_rng(0).normal(size=(len(rows), 40))
+def added(costs: Costs, hosts: int, count: int = 100_000) -> tuple[float, float]:
+    """Return the CPU microseconds per event in the scorer and in episodes, at 40 fields.
+
+    One field is far off. Episodes export their state after each 1,000 events, as in the daemon.
+    """
+    rows, random = np.arange(count + 2000), np.random.default_rng(0)
+    numbers = random.normal(size=(len(rows), 40))
     numbers[2000:, 0] += 30
-    events = Events(event_keys(rows), rows * 10**6, tuple(map(str, range(40))), numbers)
-    pipeline = Pipeline(Config(costs), "flood:0")
-    pipeline.process(events[:2000])
-    started = time.process_time()
-    for start in range(2000, len(rows), 2000):
-        pipeline.process(events[start : start + 2000])
-    return (time.process_time() - started) / count * 1e6
+    entities = [f"host-{n}" for n in random.integers(hosts, size=len(rows))]
+    events = Events(
+        event_keys(rows), rows * 10**6, tuple(map(str, range(40))), numbers, {}, entities
+    )
+    config = Config(costs)
+    scorer, episodes = Scorer(config.model), Episodes(config, "flood:0", {}, "hosts")
+    for scored in scorer.score(events[:2000]):
+        episodes.observe(scorer, scored)
+    started, own = time.process_time(), 0.0
+    for scored in scorer.score(events[2000:]):
+        own -= time.process_time()
+        episodes.observe(scorer, scored)
+        episodes.export()
+        own += time.process_time()
+    return (time.process_time() - started - own) / count * 1e6, own / count * 1e6
 
 
 def main() -> None:
@@ -66,8 +79,13 @@ def main() -> None:
     table["records per incident"] = (table["records"] / table["incidents"]).round(1)
     print(table.to_string())
     always, never = Costs(miss=1e12, false_alarm=1e-12), Costs(miss=1e-12, false_alarm=1e12)
-    loud, quiet = (min(flood(costs) for _ in range(3)) for costs in (always, never))
-    print(f"flood: {loud:.1f} us an event if all are flagged, {quiet:.1f} us if none is")
+    for case, costs, hosts in (
+        ("no event of 5,000 hosts flagged", never, 5000),
+        ("every event of one host flagged", always, 1),
+        ("every event of 5,000 hosts flagged", always, 5000),
+    ):
+        scoring, own = min(added(costs, hosts) for _ in range(2))
+        print(f"{case}: {own:.1f} us an event, {own / scoring:.2f} of the scorer's {scoring:.1f}")
 
 
 if __name__ == "__main__":
