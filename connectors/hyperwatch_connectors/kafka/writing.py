@@ -1,8 +1,10 @@
 """Writes records: many with offsets in one transaction, or one by itself."""
 
+import threading
 import time
 import uuid
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -79,7 +81,7 @@ class Transactions:
                     _produce(producer, record, deadline)
                 # 3. Add the offsets. The broker refuses them if the group has moved on without us,
                 #    which fences a stale owner. From here on a new owner waits for the outcome.
-                producer.send_offsets_to_transaction(offsets, group.proof(), left())
+                _send_offsets(producer, offsets, group.proof(), left())
                 # 4. Commit, once every record is acknowledged. After a crash here all of it stands
                 #    or none, and the next owner's journal says which. Nothing is repeated.
                 producer.commit_transaction(left())
@@ -97,6 +99,31 @@ class Transactions:
             "transaction.timeout.ms": _TIMEOUT_MS,
         }
         return self._cluster.client(Producer, defaults, {"transactional.id": self._id})
+
+
+def _send_offsets(
+    producer: Producer, offsets: list[TopicPartition], proof: object, seconds: float
+) -> None:
+    """Keep to the timeout, which librdkafka does not: after a broker restart it can wait for ever.
+
+    A call that hangs is left behind with its producer, which never commits and is then fenced.
+    See https://github.com/confluentinc/librdkafka/issues/5456.
+    """
+    outcome: Future[None] = Future()
+
+    def call() -> None:
+        try:
+            producer.send_offsets_to_transaction(offsets, proof, seconds)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+    threading.Thread(target=call, name="offsets", daemon=True).start()
+    try:
+        outcome.result(seconds + 1)
+    except TimeoutError:
+        raise KafkaProblem("cannot commit: the group's coordinator does not answer") from None
 
 
 def _produce(producer: Producer, record: Record, deadline: float) -> None:

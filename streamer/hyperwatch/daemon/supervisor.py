@@ -63,7 +63,7 @@ class _Child:
 
 
 class Supervisor:
-    """Starts a worker again if it was killed. If one fails by itself, all stop."""
+    """Starts a worker again if it was killed or got stuck. If one fails by itself, all stop."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -96,6 +96,9 @@ class Supervisor:
     def _restart_ended(self) -> None:
         for index, child in enumerate(self._children):
             code = child.process.poll()
+            if code is None and (reasons := child.report().unhealthy):
+                log.error("worker %d is killed: %s", index, reasons[0])
+                child.process.kill()
             if code is None or self._stopping:
                 continue
             if code > 0:
