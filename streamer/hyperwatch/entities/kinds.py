@@ -1,6 +1,6 @@
 """Which model judges a machine, and against which of the machine's normals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -8,18 +8,20 @@ import msgspec
 
 from hyperwatch.scoring.fields import code_of
 from hyperwatch.scoring.types import Example
-from hyperwatch_connectors.events import Events
 
 MAX_MODELS = 16
 ALIKE = 0.75
 """Two sets of tags are one class if they share this much of the smaller."""
 MAX_MODE = 64
+MODE = "operating mode"
+"""The id under which a row carries the values of its mode tags."""
 
 
 class _Class(msgspec.Struct):
     kind: str
     tags: set[str]
     machines: int = 0
+    rows: int = 0
 
     def likeness(self, kind: str, tags: set[str]) -> float:
         shared = len(tags & self.tags) / max(min(len(tags), len(self.tags)), 1)
@@ -56,33 +58,11 @@ class Modes:
         self._patterns = [pattern.lower() for pattern in patterns]
         self.is_tag = lru_cache(4096)(self._is_tag)
 
-    def of_rows(self, rows: Events) -> list[str]:
-        """Return each row's mode, or nothing if there are no mode tags."""
-        texts = {name: each for name, each in rows.texts.items() if self.is_tag(name)}
-        numbers = {
-            name: rows.numbers[:, j].tolist()
-            for j, name in enumerate(rows.names)
-            if self.is_tag(name)
-        }
-        names = [*numbers, *texts]
-        columns = zip(*numbers.values(), *texts.values(), strict=True)
-        return [_mode(tuple(zip(names, values, strict=True))) for values in columns]
-
-    def of_example(self, example: Example) -> str:
-        values: list[Mapping[str, float | str]] = [example.numbers, example.texts]
-        return _mode(
-            tuple(cell for each in values for cell in each.items() if self.is_tag(cell[0]))
-        )
+    def take(self, row: dict[str, float | str]) -> str:
+        """Remove the mode from a row and return it. A fraction is a measurement, not a mode."""
+        names = [n for n, v in row.items() if self.is_tag(n) and (isinstance(v, str) or v % 1 == 0)]
+        values = [row.pop(name) for name in sorted(names)]
+        return "/".join(v if isinstance(v, str) else f"{v:g}" for v in values)[:MAX_MODE]
 
     def _is_tag(self, name: str) -> bool:
         return any(fnmatchcase(name.lower(), pattern) for pattern in self._patterns)
-
-
-def _mode(cells: tuple[tuple[str, float | str | None], ...]) -> str:
-    """Join the texts and whole numbers. A fraction is a measurement, whatever its name."""
-    words = [
-        (name, value if isinstance(value, str) else f"{value:g}")
-        for name, value in cells
-        if isinstance(value, str) or (value is not None and value % 1 == 0)
-    ]
-    return "/".join(word for _, word in sorted(words))[:MAX_MODE]

@@ -6,12 +6,13 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from hyperwatch.entities.kinds import Modes
+from hyperwatch.entities.kinds import MODE
 from hyperwatch.scoring.types import Example, Reason
 from hyperwatch_connectors.events import Events
 
 REMEMBERED_MODES = 1024
 """A verdict on a time range finds the events of this many modes, the latest."""
+_SEPARATOR = "\x1f"
 SIZES = frozenset(
     (
         "source.bytes",
@@ -88,13 +89,8 @@ class MachineLens(Lens):
 
     own_normal = True
 
-    def __init__(self, modes: Modes) -> None:
-        super().__init__()
-        self._modes = modes
-
     def show(self, events: Events) -> Events:
-        if not (modes := self._modes.of_rows(events)):
-            return events
+        modes = events.ids[MODE]
         for mode in filter(None, modes):
             self.modes_seen[mode] = self.modes_seen.pop(mode, None)
             if len(self.modes_seen) > REMEMBERED_MODES:
@@ -103,16 +99,19 @@ class MachineLens(Lens):
         return replace(events, entities=[_prefix(mode) + entity for mode, entity in pairs])
 
     def show_example(self, example: Example) -> Example:
-        entity = _prefix(self._modes.of_example(example)) + example.entity
-        return msgspec.structs.replace(example, entity=entity)
+        texts = dict(example.texts)
+        entity = _prefix(texts.pop(MODE, None)) + example.entity
+        return msgspec.structs.replace(example, entity=entity, texts=texts)
 
     def tell_example(self, example: Example) -> Example:
-        entity = example.entity.removeprefix(_prefix(self._modes.of_example(example)))
-        return msgspec.structs.replace(example, entity=entity)
+        mode, found, entity = example.entity.partition(_SEPARATOR)
+        if not found:
+            return example
+        return msgspec.structs.replace(example, entity=entity, texts=example.texts | {MODE: mode})
 
 
-def _prefix(mode: str) -> str:
-    return f"{mode}\x1f" if mode else ""
+def _prefix(mode: str | None) -> str:
+    return mode.replace(_SEPARATOR, " ") + _SEPARATOR if mode else ""
 
 
 def _size(root: float) -> float:

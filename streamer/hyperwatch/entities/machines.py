@@ -11,7 +11,7 @@ import numpy as np
 
 from hyperwatch import snapshot
 from hyperwatch.alerting.inputs import Finding, SensorRule
-from hyperwatch.entities.kinds import Classes, Modes
+from hyperwatch.entities.kinds import MODE, Classes, Modes
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.entities.tags import FROZEN_READINGS, Rhythm, Tag
 from hyperwatch.entities.types import Described, Times
@@ -19,12 +19,18 @@ from hyperwatch.errors import InputError
 from hyperwatch.scoring.fields import MAX_FIELDS, MAX_TEXT
 from hyperwatch.scoring.types import Example
 from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_models.stream.model import MATURE, REFIT_EVERY
+from hyperwatch_models.stream.own import PROBATION
 
 QUALITY = ".quality"
 RATE = " an hour"
 """What follows a counter's name in that of its rate."""
 TAGS_A_MACHINE = 16
 """On average. Machines are evicted when they have more than `capacity` times this in all."""
+MAX_MODES = 64
+SETTLING = 50
+"""Rows after a mode has its normal, in which the strangeness of those before it fades."""
+NEVER = 2**62
 SKEW = 60.0
 """Seconds by which the tags of one row may run ahead of it."""
 SORTED_BY_TAG = 50
@@ -50,6 +56,9 @@ class Machine(msgspec.Struct, array_like=True):
     wide: bool = False
     """Whether it sends several tags in an event, so that each event is a row."""
     model: str = ""
+    mode: str = ""
+    modes: dict[str, tuple[int, int]] = {}
+    """The rows that count for each, and after how many of the class it has a normal."""
     fault: str = ""
     """The rule of a finding on all of its tags at once."""
     reported: str = ""
@@ -72,6 +81,8 @@ class _Row(NamedTuple):
     origin: int
     values: Values
     model: str
+    mode: str
+    unready: bool
 
 
 class Machines:
@@ -86,7 +97,7 @@ class Machines:
     ) -> None:
         self._settings, self._refuse_sorted = settings, refuse_sorted
         self._is_counter = lru_cache(4096)(is_counter)
-        self.modes = Modes(settings.mode_tags)
+        self._modes = Modes(settings.mode_tags)
         self._classes = Classes()
         self._tables: tuple[OrderedDict[tuple[str, str], Machine], ...] = (
             OrderedDict(),
@@ -120,14 +131,16 @@ class Machines:
         for origin, (self._event, kind, name, time, clock, values) in enumerate(each):
             self._progress.events += 1
             machine = self._machine(kind[:MAX_TEXT], name[:MAX_TEXT], time)
-            if row := self._take(machine, time, values):
-                machine.model = machine.model or self._classes.choose(machine.kind, set(row))
-                rows.append(_Row(origin, row, machine.model))
+            row = self._take(machine, time, values) or {}
+            machine.mode = self._modes.take(row) or machine.mode
+            if row:
+                rows.append(self._classed(machine, origin, row))
             self._evict()
             self._make_round(clock)
         findings, self._findings = self._findings, []
         origins = np.array([row.origin for row in rows], np.int64)
-        return Described(_as_events(events, rows), origins, findings)
+        unready = np.array([row.unready for row in rows], np.bool_)
+        return Described(_as_events(events, rows), origins, findings, unready)
 
     def fits(self, model: str, example: Example) -> bool:
         """Whether the model of this name is for machines like the example's."""
@@ -204,6 +217,22 @@ class Machines:
         is_complete = machine.wide or len(machine.fresh) >= machine.due
         return self._row(machine) if is_complete and not row else row
 
+    def _classed(self, machine: Machine, origin: int, row: Values) -> _Row:
+        """Give a row its model. Peers can judge a new machine, but not a new mode of one."""
+        machine.model = machine.model or self._classes.choose(machine.kind, set(row))
+        peers, mode, modes = self._classes.known[machine.model], machine.mode, machine.modes
+        count, ready_at = modes.pop(mode, (0, NEVER))
+        peers.rows += 1
+        count += count < PROBATION or peers.rows > ready_at
+        if count == PROBATION and ready_at == NEVER:
+            ready_at = _next_refit(peers.rows)
+        modes[mode] = count, ready_at
+        if len(modes) > MAX_MODES:
+            del modes[next(iter(modes))]
+        return _Row(
+            origin, row, machine.model, mode, len(modes) > 1 and count < PROBATION + SETTLING
+        )
+
     def _is_late(self, machine: Machine, name: str, time: float) -> bool:
         """Whether a reading is older than the one held, and so is to be scored by itself."""
         tag, is_behind = machine.tags.get(name), time < machine.clock - SKEW
@@ -268,7 +297,7 @@ class Machines:
             if not tag.fault and rhythm.is_overdue(clock, machine.rows) and not tag.may_rest:
                 self._report(machine, name, tag, "silent", since=age)
             is_current = rhythm.time - time <= SKEW + rhythm.interval and (
-                age <= hold or age <= 3 * rhythm.interval or self.modes.is_tag(name)
+                age <= hold or age <= 3 * rhythm.interval or self._modes.is_tag(name)
             )
             machine.due += is_current and tag.fault != "silent"
             is_sound = not tag.fault and not (machine.fault and tag.is_stuck(0.5))
@@ -333,6 +362,11 @@ class Machines:
         sensor.fault, sensor.reported = fault, name
 
 
+def _next_refit(rows: int) -> int:
+    """Return by how many rows a model will have been refitted on all of these."""
+    return (-(-rows // REFIT_EVERY) + (rows > MATURE)) * REFIT_EVERY
+
+
 def _readings(events: Events) -> list[Values]:
     """Return the values that each event has."""
     each: list[Values] = [{} for _ in range(len(events))]
@@ -362,5 +396,10 @@ def _as_events(events: Events, rows: list[_Row]) -> Events:
     bare = replace(events, names=(), numbers=events.numbers[:, :0], texts={})
     chosen = bare.take([row.origin for row in rows])
     return replace(
-        chosen, names=tuple(numbers), numbers=table, texts=texts, kinds=[row.model for row in rows]
+        chosen,
+        names=tuple(numbers),
+        numbers=table,
+        texts=texts,
+        kinds=[row.model for row in rows],
+        ids={**chosen.ids, MODE: [row.mode for row in rows]},
     )

@@ -46,7 +46,7 @@ class Tracker:
         if feed.subject == "machines":
             is_file = ":" not in source
             self._entities = machines = Machines(settings, feed.is_counter, refuse_sorted=is_file)
-            self.models = Models(config.model, MachineLens(machines.modes), machines.fits)
+            self.models = Models(config.model, MachineLens(), machines.fits)
         elif feed.subject == "hosts":
             self._entities = Hosts(settings)
             self.models = Models(config.model, FlowLens(), _is_of_kind)
@@ -59,7 +59,7 @@ class Tracker:
         """Score events and learn from them."""
         seconds = np.where(events.times == NO_TIME, np.nan, events.times / 1e9)
         times = Times(*self._clock.read(seconds))
-        rows, origins, findings = (
+        rows, origins, findings, unready = (
             self._entities.describe(events, times)
             if self._entities
             else Described(events, np.arange(len(events)))
@@ -70,6 +70,9 @@ class Tracker:
                 rows[start : start + self._lasting.room(watched[start:])]
             ):
                 run = slice(start, start := start + len(scored.events))
+                if unready is not None:
+                    for numbers in scored.score, scored.probability, scored.interest:
+                        numbers[unready[run]] = np.nan
                 self._lasting.follow(scored, watched[run])
                 until = bisect_right(findings, rows.keys[start - 1], key=lambda found: found.key)
                 yield Stretch(scored, origins[run], findings[told:until])

@@ -27,3 +27,5 @@ class Described(NamedTuple):
     origins: NDArray[np.int64]
     """Which event of the batch each row stands for."""
     findings: Sequence[Finding] = ()
+    unready: NDArray[np.bool_] | None = None
+    """Rows to learn from but not to judge, as their mode has no normal yet."""
