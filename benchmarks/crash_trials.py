@@ -156,7 +156,8 @@ class Fleet(ExitStack):
 
     def _busy(self):
         """Return a worker that has live partitions, at a random moment of its work."""
-        busy = wait_for(lambda: [w for w in self.running if w.metric("partitions")], 240)
+        workers = self.running
+        busy = wait_for(lambda: [w for w in workers if w.metric("partitions")], 240, pause=0.3)
         time.sleep(self._chance.uniform(0, 1))
         return self._chance.choice(busy)
 
@@ -191,8 +192,8 @@ def trial(broker, seed, folder):
         def logs():
             return "\n".join(worker.log for worker in fleet.everyone)
 
-        wait_for(is_finished, 180, logs)
-        wait_for(lambda: _all_learned(broker, topic), 60, logs)
+        wait_for(is_finished, 180, logs, pause=0.5)
+        wait_for(lambda: _all_learned(broker, topic), 60, logs, pause=0.5)
         for worker in fleet.running:
             worker.stop()
     assert "ERROR" not in logs(), logs()
