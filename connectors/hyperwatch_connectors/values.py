@@ -85,6 +85,10 @@ def is_missing(cell: Any) -> bool:
 
 def read_labels(cells: Sequence[Any]) -> list[str | None]:
     """Names and ids: a text as it stands, and a number in digits."""
+    with suppress(TypeError):  # Where all are texts, and perhaps all differ, this is faster.
+        texts: list[Any] = list(map(str.strip, cells))
+        if all(texts) and max(map(len, texts), default=0) <= MAX_TEXT:
+            return texts
     return _spell_each(cells, _label)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from hyperwatch_connectors.errors import Reason
 from hyperwatch_connectors.events import NO_TIME, event_key, split_key
-from hyperwatch_connectors.framings.uniform import read_uniform
+from hyperwatch_connectors.framings.uniform import UniformReader
 from hyperwatch_connectors.messages import Decoder
 from tests.connectors.reading import NEW_YEAR, decode, exact, one_by_one, rows
 
@@ -54,7 +54,7 @@ def test_a_batch_with_one_layout_takes_the_short_cut_to_the_same_events():
         b'{"flow": {"state": "NaN or so"}, "amps": true}',
     ] * 4
     alone = one_by_one(payloads)
-    assert read_uniform(payloads, range(12)) is not None
+    assert UniformReader(lambda _: False).read(payloads, range(12)) is not None
     assert exact([decode(*payloads)]) == exact(alone)
     assert rows(decode(*payloads, b'{"flow": {}, "volts": 1}').events)[-1] == {"volts": 1}
     assert len(decode(*payloads, b'{"flow": {}, "timestamp": "soon"}').rejects) == 1

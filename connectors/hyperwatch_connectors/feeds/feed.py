@@ -90,6 +90,8 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"time_plus is {self.time_plus!r}, which is no number under [fields]")
         if self.tag and not (self.value or self.readings):
             raise ValueError("a tag needs a value: name the field that holds it")
+        if self.value and not self.tag:
+            raise ValueError("a value needs a tag: name the field that holds it")
         if self.subject == "hosts" and not self.entity:
             raise ValueError('subject = "hosts" needs an entity')
         for name, field in self.fields.items():

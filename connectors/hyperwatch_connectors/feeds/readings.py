@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -77,13 +77,14 @@ class Readings:
         """For each row, the readings of each machine in it."""
         feed = self._feed
         tags, doubts = self._tags(lookup), self._doubts(lookup)
-        values = lookup.find(feed.value)
         rows: list[dict[str, Record]] = [{} for _ in entities]
         errors: dict[int, RecordError] = {}
-        for column in names:
-            own, is_value = column[self._prefix :], column in values
-            for row, value in enumerate(_values(lookup.table.read(column))):
-                if value != value and not (is_value and doubts[row] and tags[row]):
+        if is_narrow := bool(feed.value and not feed.readings):
+            errors = dict.fromkeys((row for row, tag in enumerate(tags) if not tag), _no_tag(feed))
+        for own, is_value, values in self._columns(lookup, names):
+            for row, value in enumerate(values):
+                # A narrow row names its tag, so it tells of bad quality even with no value.
+                if value != value and not (is_narrow and doubts[row]):
                     continue
                 name, machine, doubt = own, entities[row], doubts[row]
                 if tag := tags[row]:
@@ -91,8 +92,6 @@ class Readings:
                     if len(name) > MAX_NAME:
                         errors[row] = _too_long(name)
                         continue
-                elif is_value and not feed.readings:
-                    errors[row] = _no_tag(feed)
                 if machine is None:
                     machine, name = self._split(name)
                 if self._bad and (value.lower() if type(value) is str else value) in self._bad:
@@ -102,9 +101,21 @@ class Readings:
                     record[name], record[f"{name}.quality"] = math.nan, doubt
                 else:
                     record[name] = value
-        if feed.value and not feed.readings and not names:
-            errors = dict.fromkeys(range(len(rows)), _no_tag(feed))
         return [errors.get(row, machines) for row, machines in enumerate(rows)]
+
+    def _columns(
+        self, lookup: Lookup, names: list[str]
+    ) -> Iterator[tuple[str, bool, Sequence[Any]]]:
+        """Each column's name as a tag, whether it is the feed's `value`, and its readings."""
+        feed, read = self._feed, lookup.table.read
+        if feed.readings or not feed.value:
+            values = lookup.find(feed.value)
+            yield from ((n[self._prefix :], n in values, _values(read(n))) for n in names)
+            return
+        first: Sequence[Any] = [math.nan] * len(lookup.table)
+        for column in filter(None, map(_values, map(read, names))):
+            first = [a if a == a else b for a, b in zip(first, column, strict=True)]
+        yield "", True, first
 
     def _tags(self, lookup: Lookup) -> Sequence[str | None]:
         feed = self._feed
@@ -141,10 +152,8 @@ def _values(column: Column) -> Sequence[Any]:
 
 
 def _no_tag(feed: Feed) -> RecordError:
-    tag, value = (", ".join(listed(names)) for names in (feed.tag, feed.value))
-    return RecordError(
-        Reason.MISSING_FIELD, f"the record needs a tag ({tag}) and a value ({value})"
-    )
+    names = ", ".join(listed(feed.tag))
+    return RecordError(Reason.MISSING_FIELD, f"the record names no tag ({names})")
 
 
 def _too_long(name: str) -> RecordError:

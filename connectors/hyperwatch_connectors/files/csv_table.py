@@ -34,7 +34,7 @@ def csv_batches(path: Path, settings: InputSettings) -> Iterator[Batch]:
         opened(path) as (stream, progress),
         io.TextIOWrapper(stream, settings.encoding, errors="surrogateescape") as text,
     ):
-        lines = lines_of(text, "\n")
+        lines = lines_of(text)
         sample = _sample(lines)
         separator = find_separator(sample)
         top = list(rows_of(iter(sample), separator))

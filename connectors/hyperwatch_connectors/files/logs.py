@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, filterfalse, islice, starmap
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from hyperwatch_connectors.feeds import Feed
 from hyperwatch_connectors.files.batches import (
@@ -13,10 +15,13 @@ from hyperwatch_connectors.files.batches import (
     UnreadableError,
     framed_batches,
 )
-from hyperwatch_connectors.files.source import lines_of, opened
+from hyperwatch_connectors.files.source import opened
 from hyperwatch_connectors.framings import Framed, Framer, frame_each
 from hyperwatch_connectors.framings.zeek import Header
 from hyperwatch_connectors.records import MAX_RECORD_BYTES
+
+Block = tuple[Sequence[int], Sequence[bytes]]
+"""Messages, after the line on which each begins."""
 
 _BOM = b"\xef\xbb\xbf"
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]|\xef\xbb\xbf)*+")
@@ -25,12 +30,12 @@ _NEXT_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+([{}])', re.DOTAL
 
 def line_batches(path: Path, feed: Feed) -> Iterator[Batch]:
     with opened(path) as (stream, progress):
-        yield from _batches(_filled_lines(stream), Framer(feed).frame, progress)
+        yield from _batches(_blocks_of_lines(stream), Framer(feed).frame, progress)
 
 
 def json_batches(path: Path, feed: Feed) -> Iterator[Batch]:
     with opened(path) as (stream, progress):
-        yield from _batches(_objects(stream), Framer(feed).frame, progress)
+        yield from _batches(_blocks(_objects(stream)), Framer(feed).frame, progress)
 
 
 def zeek_batches(path: Path) -> Iterator[Batch]:
@@ -39,7 +44,7 @@ def zeek_batches(path: Path) -> Iterator[Batch]:
 
     def rows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         nonlocal header
-        for number, line in _filled_lines(stream):
+        for number, line in chain.from_iterable(starmap(zip, _blocks_of_lines(stream))):
             if line.startswith((b"#", _BOM + b"#")):  # Logs that were joined each bring their own.
                 header = header.after(line)
             else:
@@ -52,31 +57,54 @@ def zeek_batches(path: Path) -> Iterator[Batch]:
         return frame_each(lambda pair: pair[0].read(pair[1]), pairs, positions)
 
     with opened(path) as (stream, progress):
-        yield from _batches(rows(stream), frame, progress)
+        yield from _batches(_blocks(rows(stream)), frame, progress)
 
 
 def _batches(
-    messages: Iterable[tuple[int, bytes]],
-    frame: Callable[[Sequence[Any], Sequence[int]], Framed],
+    blocks: Iterable[Block],
+    frame: Callable[[Sequence[bytes], Sequence[int]], Framed],
     progress: Callable[[], float],
 ) -> Iterator[Batch]:
-    start, rest = 0, iter(messages)
-    while True:
-        lines, payloads, size = [], [], 0
-        for line, payload in rest:
-            lines.append(line)
-            payloads.append(payload)
-            if (size := size + len(payload)) >= BATCH_BYTES or len(lines) == BATCH_ROWS:
-                break
-        if not lines:
-            return
+    start = 0
+    for lines, messages in blocks:
         positions = range(start, start := start + len(lines))
         places = dict(zip(positions, lines, strict=True))
-        yield from framed_batches(frame(payloads, positions), places, progress())
+        yield from framed_batches(frame(messages, positions), places, progress())
 
 
-def _filled_lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    return (line for line in lines_of(stream, b"\n") if line[1].removeprefix(_BOM).strip())
+def _blocks(messages: Iterable[tuple[int, bytes]]) -> Iterator[Block]:
+    lines, block, size = [], [], 0
+    for line, message in messages:
+        lines.append(line)
+        block.append(message)
+        if (size := size + len(message)) >= BATCH_BYTES or len(lines) == BATCH_ROWS:
+            yield lines, block
+            lines, block, size = [], [], 0
+    if lines:
+        yield lines, block
+
+
+def _blocks_of_lines(stream: IO[bytes]) -> Iterator[Block]:
+    """The lines that are not blank. One past the limit is cut, but still longer than the limit."""
+    first, read_line = 1, partial(stream.readline, MAX_RECORD_BYTES + 1)
+    while True:
+        block, size = [], 0
+        for line in islice(iter(read_line, b""), BATCH_ROWS):
+            block.append(line)
+            if (size := size + len(line)) > MAX_RECORD_BYTES:
+                while len(line) > MAX_RECORD_BYTES and not line.endswith(b"\n"):
+                    line = read_line()
+                break
+        if not block:
+            return
+        if first == 1:
+            block[0] = block[0].removeprefix(_BOM) or b"\n"
+        lines: Sequence[int] = range(first, first := first + len(block))
+        if any(map(bytes.isspace, block)):
+            lines = [n for n, line in zip(lines, block, strict=True) if not line.isspace()]
+            block = list(filterfalse(bytes.isspace, block))
+        if block:
+            yield lines, block
 
 
 def _objects(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:

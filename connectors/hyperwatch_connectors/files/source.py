@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, AnyStr, Literal, cast
+from typing import IO, Literal, cast
 
 from hyperwatch_connectors.files.batches import UnreadableError
 from hyperwatch_connectors.framings.json import INFLUX, TABS, framing_of
@@ -70,12 +70,12 @@ def _runs_over_lines(head: bytes) -> bool:
     return bool(re.match(rb'\s*\{[^\n]*(\[\s*\n|[,{]\s*\n\s*")', head))
 
 
-def lines_of(stream: IO[AnyStr], newline: AnyStr) -> Iterator[tuple[int, AnyStr]]:
+def lines_of(stream: IO[str]) -> Iterator[tuple[int, str]]:
     """Numbered lines. One past the limit on records is cut, but still longer than the limit."""
     number = 0
     while line := stream.readline(MAX_RECORD_BYTES + 1):
         number += 1
         rest = line
-        while len(rest) > MAX_RECORD_BYTES and not rest.endswith(newline):
+        while len(rest) > MAX_RECORD_BYTES and not rest.endswith("\n"):
             rest = stream.readline(MAX_RECORD_BYTES + 1)
         yield number, line

@@ -12,7 +12,7 @@ from hyperwatch_connectors.feeds.names import listed, matches
 from hyperwatch_connectors.framings import influx, opcua
 from hyperwatch_connectors.framings.json import framing_of, not_an_object, read_json
 from hyperwatch_connectors.framings.registry import Registry
-from hyperwatch_connectors.framings.uniform import read_uniform
+from hyperwatch_connectors.framings.uniform import UniformReader
 from hyperwatch_connectors.framings.zeek import ZeekRows
 from hyperwatch_connectors.records import (
     MAX_NAME,
@@ -45,11 +45,11 @@ class Framer:
     def __init__(self, feed: Feed, registry: Registry | None = None) -> None:
         self._feed = feed
         self._registry = registry
-        self._is_plain = feed.framing == "json" and not (feed.unwrap or feed.only)
         self._only = {name: {str(v).lower() for v in values} for name, values in feed.only.items()}
         self._unwraps = lru_cache(maxsize=1024)(
             lambda name: any(matches(key, name) for key in listed(feed.unwrap))
         )
+        self._uniform = UniformReader(self._unwraps)
         self._read_text: Callable[[bytes], Records] | None = None
         if feed.framing == "zeek":
             self._read_text = ZeekRows(feed.columns).read
@@ -58,7 +58,7 @@ class Framer:
 
     def frame(self, payloads: Sequence[bytes | None], positions: Sequence[int]) -> Framed:
         """Raises `RegistryAway` if a schema is needed and cannot be had."""
-        if self._is_plain and (table := read_uniform(payloads, positions)):
+        if self._feed.framing != "opcua" and (table := self._uniform.read(payloads, positions)):
             return Framed([table], [], 0)
         return frame_each(self._records, payloads, positions)
 
