@@ -3,9 +3,10 @@
 import math
 import re
 import struct
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,12 @@ def read_text(text: str) -> float | str:
             return float(text)
         except ValueError:
             pass
-    return math.nan if _DATE.match(text) else _WORDS.get(text.lower(), text[:MAX_TEXT])
+    return math.nan if _DATE.match(text) else _WORDS.get(text.lower(), _composed(text[:MAX_TEXT]))
+
+
+def _composed(text: str) -> str:
+    """An accented letter in one spelling, whichever system wrote it."""
+    return unicodedata.normalize("NFC", text)
 
 
 def read_number(value: Any) -> float:
@@ -87,7 +93,7 @@ def read_labels(cells: Sequence[Any]) -> list[str | None]:
     """Names and ids: a text as it stands, and a number in digits."""
     with suppress(TypeError):  # Where all are texts, and perhaps all differ, this is faster.
         texts: list[Any] = list(map(str.strip, cells))
-        if all(texts) and max(map(len, texts), default=0) <= MAX_TEXT:
+        if all(texts) and max(map(len, texts), default=0) <= MAX_TEXT and "".join(texts).isascii():
             return texts
     return _spell_each(cells, _label)
 
@@ -104,7 +110,9 @@ def _spell_each(cells: Sequence[Any], spell: Callable[[Any], str | None]) -> lis
 
 def _label(cell: Any) -> str | None:
     if type(cell) is str:
-        return cell.strip()[:MAX_TEXT] or None
+        return _composed(cell.strip()[:MAX_TEXT]) or None
+    if isinstance(cell, date | time):
+        return cell.isoformat()
     # True, 1 and 1.0 are one key of a dict, so they must have one spelling.
     number = read_number(cell)
     if not math.isfinite(number):

@@ -171,8 +171,8 @@ class _Guest:
             return self._fetch(partition, stop)
         values = [message.value for message in batch]
         times = [round((message.timestamp or 0) * 1000) for message in batch]
-        partition.read(Run(self._names.events, number, offsets, values, times), -1)
-        return True
+        run = Run(self._names.events, number, offsets, values, times)
+        return self.host.read(partition, run, -1)
 
     def _fetch(self, partition: Partition, stop: int | None = None) -> bool:
         """Read a batch from Kafka directly. Return whether `stop`, or else the end, is reached."""
@@ -188,6 +188,7 @@ class _Guest:
             time.sleep(_TURN_SECONDS)
             return False
         run.end = span.stop
-        partition.read(run, held.stop)
+        if not self.host.read(partition, run, held.stop):
+            return False
         partition.at_end = partition.offset >= held.stop
         return partition.offset >= stop

@@ -101,7 +101,7 @@ class Rekeyer:
                 self._release(owned)
                 self._claim(owned)
                 stop.wait(_RETRY_SECONDS)
-        for client in self._reader, self._scanner, self._group:
+        for client in self._group, self._reader, self._scanner:  # Leaving uses the reader.
             client.close()
 
     def _turn(self) -> None:
@@ -173,7 +173,8 @@ class Rekeyer:
         for offset, value, time_ms in zip(run.offsets, run.values, run.times_ms, strict=True):
             # What has no entity is still copied, for the daemon to count or reject.
             partition = -1 if offset in entities else run.partition % self._width
-            record = Record(self._target, entities.get(offset, ""), value, partition)
+            key = entities.get(offset, "")
+            record = Record(self._target, key, value, partition, time_ms=max(time_ms, 0))
             lane.time_ms = max(lane.time_ms, time_ms)
             lane.waiting.append(_Message(lane.time_ms, run.partition, offset, record))
             lane.size += len(value or b"")

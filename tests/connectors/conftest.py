@@ -1,5 +1,7 @@
 import pytest
 
+from tests.connectors.registry import MockRegistry
+
 
 @pytest.fixture
 def save(tmp_path):
@@ -9,3 +11,10 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with MockRegistry() as started:
+        yield started

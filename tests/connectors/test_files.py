@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hyperwatch_connectors.errors import ReadError, Reason
-from hyperwatch_connectors.events import NO_TIME, event_key
+from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.files import read_file
 from hyperwatch_connectors.frames import events_from_frame
 from tests.connectors.reading import NEW_YEAR, Read, decode, exact, rows
@@ -74,7 +74,7 @@ def test_bad_json_lines_are_set_aside_and_blank_ones_are_not_rows(save):
     text = '1, "cut": 2}\n\n{"a": 1}\r\n{"a": "' + "x" * 2**21 + '"}\n{"a": 2}'
     read = Read(save(text, "events.log"))
     assert read.rows == [{"a": 1}, {"a": 2}]
-    assert read.chunks[0].events.keys.tolist() == [event_key(1), event_key(3)]
+    assert [event["key"] for event in read.events] == [(1, 0), (3, 0)]
     assert [(r.position, r.detail[:6]) for r in read.rejects] == [(0, "line 1"), (2, "line 4")]
     assert read.rejects[1].reason == Reason.TOO_LARGE
 

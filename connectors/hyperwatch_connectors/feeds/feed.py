@@ -17,7 +17,7 @@ class Field(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     role: Role
     source: Names = msgspec.field(default=(), name="from")
     """By default, the field's own name."""
-    lower: bool = False
+    case: Literal["lower", "upper"] | None = None
     spellings: dict[str, str] = {}
     """What to write for a category's value. "" makes it missing."""
     decimals: Annotated[int, msgspec.Meta(ge=0, le=15)] | None = None
@@ -30,8 +30,8 @@ class Field(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         is_number = self.role in ("number", "counter")
-        if is_number and (self.lower or self.spellings):
-            raise ValueError("`lower` and `spellings` are for a category or an id")
+        if is_number and (self.case or self.spellings):
+            raise ValueError("`case` and `spellings` are for a category or an id")
         if not is_number and (self.decimals or self.scale_by or self.between or self.when):
             raise ValueError("`decimals`, `scale_by`, `between` and `when` are for a number")
         if bool(self.source) + bool(self.between) + bool(self.when) > 1:

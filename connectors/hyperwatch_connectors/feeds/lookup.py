@@ -44,8 +44,7 @@ class Lookup:
                 continue
             parts = [self.table.cells(name) for name in self.find(names) if name not in but]
             if len(parts) > 1:
-                rows = zip(*map(read_labels, parts), strict=True)
-                parts = [[mark.join(filter(None, row)) for row in rows]]
+                parts = [_joined(parts, mark)]
             choices += parts
         return self._first(choices)
 
@@ -54,6 +53,16 @@ class Lookup:
         for other in columns[1:]:
             first = [b if is_missing(a) else a for a, b in zip(first, other, strict=True)]
         return first
+
+
+def _joined(columns: list[Sequence[Any]], mark: str) -> list[Any]:
+    """A row with only one of the values keeps it as it is, as it would in a table by itself."""
+    joined = []
+    labels = zip(*map(read_labels, columns), strict=True)
+    for cells, texts in zip(zip(*columns, strict=True), labels, strict=True):
+        present = [cell for cell in cells if not is_missing(cell)]
+        joined.append(present[0] if len(present) == 1 else mark.join(filter(None, texts)))
+    return joined
 
 
 def patterns(wanted: Joined) -> tuple[str, ...]:

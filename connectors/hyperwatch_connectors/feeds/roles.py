@@ -218,7 +218,7 @@ class Roles:
         if made.role in ("category", "id"):
             read = read_labels if made.role == "id" else read_categories
             texts = read(lookup.cells(source))
-            if made.lower or made.spellings:
+            if made.case or made.spellings:
                 texts = _respelled(texts, made)
             (fields.ids if made.role == "id" else fields.texts)[name] = texts
         elif made.role != "ignored":
@@ -249,7 +249,9 @@ def _is_among(cells: Sequence[Any], values: Values) -> NDArray[np.bool_]:
 
 
 def _respelled(texts: list[str | None], made: Field) -> list[str | None]:
-    folded = {text: text.lower() if made.lower else text for text in set(texts) if text}
+    folded = {
+        text: getattr(text, made.case)() if made.case else text for text in set(texts) if text
+    }
     spelled: dict[str | None, str | None] = {
         text: made.spellings.get(value, value) or None for text, value in folded.items()
     }

@@ -21,6 +21,7 @@ from hyperwatch_connectors.files.batches import UnreadableError
 from hyperwatch_connectors.files.clock import FileClock
 from hyperwatch_connectors.files.csv_table import csv_batches
 from hyperwatch_connectors.files.logs import json_batches, line_batches, zeek_batches
+from hyperwatch_connectors.files.order import OrderCheck
 from hyperwatch_connectors.files.parquet import parquet_batches
 from hyperwatch_connectors.files.source import format_of
 from hyperwatch_connectors.files.truth import TruthReader
@@ -76,6 +77,7 @@ def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[
     roles, numbering = Roles(feed, TimeReader(settings)), Numbering()
     clock = FileClock(settings, roles, batches)
     labels = None if truth is None else TruthReader(truth, batches)
+    order = OrderCheck(is_narrow=bool(feed.value and not feed.readings))
     for batch in batches():
         table = batch.table if labels is None else labels.hide(batch.table)
         if batch.has_every_column:
@@ -86,6 +88,8 @@ def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[
             sorting = roles.sort(table, numbering)
         held = None
         for events, rows in sorting.runs:
+            if feed.subject == "machines" and batch.has_every_column:
+                order.check(events)
             if held is not None:
                 yield held
             stamps = np.where(events.times == NO_TIME, time.time_ns(), events.times)

@@ -29,6 +29,8 @@ class Record(NamedTuple):
     partition: int = -1
     """By default the key decides."""
     headers: tuple[tuple[str, str], ...] = ()
+    time_ms: int = 0
+    """By default, now."""
 
 
 class Transactions:
@@ -129,8 +131,9 @@ def _send_offsets(
 def _produce(producer: Producer, record: Record, deadline: float) -> None:
     while True:
         try:
+            topic, key, value, partition, headers, time_ms = record
             return producer.produce(
-                record.topic, record.value, record.key, record.partition, headers=[*record.headers]
+                topic, value, key, partition, timestamp=time_ms, headers=[*headers]
             )
         except BufferError:
             if time.monotonic() > deadline:

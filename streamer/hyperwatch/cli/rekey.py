@@ -26,17 +26,17 @@ def rekey(
     config: ConfigFile = None,
 ) -> None:
     """Copy a topic with each message keyed by its host or machine, exactly once."""
-    import logging
     import signal
     import threading
 
     from hyperwatch.config import load_config
+    from hyperwatch.daemon.status import log_to_stderr
     from hyperwatch.rekey import Rekeyer
     from hyperwatch_connectors.kafka.cluster import PropertyError
 
     flags = {"kafka.brokers": brokers, "kafka.topic": topic, "kafka.from": start and start.value}
     settings = load_config(config, {**flags, "input.feed": feed})
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr()
     stop = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         # From a thread, since the signal may come while this one holds the event's lock.

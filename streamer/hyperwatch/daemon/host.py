@@ -19,6 +19,7 @@ from hyperwatch.daemon.topics import Names
 from hyperwatch.daemon.watch import Watch
 from hyperwatch.errors import InputError
 from hyperwatch.verdicts import VerdictRequest, decode_request, decode_stored
+from hyperwatch_connectors.errors import RegistryAway
 from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 from hyperwatch_connectors.kafka.group import Group
 from hyperwatch_connectors.kafka.reading import OffsetGone, Reader, Run
@@ -52,7 +53,7 @@ class _Claim:
 
 
 class Host:
-    """Call `turn` and `commit` often, and pass events to the partitions in `readable`."""
+    """Call `turn` and `commit` often, and `read` events into the partitions in `readable`."""
 
     def __init__(
         self, config: Config, cluster: Cluster, group: Group, status: Status, metrics: Metrics
@@ -120,6 +121,17 @@ class Host:
             partition.answer(self._archive, now)
             if is_tick:
                 partition.tick(time.time_ns(), self.watch.hearing)
+
+    def read(self, partition: Partition, run: Run, end: int) -> bool:
+        """Pass events on. If False, offer them again from `partition.offset`: none is lost."""
+        try:
+            partition.read(run, end)
+        except RegistryAway as problem:
+            self._status.problem(f"registry {partition.number}", str(problem), RECURS_SECONDS)
+            time.sleep(PROMPT_SECONDS)
+            return False
+        self._status.clear(f"registry {partition.number}")
+        return True
 
     def commit(self, at_once: bool = False) -> bool:
         """Commit if that is due. Return False if it failed, and the partitions are restored."""

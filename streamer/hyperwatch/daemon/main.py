@@ -31,6 +31,10 @@ def serve(config: Config) -> None:
     log_to_stderr()
     Names.of(config.kafka)
     Cluster(config.kafka.brokers, config.kafka.properties)
+    if config.input.registry:  # A slip in its settings is told now, not when a partition loads.
+        from hyperwatch_connectors.framings.registry import Registry
+
+        Registry(config.input)
     probes = Probes(config.daemon.listen)
     log.info("serving /metrics, /healthz and /readyz at %s", probes.url)
 

@@ -32,6 +32,7 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         self._live: dict[int, Partition] = {}
         self._events = self._counter("events", "Events read.")
+        self._others = self._counter("other_records", "Records of types that the feed leaves out.")
         self._replayed = self._counter("replayed_events", "Events read again to restore a model.")
         self._alerts = self._counter("alerts", "Alert records.", action=get_args(Action))
         self._decisions = self._counter(
@@ -56,6 +57,7 @@ class Metrics(Collector):
         self._commits.observe(seconds)
         for tally in tallies.values():
             self._events.inc(tally.events)
+            self._others.inc(tally.others)
             self._replayed.inc(tally.replayed)
             self._learned.inc(tally.learned)
             self._held_back.inc(tally.counts.held_back)

@@ -37,6 +37,7 @@ class Tally:
     """What one transaction holds. It counts only once that has committed."""
 
     events: int = 0
+    others: int = 0
     replayed: int = 0
     alerts: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)

@@ -87,6 +87,7 @@ class Partition:
 
     def read(self, run: Run, end: int) -> None:
         """Take in the next records of an input that now ends at `end`. Repeats are passed over."""
+        self._end, self.at_end = end, False  # These hold even if a schema cannot be had.
         start = bisect_left(run.offsets, self.offset)
         while start < len(run.offsets):
             self._move_to(run.offsets[start])
@@ -99,7 +100,6 @@ class Partition:
             start = stop
         if run.end is not None and run.end > self.offset:
             self._move_to(run.end)
-        self._end = end
         self.at_end = run.end is not None or 0 <= end <= self.offset
 
     def learn(self, offset: int, stored: StoredVerdict | None) -> None:
@@ -197,6 +197,7 @@ class Partition:
                 tally.replayed += len(events)
                 continue
             tally.events += len(events)
+            tally.others += decoded.skipped.total()
             for alert in self.pipeline.process(events).alerts:
                 self.outbox.alert(alert, offsets[-1] + 1)
             for reject in decoded.rejects:

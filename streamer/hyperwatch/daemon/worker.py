@@ -75,7 +75,8 @@ class Worker:
         runs, problem = self._reader.read(BATCH, BATCH_SECONDS)
         for run in runs:
             partition = self._reading[run.partition]
-            partition.read(run, self._reader.end(topic, run.partition))
+            if not host.read(partition, run, self._reader.end(topic, run.partition)):
+                self._reader.follow(topic, run.partition, partition.offset)
         host.report(problem)
         host.commit()
 
