@@ -79,6 +79,15 @@ def test_a_slow_machine_among_fast_ones_does_not_flap():
     assert actions(alerts) == ["open", "close"]
 
 
+@pytest.mark.parametrize(("every", "expected"), [(2, 1), (10, 3)])
+def test_a_score_that_hovers_just_under_the_bar_keeps_its_episode_open(every, expected):
+    story = Story("x".ljust(every, ".") * (3000 // every), entities=["P-1"] * 3000)
+    story.probability[::every] = 0.05
+    story.probability[::1000] = 0.1
+    assert len(openings(story.tell())) == expected
+    assert sum(story.flags) == 3
+
+
 def test_a_late_event_joins_its_episode_and_closes_nothing():
     story = Story("x..x.x" * 20 + "." * 700, entities=["P-1"] * 820)
     story.times[60] -= 20 * MINUTE
@@ -188,6 +197,7 @@ def busy_day(seed):
         mutes=[{"name": "m", "entity": "e?", "field": "a", "until": "2026-01-01T01:00:00Z"}],
     )
     story.probability *= random.uniform(1, 4.9, len(letters))
+    story.probability[random.random(len(letters)) < 0.4] /= 8  # Many are only near the bar.
     story.interest = random.random(len(letters)).round(2)
     for row in random.integers(len(letters), size=150).tolist():
         rule = str(random.choice(["frozen", "silent", "accepted"]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
@@ -19,6 +20,8 @@ STILL_SUSTAINED = 8
 """...and from then on, only a streak this long keeps its episode open."""
 SLOW_NS = 10**9
 """A sustained streak that is slower than this also goes on by keeping its pace, like a beacon."""
+DEADBAND = 3
+"""A streak of events whose odds miss the bar by at most this factor also keeps it open."""
 ONSET = 300
 """A sustained streak that begins this many of the entity's events into an episode is news."""
 PROBE = 128
@@ -38,7 +41,7 @@ _REMEMBERED_HOSTS = 256
 
 
 class Hit(msgspec.Struct, gc=False):
-    """An event that is worth an alert."""
+    """An event that is worth an alert, or nearly so."""
 
     row: int
     index: int
@@ -53,6 +56,7 @@ class Hit(msgspec.Struct, gc=False):
     probability: float
     driver: str
     entity: str
+    is_near: bool
 
 
 class Anomalies:
@@ -91,6 +95,17 @@ class Anomalies:
             self._add(hit, hidden)
             self._tell(stretch, hit, hidden, None)
         return episode.records > 0
+
+    def hover(self, stretch: Stretch, hit: Hit) -> None:
+        """Take in a counted event that is only near the bar."""
+        for episode in self._by_entity.get(hit.entity, ()):
+            if hit.driver in episode.fields and not self._is_muted(stretch, hit, hit.driver):
+                own = self._own[hit.entity]
+                episode.hover = episode.hover + 1 if own - episode.hover_own <= NEAR // 4 else 1
+                episode.hover_own = own
+                if episode.hover >= STILL_SUSTAINED:
+                    _keep_open(episode, hit, own)
+                self._ledger.touch(episode)
 
     def sweep(self, index: int, at_us: int) -> None:
         """Close the episodes that have been quiet for long enough, before the event `index`."""
@@ -174,7 +189,7 @@ class Anomalies:
         episode.events += 1
         episode.last_key, episode.last_own, episode.end_ns = hit.key, own, hit.time_ns
         if not episode.sustained or episode.streak >= STILL_SUSTAINED:
-            episode.active_index, episode.active_own, episode.active_at = hit.index, own, hit.at_us
+            _keep_open(episode, hit, own)
         self._ledger.touch(episode)
         if episode.sustained or episode.streak < SUSTAINED:
             return False
@@ -209,9 +224,10 @@ class Anomalies:
         return None
 
     def _is_muted(self, stretch: Stretch, hit: Hit, field: str) -> bool:
-        now_us = stretch.now_us(hit.row)
-        find = self._ledger.mutes.find
-        return bool(find("anomaly", hit.entity, field, now_us, lambda n: stretch.text(hit.row, n)))
+        if not (mutes := self._ledger.mutes):
+            return False
+        now_us, event = stretch.now_us(hit.row), partial(stretch.text, hit.row)
+        return mutes.find("anomaly", hit.entity, field, now_us, event) is not None
 
     def _tell(self, stretch: Stretch, hit: Hit, episode: Anomaly, news: Cause | None) -> None:
         """Keep what is notable of an event, and write a record if it is worth one."""
@@ -260,3 +276,7 @@ class Anomalies:
             self._by_entity[episode.entity] = rest
         else:
             del self._by_entity[episode.entity], self._own[episode.entity]
+
+
+def _keep_open(episode: Anomaly, hit: Hit, own: int) -> None:
+    episode.active_index, episode.active_own, episode.active_at = hit.index, own, hit.at_us

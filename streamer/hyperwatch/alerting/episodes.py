@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from operator import itemgetter
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.alerting.anomalies import Anomalies, Hit
+from hyperwatch.alerting.anomalies import DEADBAND, Anomalies, Hit
 from hyperwatch.alerting.inputs import Explainer, Finding
 from hyperwatch.alerting.ledger import Counts, Decision, Ledger
 from hyperwatch.alerting.records import Alert, Cause
@@ -102,7 +103,9 @@ class Episodes:
         for position, step in sorted(self._steps(stretch, worth, findings), key=itemgetter(0)):
             self._anomalies.count(stretch.entities[counted:position])
             counted = position
-            if isinstance(step, Hit):
+            if isinstance(step, Hit) and step.is_near:
+                self._anomalies.hover(stretch, step)
+            elif isinstance(step, Hit):
                 flags[step.row] = self._anomalies.take(stretch, step)
                 hits += 1
             elif isinstance(step, Finding):
@@ -151,14 +154,30 @@ class Episodes:
         ticks = stretch.elapsed // self._sweep_us
         for row in np.flatnonzero(ticks[1:] != ticks[:-1]).tolist():
             yield row + 1, "sweep"
-        for hit in self._hits(stretch, worth):
+        hits = self._hits(stretch, worth, is_near=False)
+        if self._ledger.mutes:
+            hits = [hit for hit in hits if not self._is_muted(stretch, hit)]
+        for hit in hits + self._hits(stretch, self._near(stretch, worth, hits), is_near=True):
             yield hit.row + 1, hit
         for finding in findings:
             yield int(stretch.keys.searchsorted(finding.key, "right")), finding
 
-    def _hits(self, stretch: Stretch, rows: NDArray[np.int64]) -> Iterator[Hit]:
+    def _near(
+        self, stretch: Stretch, worth: NDArray[np.int64], hits: list[Hit]
+    ) -> NDArray[np.int64]:
+        """Return the rows in the deadband, of the entities that may have an episode by then."""
+        watched = self._ledger.progress.own
+        if not (watched or hits):
+            return worth[:0]
+        probability, entities = stretch.scored.probability, stretch.entities
+        raised = DEADBAND * probability / (1 + (DEADBAND - 1) * probability)
+        raised[worth] = 0
+        rows, fresh = self._ledger.assets.worth_alerts(raised, entities), {h.entity for h in hits}
+        return rows[[entities[row] in watched or entities[row] in fresh for row in rows.tolist()]]
+
+    def _hits(self, stretch: Stretch, rows: NDArray[np.int64], is_near: bool) -> list[Hit]:
         if not len(rows):
-            return iter(())
+            return []
         listed = rows.tolist()
         hits = map(
             Hit,
@@ -172,10 +191,9 @@ class Episodes:
             stretch.scored.probability[rows].tolist(),
             stretch.drivers(rows),
             [stretch.entities[row] for row in listed],
+            repeat(is_near),
         )
-        if not self._ledger.mutes:
-            return hits
-        return (hit for hit in hits if not self._is_muted(stretch, hit))
+        return list(hits)
 
     def _is_muted(self, stretch: Stretch, hit: Hit) -> bool:
         now_us, event = stretch.now_us(hit.row), partial(stretch.text, hit.row)

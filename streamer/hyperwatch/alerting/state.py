@@ -82,6 +82,9 @@ class Anomaly(Episode, kw_only=True):
     sustained: bool = False
     pace_ns: int = 0
     """The time between flagged events when it became sustained, if that was slow."""
+    hover: int = 0
+    """The length of the latest streak of events that fell just short of an alert."""
+    hover_own: int = 0
     active_index: int = 0
     """How many events of the source came before the latest that kept the episode open."""
     active_own: int = 0
