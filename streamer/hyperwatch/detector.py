@@ -84,7 +84,9 @@ class Detector:
             run = slice(start, start := start + len(scored.events))
             score[run], probability[run] = scored.score, scored.probability
         columns = score, probability, *decide(probability, self._costs)
-        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), frame.index, copy=False)
+        out = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+        out.columns = _COLUMNS.copy()  # several times as fast as parsing the names again
+        return out
 
     def label(self, ids: Iterable[Hashable], anomalous: Iterable[bool] | bool) -> None:
         """Give verdicts on earlier events: one for each id, or one for all.

@@ -12,6 +12,7 @@ NODES = 520
 ISOLATION_SAMPLE = 256
 ISOLATION_DEPTH = 8
 LABEL_DEPTH = 14
+_TILE = 128
 
 
 @dataclass
@@ -72,11 +73,11 @@ class Forest:
         seed = int(random.integers(1, 2**62))
         self.depth[tree] = _grow(points, sample, votes, tries, max_depth, seed, *nodes)
 
-    def leaves(self, points: Floats, trees: slice = slice(None)) -> Cells:
-        """Return the leaf of each point, with shape (trees, events)."""
-        return _walk(
-            points, self.column[trees], self.threshold[trees], self.child[trees], self.depth[trees]
-        )
+    def leaves(self, points: Floats, trees: Ints | None = None, count: int | None = None) -> Cells:
+        """Return the leaf of each point, or of the first `count`, with shape (trees, events)."""
+        trees = np.arange(len(self.depth)) if trees is None else trees
+        count = points.shape[1] if count is None else count
+        return _walk(points, count, trees, self.column, self.threshold, self.child, self.depth)
 
     def isolation(self, leaves: Cells) -> Floats:
         """Return the isolation score, from 0 to 1, of points that fell into these leaves."""
@@ -187,18 +188,30 @@ def _grow(
 
 
 @kernel
-def _walk(points: Floats, column: Cells, threshold: Floats, child: Cells, depth: Ints) -> Cells:
-    """Step a tile of events down each tree together, so that their loads overlap."""
-    count = points.shape[1]
-    leaves = np.zeros((len(depth), count), np.uint16)
-    for first in range(0, count, 64):
-        tile = np.uint64(first), np.uint64(min(first + 64, count))
-        for tree in range(len(depth)):
-            at, columns, cuts, children = leaves[tree], column[tree], threshold[tree], child[tree]
-            for _ in range(depth[tree]):
-                for i in range(tile[0], tile[1]):
+def _walk(points: Floats, count: int, trees: Ints, column: Cells, threshold: Floats, child: Cells, depth: Ints) -> Cells:
+    """Step many events down a tree together, so that their loads overlap."""
+    leaves, walking = np.zeros((len(trees), count), np.uint16), np.empty(_TILE, np.uint32)
+    for first in range(0, count, _TILE):
+        start, stop = np.uint64(first), np.uint64(min(first + _TILE, count))
+        for t, tree in enumerate(trees):
+            at, columns, cuts, children = leaves[t], column[tree], threshold[tree], child[tree]
+            together = depth[tree] if depth[tree] <= ISOLATION_DEPTH else 2
+            for _ in range(together):
+                for i in range(start, stop):
                     node = at[i]
                     at[i] = children[node] + (points[columns[node], i] > cuts[node])
+            # In a deep tree most events arrive early, and only the others go on.
+            left = np.uint64(stop - start) * np.uint64(together < depth[tree])
+            for k in range(left):
+                walking[k] = start + k
+            while left:
+                still = np.uint64(0)
+                for k in range(left):
+                    event = walking[still] = walking[k]
+                    node = at[event]
+                    node = at[event] = children[node] + (points[columns[node], event] > cuts[node])
+                    still += np.uint64(children[node] != node)
+                left = still
     return leaves
 
 

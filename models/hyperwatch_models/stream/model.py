@@ -136,8 +136,8 @@ class StreamModel:
         if seen < WARM_UP:
             return None
         fresh = seen - self.fitted_at
-        period = REFIT_EVERY * (1 + (seen > MATURE))
-        if fit is None or self.stale or (fresh >= period and seen % REFIT_EVERY == 0):
+        slower = 2 if seen > MATURE else 1
+        if fit is None or self.stale or (fresh >= slower * REFIT_EVERY and seen % REFIT_EVERY == 0):
             random = np.random.default_rng([self.seed, seen, 0])
             if fit is None:
                 history.end_warm_up()
@@ -150,7 +150,7 @@ class StreamModel:
                 fit is None
                 or grew
                 or self.stale
-                or seen - fit.built_at >= min(fit.built_at, self.window_size)
+                or seen - fit.built_at >= min(fit.built_at, slower * self.window_size)
             ):
                 fit = self.fit = Fit.build(history, self.window_size, fit, random)
             else:

@@ -14,8 +14,8 @@ from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
 from hyperwatch_models.stream.rows import DRIFT, ISOLATION, SURGE, Rows
 from hyperwatch_models.stream.view import View
 
-LEVEL_ANCHORS = 512
-CHANGE_ANCHORS = 256
+LEVEL_ANCHORS = 384
+CHANGE_ANCHORS = 128
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""
 WEIGHTS = np.array([1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 1.5, 1, 1])

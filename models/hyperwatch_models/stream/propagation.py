@@ -85,11 +85,9 @@ class Hypergraph:
         )
         return found
 
-    def connect(
-        self, vertices: Ints | slice, cells: Cells, partitions: slice = slice(None)
-    ) -> None:
+    def connect(self, vertices: Ints, partitions: Ints, cells: Cells) -> None:
         """Put vertices into cells, of shape (partitions, vertices). `recount` must follow."""
-        self.incidence[vertices, partitions] = cells.T + self.first_edge[partitions]
+        _connect(vertices, partitions, cells, self.first_edge, self.incidence)
 
     def recount(self) -> None:
         """Take up direct changes to the incidence or the weights, and shed rounding error."""
@@ -98,6 +96,14 @@ class Hypergraph:
     def sweep(self) -> float:
         """Update every vertex once, the labelled first. Return the largest change of a score."""
         return _sweep(*self._arrays())
+
+
+@kernel
+def _connect(vertices: Ints, partitions: Ints, cells: Cells, first: Cells, incidence: Cells) -> None:
+    for i in range(len(vertices)):
+        for k in range(len(partitions)):
+            p = np.uint64(partitions[k])
+            incidence[np.uint64(vertices[i]), p] = first[p] + cells[k, i]
 
 
 @kernel

@@ -21,8 +21,9 @@ from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.weighting import Weighting
 
 PIN_WEIGHT = 16.0
-TREES_PER_VERDICT = 8
+TREES_PER_VERDICT = 5
 """Label trees that are regrown, the oldest first."""
+NEWS = 0.1
 PINS_PER_TREE = 200
 """Of each verdict."""
 BACKGROUND = 128
@@ -76,7 +77,7 @@ class Window:
         family = np.repeat(np.arange(len(FAMILIES)), partitions.astype(np.int64))
         edge_weights, widths = (weights / partitions)[family], widths[family].astype(np.int64)
         graph = Hypergraph.empty(size, pins.CAPACITY, family, edge_weights, widths)
-        graph.connect(places, cells)
+        graph.connect(places, np.arange(len(cells)), cells)
         graph.vertex_weights[places] = weighting.weights(isolation, similarity)
         points = np.zeros((len(vertices.points), size + pins.CAPACITY), np.float32)
         points[:, places] = vertices.points
@@ -118,13 +119,17 @@ class Window:
             return
         graph.vertex_weights[changed] = graph.targets[changed] = 0
         self.points[:, filled] = vertices.points
-        graph.connect(filled, self.families.cells(vertices)[0])
+        graph.connect(filled, np.arange(len(graph.family)), self.families.cells(vertices)[0])
         self._mark(filled, anomalous)
+        # A "normal" verdict among normal events is no news to the label trees.
+        sums = graph.sums[graph.incidence[filled, FIRST_LABEL_TREE:]]
+        news = anomalous | ((sums[..., 0] / (sums[..., 2] + 1)).mean(axis=1) > NEWS)
+        trees = TREES_PER_VERDICT * int(news.sum() + len(changed) - len(filled))
         if withdrawn or anomalous.any():
             anomalies = self.points[: self.families.levels, np.flatnonzero(graph.targets[:, 0])]
             self.weighting.clusters = cluster(anomalies, random)
-        self._regrow(min(TREES_PER_VERDICT * max(len(filled), 1), LABEL.partitions), random)
-        self.settle(8 if len(changed) > len(filled) else 1)  # a retraction must fade at once
+        self._regrow(min(trees, LABEL.partitions), random)
+        self.settle(8 if len(changed) > len(filled) else int(trees > 0))  # a retraction must fade at once
 
     def _mark(self, places: Ints, anomalous: Flags) -> None:
         graph = self.graph
@@ -134,21 +139,21 @@ class Window:
     def _regrow(self, trees: int, random: np.random.Generator) -> None:
         graph, forest = self.graph, self.families.separating
         anomalies, normals = (np.flatnonzero(verdict) for verdict in graph.targets.T)
-        if not len(anomalies) and not forest.depth.any():
+        if not trees or not (len(anomalies) or forest.depth.any()):
             return
         unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window])
         backgrounds = unlabelled[random.integers(len(unlabelled), size=(trees, BACKGROUND))]
         votes = (graph.targets[:, 0] - graph.targets[:, 1]).astype(np.float32)
         votes[: graph.window] = -BACKGROUND_VOTE
-        for background in backgrounds:
-            tree, self.next_tree = self.next_tree, (self.next_tree + 1) % LABEL.partitions
+        regrown = (self.next_tree + np.arange(trees)) % LABEL.partitions
+        self.next_tree = (self.next_tree + trees) % LABEL.partitions
+        for tree, background in zip(regrown, backgrounds, strict=True):
             labelled = (_at_most(PINS_PER_TREE, places, random) for places in (anomalies, normals))
-            forest.separate(
-                tree, self.points, np.concatenate([*labelled, background]), votes, random
-            )
-            partition = FIRST_LABEL_TREE + tree
-            leaves = forest.leaves(self.points, slice(tree, tree + 1))
-            graph.connect(slice(None), leaves, slice(partition, partition + 1))
+            sample = np.concatenate([*labelled, background])
+            forest.separate(tree, self.points, sample, votes, random)
+        used = int(np.flatnonzero(graph.vertex_weights)[-1]) + 1
+        leaves = forest.leaves(self.points, regrown, used)
+        graph.connect(np.arange(used), FIRST_LABEL_TREE + regrown, leaves)
 
 
 def _at_most(count: int, places: Ints, random: np.random.Generator) -> Ints:
