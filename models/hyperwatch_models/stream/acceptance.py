@@ -8,13 +8,35 @@ from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream.encoding import Encoder
-from hyperwatch_models.stream.kernel import Flags, Floats, Ints, kernel
+from hyperwatch_models.stream.encoding import NUMBER, Encoder
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
 from hyperwatch_models.stream.pins import Pins
+from hyperwatch_models.stream.rows import Rows
 
-TOLERANCE = 0.35
-"""In encoded units: about two deviations near the centre, and a factor of 1.4 far from it."""
+TOLERANCE = 0.4
+"""In encoded units: about two deviations near the centre, and a factor of 1.5 far from it."""
 EVERY_ENTITY = -1
+
+
+def ranges(values: Doubles, strange: Flags, is_text: Flags, encoder: Encoder) -> Doubles:
+    """Return what one verdict's examples accept, with shape (examples, 2, fields).
+
+    A strange number may lie anywhere between those of the examples, give or take the tolerance.
+    A strange text must be the same, unless the examples differ in it. Other fields get NaN.
+    """
+    values = np.where(np.isnan(values), -np.inf, values)
+    low = values.min(axis=0, where=strange, initial=np.inf)
+    high = values.max(axis=0, where=strange, initial=-np.inf)
+    varied = is_text & (low < high)
+    low[varied], high[varied] = -np.inf, np.inf
+    columns = np.flatnonzero(encoder.kind == NUMBER)
+    fields, centre, scale = encoder.field[columns], encoder.centre[columns], encoder.scale[columns]
+    with np.errstate(over="ignore"):
+        for end, step in (low, -TOLERANCE), (high, TOLERANCE):
+            end[fields] = centre + scale * np.sinh(
+                np.arcsinh((end[fields] - centre) / scale) + step
+            )
+    return np.where(strange[:, None], np.array([low, high]), np.nan)
 
 
 @dataclass
@@ -22,52 +44,57 @@ class Acceptances:
     """One entry for each pinned example that accepts something."""
 
     entity: Ints
-    columns: Flags
-    """Shape (examples, columns): those of the accepted fields."""
-    levels: Floats
-    """Shape (examples, level columns)."""
+    starts: Ints
+    """Where each example's part of the next two begins."""
+    fields: Ints
+    ends: Doubles
+    """The least and the greatest value that is accepted."""
 
     @classmethod
-    def of(cls, pins: Pins, places: Ints, encoder: Encoder) -> Self:
-        places = places[pins.accepted[places].any(axis=1)]
+    def of(cls, pins: Pins, places: Ints) -> Self:
+        places = places[pins.accepts[places] != 0]
+        example, fields = np.nonzero(~np.isnan(pins.accepted[places, 0]))
         return cls(
             np.where(pins.shared[places], EVERY_ENTITY, pins.rows.entity[places]),
-            np.ascontiguousarray(pins.accepted[places][:, encoder.field]),
-            np.ascontiguousarray(encoder.encode(pins.rows, places)[: encoder.levels].T),
+            np.searchsorted(example, np.arange(len(places) + 1)),
+            fields.copy(),
+            pins.accepted[places[example], :, fields],
         )
 
-    def excuse(self, points: Floats, entity: Ints, candidates: Ints) -> tuple[Ints, Ints, Floats]:
-        """Return the candidates that match, their examples, and their points less those fields."""
-        return _excuse(points, entity, candidates, self.entity, self.columns, self.levels)
+    def match(self, rows: Rows, candidates: Ints) -> tuple[Ints, Ints]:
+        """Return the candidates that an example accepts, and the one that accepts most of each."""
+        examples = _match(rows.values, rows.entity, candidates, *vars(self).values())
+        return candidates[examples >= 0], examples[examples >= 0]
+
+    def excuse(self, points: Floats, examples: Ints, encoder: Encoder) -> Floats:
+        """Return the points with NaN in the fields that each one's example accepts."""
+        accepted = np.zeros((len(encoder.starts), len(self.entity)), np.bool_)
+        known = self.fields < len(accepted)
+        owner = np.repeat(np.arange(len(self.entity)), np.diff(self.starts))
+        accepted[self.fields[known], owner[known]] = True
+        return np.ascontiguousarray(np.where(accepted[encoder.field][:, examples], np.nan, points))
 
 
 @kernel
-def _excuse(
-    points: Floats, entity: Ints, candidates: Ints, scope: Ints, columns: Flags, levels: Floats
-) -> tuple[Ints, Ints, Floats]:
-    lists, sizes = (
-        np.empty((len(scope), levels.shape[1] + 1), np.int64),
-        np.zeros(len(scope), np.int64),
-    )
-    for e in range(len(scope)):
-        for j in range(levels.shape[1]):
-            lists[e, sizes[e]] = j
-            sizes[e] += columns[e, j]
-    matched, example, count = np.empty_like(candidates), np.empty_like(candidates), 0
-    for i in candidates:
-        best, widest = -1, 0
+def _match(
+    values: Doubles,
+    entity: Ints,
+    candidates: Ints,
+    scope: Ints,
+    starts: Ints,
+    fields: Ints,
+    ends: Doubles,
+) -> Ints:
+    examples = np.full(len(candidates), -1)
+    for c, i in enumerate(candidates):
+        widest = 0
         for e in range(len(scope)):
-            if sizes[e] > widest and (scope[e] == EVERY_ENTITY or scope[e] == entity[i]):
-                for k in range(sizes[e]):
-                    if not abs(points[lists[e, k], i] - levels[e, lists[e, k]]) <= TOLERANCE:
+            size = starts[e + 1] - starts[e]
+            if size > widest and (scope[e] == EVERY_ENTITY or scope[e] == entity[i]):
+                for k in range(starts[e], starts[e + 1]):
+                    value = -np.inf if np.isnan(values[i, fields[k]]) else values[i, fields[k]]
+                    if not ends[k, 0] <= value <= ends[k, 1]:
                         break
                 else:
-                    best, widest = e, sizes[e]
-        if best >= 0:
-            matched[count], example[count] = i, best
-            count += 1
-    excused = np.empty((len(points), count), np.float32)
-    for j in range(len(points)):
-        for k in range(count):
-            excused[j, k] = np.nan if columns[example[k], j] else points[j, matched[k]]
-    return matched[:count], example[:count], excused
+                    examples[c], widest = e, size
+    return examples

@@ -7,10 +7,10 @@ import numpy as np
 
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
 from hyperwatch_models.stream.rows import Rows
+from hyperwatch_models.stream.texts import NO_TEXT, TextCounts
 
 NUMBER, MISSING, CATEGORY, RARITY, CHANGE = range(5)
 """The kinds of column. Those of changes come last."""
-NO_TEXT = -1.0
 MIN_VALUES = 16
 """A field with fewer numbers than this in the sample has no scale yet, and is left out."""
 MAX_CATEGORIES = 6
@@ -22,6 +22,10 @@ WIDTH = 6
 """Robust deviations in one encoded unit. Up to there the encoding is nearly linear."""
 TEXT_SIZE = 0.35
 """The size of a category's mark: about two deviations of a number."""
+MARK_SPREAD = 0.4 * TEXT_SIZE
+"""Noise that a column of marks or rarities is taken to have, however constant it is."""
+RARITY_SIZE = MARK_SPREAD / 2
+"""Of one nat: a text seen once in 1,000 events lies 3.5 such deviations out."""
 FARTHEST = 1e15
 HUGE = 1e150
 """Statistics take larger numbers as this, so that their squares stay finite."""
@@ -38,14 +42,15 @@ class Encoder:
     scale: Doubles
     """The unit of a number, or the rarity of a text that was never seen."""
     codes: Doubles
-    """The sorted codes of the sample's texts, field after field."""
+    """The sorted codes of the texts that were counted, field after field."""
     rarity: Floats
-    """From 0 for a field's commonest text to about 1 for one that was seen once."""
     starts: Ints
     """Where each field's part of `codes` begins."""
 
     @classmethod
-    def fit(cls, sample: Rows, numbers: Ints, texts: Ints, serial: Ints) -> Self:
+    def fit(
+        cls, sample: Rows, numbers: Ints, texts: Ints, serial: Ints, counted: TextCounts
+    ) -> Self:
         """Make columns for these fields of each sort. `serial` numbers follow their own past."""
         fewest = MIN_SHARE * len(sample)
         levels = np.ascontiguousarray(sample.values[:, numbers].T)
@@ -58,12 +63,9 @@ class Encoder:
             codes, counts = np.unique(seen, return_counts=True)
             top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
             columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
-            rarity = np.log(counts.max() / counts) / np.log(len(sample))
-            tables[field] = codes, rarity
-            # An unseen text stands out, unless many were seen only once, as ids are.
-            novelty = max(1 - np.sum(counts == 1) / 4, 0)
-            unseen = np.log(counts.max()) / np.log(len(sample)) + novelty
-            columns.append((field, RARITY, codes[top[0]], max(unseen, 1e-9)))
+            known, rarity, unseen = counted.rarity(field)
+            tables[field] = known, RARITY_SIZE * rarity
+            columns.append((field, RARITY, codes[top[0]], RARITY_SIZE * unseen))
         columns += _number_columns(CHANGE, serial, sample.changes[:, serial].T.astype(np.float64))
         field, kind, centre, scale = np.array(columns, np.float64).reshape(-1, 4).T.copy()
         return cls(
@@ -132,7 +134,12 @@ def _encode(
     for first in range(0, len(index), 64):  # in tiles, so that the rows stay in the cache
         tile = index[first : first + 64]
         for c in range(len(field)):
-            out, j, middle, unit = points[c, first:], field[c], centre[c], 1 / scale[c]
+            out, j, middle, unit = (
+                points[c, first:],
+                field[c],
+                centre[c],
+                1 / max(scale[c], 1 / HUGE),
+            )
             if kind[c] == NUMBER:
                 for i in range(len(tile)):
                     out[i] = (values[np.uint64(tile[i]), j] - middle) * unit
@@ -149,7 +156,7 @@ def _encode(
                         out[i] = TEXT_SIZE * (code == middle)
                     else:
                         found = _look_up(code, codes, starts[j], starts[j + 1])
-                        out[i] = TEXT_SIZE * (scale[c] if found < 0 else rarity[found])
+                        out[i] = scale[c] if found < 0 else rarity[found]
     for c in range(len(field)):
         if kind[c] == NUMBER or kind[c] == CHANGE:
             _asinh(points[c])

@@ -26,7 +26,7 @@ class Entities:
     strangeness: Doubles
     """Shape (places, 2): a fast and a slow average of the strangeness of its events."""
     bounds: Doubles
-    """Shape (2, fields). Values outside them leave the averages alone, and so cause no echo."""
+    """Shape (2, fields). A leap out of them leaves the average alone, and so causes no echo."""
     evictions: int = 0
 
     @classmethod
@@ -44,13 +44,6 @@ class Entities:
     def widen(self, fields: int) -> None:
         self.average = widened(self.average, fields, np.nan)
         self.bounds = widened(self.bounds, fields, np.nan)
-
-    def set_bounds(self, bounds: Doubles) -> None:
-        self.bounds = bounds
-        used = np.flatnonzero(self.count)
-        averages = self.average[used]
-        averages[(averages < bounds[0]) | (averages > bounds[1])] = np.nan
-        self.average[used] = averages
 
     def place(self, rows: Rows) -> tuple[Ints, Flags]:
         """Return the place of each event's entity, and whether it was new there."""
@@ -112,10 +105,16 @@ def _follow(
             value = values[i, j]
             before = value if new[i] or np.isnan(own[j]) else own[j]
             changes[i, j] = value - before
-            if not (np.isnan(value) or value < bounds[0, j] or value > bounds[1, j]):
+            low, high = bounds[0, j], bounds[1, j]
+            leap = abs(value - before) > (high - low) / 6
+            if np.isnan(value):
+                own[j] = np.nan if new[i] else own[j]
+            elif leap and (value < low or value > high):
+                pass
+            elif leap and (before < low or before > high):
+                own[j] = value
+            else:
                 own[j] = before * (1 - SLOW) + value * SLOW
-            elif new[i]:
-                own[j] = np.nan
 
 
 @kernel

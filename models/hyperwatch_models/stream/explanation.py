@@ -26,8 +26,9 @@ class Blame(NamedTuple):
 
 def _unexcused(fit: Fit, rows: Rows) -> Floats:
     points = fit.encoder.encode(rows)
-    matched, _, excused = fit.acceptances.excuse(points, rows.entity, np.arange(len(rows)))
-    points[:, matched] = excused
+    matched, examples = fit.acceptances.match(rows, np.arange(len(rows)))
+    if len(matched):
+        points[:, matched] = fit.acceptances.excuse(points[:, matched], examples, fit.encoder)
     return points
 
 

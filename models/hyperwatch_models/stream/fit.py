@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hyperwatch_models.stream import probability, surge
-from hyperwatch_models.stream.acceptance import Acceptances
+from hyperwatch_models.stream.acceptance import Acceptances, ranges
 from hyperwatch_models.stream.encoding import Encoder
 from hyperwatch_models.stream.families import ISOLATION, UNKNOWN_POSITION, Vertices
 from hyperwatch_models.stream.forest import Forest
@@ -51,7 +51,9 @@ class Fit:
         sample = memory.sample(SAMPLE // 2, random)
         history.bound_averages(sample)
         numbers, texts = (np.flatnonzero(history.active & (history.is_text == t)) for t in (0, 1))
-        encoder = Encoder.fit(memory.rows[sample], numbers, texts, history.serial(numbers))
+        encoder = Encoder.fit(
+            memory.rows[sample], numbers, texts, history.serial(numbers), history.texts
+        )
         normal = filled(encoder.encode(memory.rows, sample)[: encoder.levels])
 
         latest, shared = recent.latest(size), pins.rows.used()
@@ -79,7 +81,7 @@ class Fit:
             _normality(history, encoder, isolating, random),
             Surge.of(leaves[:, len(latest) - surge.SPAN : len(latest)].copy(), recent.count),
             window,
-            Acceptances.of(pins, pins.rows.used(), encoder),
+            Acceptances.of(pins, pins.rows.used()),
             LocalVerdicts.of(pins, encoder),
             last.weights if last else probability.PRIOR.copy(),
             last.bar if last else 0,
@@ -119,11 +121,15 @@ class Fit:
         new = changed[pins.rows.position[changed] != UNUSED]
         rows, latest = pins.rows[new], recent.latest(self.window.graph.window)
         points = self.encoder.encode(rows)
+        strange = np.zeros(rows.values.shape, np.bool_)
         for i in np.flatnonzero(~pins.anomalous[new] & ~(rows.evidence[:, STRANGENESS] <= ODD)):
-            pins.accepted[
-                new[i], self._strange_fields(points[:, i : i + 1].copy(), rows[i : i + 1])
-            ] = True
-        self.acceptances = Acceptances.of(pins, pins.rows.used(), self.encoder)
+            strange[i, self._strange_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
+        for verdict in np.unique(pins.verdict[new[strange.any(axis=1)]]):
+            own = np.flatnonzero(pins.verdict[new] == verdict)
+            pins.accept(
+                new[own], ranges(rows.values[own], strange[own], history.is_text, self.encoder)
+            )
+        self.acceptances = Acceptances.of(pins, pins.rows.used())
         self.local = LocalVerdicts.of(pins, self.encoder)
 
         pins.origin[new] = _origins(rows, recent.rows, latest)

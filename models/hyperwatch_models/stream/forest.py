@@ -188,7 +188,15 @@ def _grow(
 
 
 @kernel
-def _walk(points: Floats, count: int, trees: Ints, column: Cells, threshold: Floats, child: Cells, depth: Ints) -> Cells:
+def _walk(
+    points: Floats,
+    count: int,
+    trees: Ints,
+    column: Cells,
+    threshold: Floats,
+    child: Cells,
+    depth: Ints,
+) -> Cells:
     """Step many events down a tree together, so that their loads overlap."""
     leaves, walking = np.zeros((len(trees), count), np.uint16), np.empty(_TILE, np.uint32)
     for first in range(0, count, _TILE):

@@ -9,10 +9,11 @@ from hyperwatch_models.stream import memory
 from hyperwatch_models.stream.encoding import HUGE, quantiles
 from hyperwatch_models.stream.entities import Entities
 from hyperwatch_models.stream.kernel import Flags, Ints
-from hyperwatch_models.stream.memory import Memory
+from hyperwatch_models.stream.memory import Memory, sustained
 from hyperwatch_models.stream.own import OwnNormals
 from hyperwatch_models.stream.pins import Pins
-from hyperwatch_models.stream.rows import UNUSED, Ring, Rows, widened
+from hyperwatch_models.stream.rows import BAR, STRANGENESS, UNUSED, Ring, Rows, widened
+from hyperwatch_models.stream.texts import TextCounts
 
 SUSPECTS = 2000
 ENTITIES = 4096
@@ -36,6 +37,7 @@ class History:
     memory: Memory
     pins: Pins
     entities: Entities
+    texts: TextCounts
     own: OwnNormals | None
 
     @classmethod
@@ -49,6 +51,7 @@ class History:
             Memory(Rows.blank(memory.CAPACITY, 0, False)),
             Pins.empty(),
             Entities.empty(ENTITIES),
+            TextCounts.empty(),
             OwnNormals.empty(ENTITIES) if own_normal else None,
         )
 
@@ -60,6 +63,7 @@ class History:
         for part in self.recent.rows, self.suspects.rows, self.memory.rows, self.pins:
             part.widen(fields, self.own is not None)
         self.entities.widen(fields)
+        self.texts.others = widened(self.texts.others, fields, 0)
         if self.own:
             self.own.widen(fields)
         self.is_text = widened(self.is_text, fields, False)
@@ -89,12 +93,22 @@ class History:
         self.entities.follow(rows, places, new)
         return places, new, probation
 
+    def absorb(self, fresh: int) -> None:
+        """Count the texts of the `fresh` latest events, and move the entities' own normals."""
+        places, texts = self.recent.latest(fresh), np.flatnonzero(self.is_text)
+        evidence = self.recent.rows.evidence[places]
+        lasting = sustained(evidence)
+        self.texts.add(texts, self.recent.rows.observed[np.ix_(places[~lasting], texts)])
+        if self.own:
+            suspect = lasting | (evidence[:, STRANGENESS] > evidence[:, BAR])
+            self.own.learn(self.recent, fresh, suspect, self.entities, self.is_text)
+
     def end_warm_up(self) -> None:
         """Derive the events so far, knowing all of them, and make them the memory."""
         rows = self.recent.rows[: self.recent.count]
         places, new = self.entities.place(rows)
+        self.absorb(len(rows))
         if self.own:
-            self.own.learn(self.recent, len(rows), new & False, self.entities, self.is_text)
             self.own.standardise(rows, places, new & False, self.is_text)
         self.memory.rows[: len(rows)] = rows
         self.bound_averages(np.arange(len(rows)))
@@ -105,7 +119,7 @@ class History:
         """Keep values out of the slow averages if they lie a whole range beyond the usual one."""
         values = np.clip(self.memory.rows.values[sample].T, -HUGE, HUGE)
         low, high = quantiles(values, (0.005, 0.995))
-        self.entities.set_bounds(np.array([2 * low - high, 2 * high - low]))
+        self.entities.bounds = np.array([2 * low - high, 2 * high - low])
 
     def activate_fields(self, fresh: int, random: np.random.Generator) -> bool:
         """Bring in the fields that have warmed up, given `fresh` events since the last call.

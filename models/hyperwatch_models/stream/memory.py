@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, kernel
-from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
+from hyperwatch_models.stream.rows import BAR, DRIFT, PERSISTENCE, STRANGENESS, UNUSED, Rows
 
 CAPACITY = 4000
 RATE = 0.4
@@ -16,7 +16,15 @@ LOWEST_BAR = 9.0
 MARGIN = 1.3
 LEAK = 0.5
 """The chance that a suspect just over the bar may enter. It falls with the cube of the excess."""
+SUSTAINED, DRIFTING = 0.5, 8.0
+"""Suspicion of an entity is sustained while its average strangeness is that share of the bar, or
+its drift this many nats."""
 SUSTAINED_LEAK = 0.02
+
+
+def sustained(evidence: Floats) -> Flags:
+    lasting = evidence[:, PERSISTENCE] > SUSTAINED * evidence[:, BAR]
+    return lasting | (evidence[:, DRIFT] > DRIFTING)
 
 
 @dataclass
@@ -36,19 +44,20 @@ class Memory:
         """Free these places, but keep enough rows to fit on."""
         self.rows.position[places[: max(len(self.rows.used()) - FEWEST, 0)]] = UNUSED
 
-    def admit(self, rows: Rows, over: Doubles, sustained: Flags, barred: Flags, seed: int) -> None:
+    def admit(self, rows: Rows, over: Doubles, barred: Flags, seed: int) -> None:
         """Let some of `rows` replace random older ones.
 
         `over` is each event's suspicion, where 1 is the bar. A suspect enters less often the
         further out it is, so heavy tails are learned and spikes are not. While suspicion of its
-        entity is `sustained` hardly any event enters, so a long fault is not learned.
+        entity is sustained hardly any event enters, so a long fault is not learned.
         """
+        lasting = sustained(rows.evidence)
         chance = np.where(over > 1, LEAK / np.maximum(over * over * over, 1), 1)
-        chance *= np.where(sustained, SUSTAINED_LEAK, 1) * ~barred
+        chance *= np.where(lasting, SUSTAINED_LEAK, 1) * ~barred
         sources = _draw(rows.position, chance, seed, self.rows.position, RATE)
         places = np.flatnonzero(sources >= 0)
         self.rows[places] = rows[sources[places]]
-        self.rows.evidence[places[sustained[sources[places]]], STRANGENESS] = 0
+        self.rows.evidence[places[lasting[sources[places]]], STRANGENESS] = 0
 
 
 @kernel

@@ -13,7 +13,6 @@ from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Cells, Doubles, Flags, Floats, Ints, filled
 from hyperwatch_models.stream.rows import (
     BAR,
-    DRIFT,
     OWN_VERDICTS,
     PERSISTENCE,
     PROPAGATED,
@@ -28,10 +27,6 @@ MATURE = 20_000
 """From this many events on, the memory changes so slowly that every other refit is left out."""
 CARRY = 0.45
 """In a time series, the share of an event's strangeness that comes from the events before it."""
-SUSTAINED = 0.5
-DRIFTING = 8.0
-"""An entity is suspect while its average strangeness is that share of the bar, or its drift
-this many nats."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 
@@ -97,9 +92,7 @@ class StreamModel:
         score, chance = probability.predict(evidence, fit.weights)
 
         over = np.maximum(evidence[:, STRANGENESS] / fit.bar, 3 * chance)
-        history.memory.admit(
-            rows, over, _sustained(evidence), probation | accepted_locally, self.seed
-        )
+        history.memory.admit(rows, over, probation | accepted_locally, self.seed)
         if len(notable := np.flatnonzero(chance > NOTABLE)):
             history.suspects.append(rows[notable])
         history.recent.append(rows)
@@ -114,8 +107,9 @@ class StreamModel:
         surprises = normality.surprise(points, isolation, normality.drift.measure(rows)[0], surged)
         if len(fit.acceptances.entity):
             odd = np.flatnonzero(surprises[STRANGENESS] > ODD)
-            matched, examples, rest = fit.acceptances.excuse(points, rows.entity, odd)
+            matched, examples = fit.acceptances.match(rows, odd)
             if len(matched):
+                rest = fit.acceptances.excuse(points[:, matched], examples, fit.encoder)
                 surprises[:, matched] = np.minimum(surprises[:, matched], fit.surprise_alone(rest))
                 local[matched] = fit.acceptances.entity[examples] != EVERY_ENTITY
         return surprises, local
@@ -123,10 +117,8 @@ class StreamModel:
     def unpin(self, places: Ints) -> None:
         """Withdraw examples, and forget the events that were learned because they accepted them."""
         pins, memory = self.history.pins, self.history.memory
-        if self.fit and pins.accepted[places].any():
-            accepted = Acceptances.of(pins, places, self.fit.encoder)
-            points = self.fit.encoder.encode(memory.rows)
-            memory.forget(accepted.excuse(points, memory.rows.entity, memory.rows.used())[0])
+        if pins.accepts[places].any():
+            memory.forget(Acceptances.of(pins, places).match(memory.rows, memory.rows.used())[0])
             self.stale = True
         pins.remove(places)
 
@@ -141,10 +133,8 @@ class StreamModel:
             random = np.random.default_rng([self.seed, seen, 0])
             if fit is None:
                 history.end_warm_up()
-            elif history.own and fresh:
-                evidence = history.recent.rows.evidence[history.recent.latest(fresh)]
-                suspect = _sustained(evidence) | (evidence[:, STRANGENESS] > evidence[:, BAR])
-                history.own.learn(history.recent, fresh, suspect, history.entities, history.is_text)
+            elif fresh:
+                history.absorb(fresh)
             grew = history.activate_fields(max(fresh, 1), random)
             if (
                 fit is None
@@ -159,8 +149,3 @@ class StreamModel:
         if history.pins.changed.any():
             fit.take_up_verdicts(history, np.random.default_rng([self.seed, seen, 1]))
         return fit
-
-
-def _sustained(evidence: Floats) -> Flags:
-    lasting = evidence[:, PERSISTENCE] > SUSTAINED * evidence[:, BAR]
-    return lasting | (evidence[:, DRIFT] > DRIFTING)

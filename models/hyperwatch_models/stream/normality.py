@@ -7,7 +7,7 @@ import numpy as np
 
 from hyperwatch_models.stream import surge
 from hyperwatch_models.stream.drift import Drift
-from hyperwatch_models.stream.encoding import CHANGE, NUMBER, TEXT_SIZE, WIDTH, Encoder, quantiles
+from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, WIDTH, Encoder, quantiles
 from hyperwatch_models.stream.entities import SLOW
 from hyperwatch_models.stream.forest import Forest
 from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
@@ -22,8 +22,6 @@ WEIGHTS = np.array([1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 1.5, 1, 1])
 """Of each surprise in the strangeness, in the order of `rows.SURPRISES`."""
 FINEST_TAIL = np.array([*[0.03, 0.15, 0.15, 0.15] * 2, 0.01, 0.15])
 """The least distance that counts as one nat, for data with many ties."""
-MARK_SPREAD = 0.4 * TEXT_SIZE
-"""The least spread of a column that marks a category or a gap, however rare that is."""
 WANDER, MOST_WANDER = 8, 6
 """A field that has shown n independent levels may go WANDER / n deviations beyond them."""
 
@@ -54,14 +52,14 @@ class Normality:
         points, levels = encoder.encode(memory, sample), encoder.levels
         wander = _wander(encoder, span)
         loose = np.flatnonzero(wander > 0.03)
-        noise = random.standard_normal((len(loose), len(sample)), np.float32)
-        points[loose] += wander[loose, None] * noise
-        least = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
+        jitter = random.standard_normal((len(loose), len(sample)), np.float32)
+        points[loose] += wander[loose, None] * jitter
+        noise = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
         leaves = isolating.leaves(filled(points[:levels, -1000:].copy()))
         held_out = memory[sample[-CALIBRATION:]]
         normality = cls(
-            View.fit(points[:levels], least[:levels], LEVEL_ANCHORS),
-            View.fit(points[levels:], least[levels:], CHANGE_ANCHORS),
+            View.fit(points[:levels], noise[:levels], LEVEL_ANCHORS),
+            View.fit(points[levels:], noise[levels:], CHANGE_ANCHORS),
             Drift.fit(held_out, encoder, wander),
             (surge.occupancy(leaves) * (surge.SPAN / leaves.shape[1])).astype(np.float32),
             min(1, 3 * (len(points) - levels) / max(levels, 1)),

@@ -25,8 +25,10 @@ class Pins:
     """The examples of one verdict share a weight of 1."""
     origin: Ints
     """The position of the event in this stream, if it was still in the window."""
-    accepted: Flags
-    """Shape (places, fields): what was strange in an example that was judged normal."""
+    accepted: Doubles
+    """Shape (places, 2, fields): the range that a "normal" verdict accepts, or NaN."""
+    accepts: Ints
+    """A number that stands for the set of accepted fields, and is 0 if there are none."""
     changed: Flags
     """Places that were filled or freed, which the model has yet to take up."""
     count: int = 0
@@ -41,13 +43,14 @@ class Pins:
             shared,
             np.zeros(CAPACITY),
             np.zeros(CAPACITY, np.int64),
-            np.zeros((CAPACITY, 0), np.bool_),
+            np.zeros((CAPACITY, 2, 0)),
+            np.zeros(CAPACITY, np.int64),
             changed,
         )
 
     def widen(self, fields: int, own_normal: bool) -> None:
         self.rows.widen(fields, own_normal)
-        self.accepted = widened(self.accepted, fields, False)
+        self.accepted = widened(self.accepted, fields, np.nan)
 
     def of(self, verdict: int) -> Ints:
         return np.flatnonzero((self.verdict == verdict) & (self.rows.position != UNUSED))
@@ -59,11 +62,15 @@ class Pins:
             self.rows.position[place], self.count = self.count, self.count + 1
             self.verdict[place], self.anomalous[place] = verdict, anomalous
             self.shared[place], self.weight[place] = shared[i], 1 / len(rows)
-            self.accepted[place], self.changed[place] = False, True
+            self.accepts[place], self.changed[place] = 0, True
+
+    def accept(self, places: Ints, ranges: Doubles) -> None:
+        self.accepted[places] = ranges
+        self.accepts[places] = ~np.isnan(ranges[:, 0]) @ (1 + np.arange(ranges.shape[2])) ** 3
 
     def remove(self, places: Ints) -> None:
         self.rows.position[places] = UNUSED
-        self.accepted[places], self.changed[places] = False, True
+        self.accepts[places], self.changed[places] = 0, True
 
     def _vacancy(self) -> int:
         """Return a free place, or else the oldest of the most numerous sort of example.
@@ -72,6 +79,6 @@ class Pins:
         """
         if self.rows.position[place := int(self.rows.position.argmin())] == UNUSED:
             return place
-        sort = np.where(self.anomalous, 2, self.accepted.any(axis=1))
+        sort = np.where(self.anomalous, 2, self.accepts != 0)
         crowded = np.flatnonzero(sort == np.bincount(sort).argmax())
         return int(crowded[self.rows.position[crowded].argmin()])

@@ -30,11 +30,13 @@ PRIOR, DOUBT = np.array(
     [
         (np.log(1 / 10), 1),  # at the bar, the default costs break even
         (1.9, 0.6),  # strangeness over the bar
+        (1.2, 0.4),  # the same where it is positive
         (0, 0.7),  # the bar
         (0.2, 0.7),  # persistence
         (2, 1),  # similarity to known anomalies
+        (3, 0.7),  # near identity with one
         (3, 0.5),  # verdicts that hold for the event's own entity alone
-        *[(0, 0.4)] * len(SURPRISES),  # each beside the strangeness
+        *[(0, 0.35)] * len(SURPRISES),  # each beside the strangeness
         *[(0, 1), (0, 0.5), (1, 1.3)] * 2,  # each family's two scores, and their ratio
         *[(0, 1), (0, 0.5), (0, 1)],
         *[(0, 1), (0, 0.5), (2, 1.5)],
@@ -88,8 +90,7 @@ def _verdict_weights(pins: Pins, places: Ints) -> Doubles:
 
     They say one thing many times, and must not mute everything else.
     """
-    fields = pins.accepted[places] @ (1 + np.arange(pins.accepted.shape[1])) ** 3
-    topic = np.where(pins.shared[places], -fields, pins.rows.entity[places])
+    topic = np.where(pins.shared[places], -pins.accepts[places], pins.rows.entity[places])
     group, weight = np.unique(topic, return_inverse=True)[1], pins.weight[places]
     return weight / np.where(topic != 0, np.maximum(np.bincount(group, weight), 1)[group], 1)
 
@@ -102,16 +103,18 @@ def _features(evidence: Floats) -> Doubles:
         strangeness = row[STRANGENESS] + np.float32(1)
         out[0] = 1
         out[1] = np.log(strangeness / (row[BAR] + np.float32(1)))
-        out[2] = np.log(row[BAR] / np.float32(LOWEST_BAR))
-        out[3] = np.log((row[PERSISTENCE] + np.float32(1)) / np.float32(2))
-        out[4], out[5] = row[SIMILARITY], row[OWN_VERDICTS]
+        out[2] = max(out[1], 0)
+        out[3] = np.log(row[BAR] / np.float32(LOWEST_BAR))
+        out[4] = np.log((row[PERSISTENCE] + np.float32(1)) / np.float32(2))
+        out[5], out[6], out[7] = row[SIMILARITY], row[SIMILARITY] ** 4, row[OWN_VERDICTS]
         for k in range(_SURPRISES):
-            out[6 + k] = 2 * (row[k] + 1 - strangeness) / (row[k] + 1 + strangeness)
+            share = (row[k] + 1) / (row[k] + 1 + strangeness)
+            out[8 + k] = 4 * (share - 0.4) if row[k] else 0
         for k in range(_FAMILIES):
             yes, no = row[PROPAGATED + 2 * k], row[PROPAGATED + 2 * k + 1]
-            out[6 + _SURPRISES + 3 * k] = np.sqrt(yes)
-            out[7 + _SURPRISES + 3 * k] = np.sqrt(no)
-            out[8 + _SURPRISES + 3 * k] = yes / (yes + no + 0.05)
+            out[8 + _SURPRISES + 3 * k] = np.sqrt(yes)
+            out[9 + _SURPRISES + 3 * k] = np.sqrt(no)
+            out[10 + _SURPRISES + 3 * k] = yes / (yes + no + 0.05)
     return features
 
 

@@ -99,7 +99,9 @@ class Hypergraph:
 
 
 @kernel
-def _connect(vertices: Ints, partitions: Ints, cells: Cells, first: Cells, incidence: Cells) -> None:
+def _connect(
+    vertices: Ints, partitions: Ints, cells: Cells, first: Cells, incidence: Cells
+) -> None:
     for i in range(len(vertices)):
         for k in range(len(partitions)):
             p = np.uint64(partitions[k])

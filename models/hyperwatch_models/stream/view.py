@@ -33,22 +33,25 @@ class View:
     """Normal points, for the distance to the nearest."""
 
     @classmethod
-    def fit(cls, points: Floats, least: Floats, anchors: int) -> Self:
+    def fit(cls, points: Floats, noise: Doubles, anchors: int) -> Self:
         """Learn from shuffled normal points, of which the first become the anchors.
 
-        `least` is the least spread of each column.
+        Each column is taken to have independent `noise` on top of its own spread.
         """
         marks = np.nan_to_num(quantiles(points[:, :1000], (0.005, 0.1, 0.9, 0.995)))
         low, _, _, high = marks = marks.astype(np.float32)
         mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
+        signal, spread = spread, np.hypot(spread, noise)
+        correlation = _correlation(standard) * np.outer(signal / spread, signal / spread)
+        np.fill_diagonal(correlation, 1 + RIDGE)
         floor = np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)
         extent = np.maximum(high - mean, mean - low)
-        spread = np.max([spread, floor, least, extent / EXTENT], axis=0).astype(np.float32)
+        spread = np.max([spread, floor, extent / EXTENT], axis=0).astype(np.float32)
         low, lower, upper, high = (marks - mean) / spread
         lengths = np.array([lower - low, high - upper])
         lengths = np.where(lengths > 1e-4, np.maximum(lengths, MIN_TAIL), 1)
-        tails = np.array([lower, upper, *1 / lengths])
-        precision = _invert(_correlation(standard)).astype(np.float32)
+        tails = np.array([lower, upper, *1 / np.maximum(lengths, noise > 0)])
+        precision = _invert(correlation).astype(np.float32)
         view = cls(mean, spread, tails, precision, np.empty(0, np.float32))
         view.anchors = grouped(view.spatial(view.standardise(points[:, :anchors].copy())))
         return view
@@ -104,9 +107,8 @@ def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Float
 @reordering_kernel
 def _correlation(standard: Floats) -> Doubles:
     columns, count = standard.shape
-    correlation = np.empty((columns, columns))
+    correlation = np.eye(columns)
     for j in range(columns):
-        correlation[j, j] = 1 + RIDGE
         for k in range(j):
             total = np.float32(0)
             for i in range(count):

@@ -129,7 +129,9 @@ class Window:
             anomalies = self.points[: self.families.levels, np.flatnonzero(graph.targets[:, 0])]
             self.weighting.clusters = cluster(anomalies, random)
         self._regrow(min(trees, LABEL.partitions), random)
-        self.settle(8 if len(changed) > len(filled) else int(trees > 0))  # a retraction must fade at once
+        self.settle(
+            8 if len(changed) > len(filled) else int(trees > 0)
+        )  # a retraction must fade at once
 
     def _mark(self, places: Ints, anomalous: Flags) -> None:
         graph = self.graph

@@ -1,0 +1,274 @@
+"""Each kernel beside a plain reference."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.ensemble import IsolationForest
+
+from hyperwatch_models.stream import encoding, entities, probability, surge, view
+from hyperwatch_models.stream.drift import Drift
+from hyperwatch_models.stream.encoding import Encoder
+from hyperwatch_models.stream.forest import NODES, Forest
+from hyperwatch_models.stream.local import LocalVerdicts
+from hyperwatch_models.stream.memory import CAPACITY, RATE, Memory
+from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped, nearest
+from hyperwatch_models.stream.normality import _surprise
+from hyperwatch_models.stream.own import OwnNormals, _learn
+from hyperwatch_models.stream.rows import Ring, Rows
+from hyperwatch_models.stream.texts import TextCounts
+
+NONE = np.empty(0, np.int64)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def rows_of(values, entity=0):
+    rows = Rows.blank(*np.shape(values), False)
+    rows.values[:], rows.entity[:], rows.position[:] = values, entity, np.arange(len(rows))
+    return rows
+
+
+def related(random, count):
+    """Points of six columns, of which the first two go together."""
+    points = random.normal(0, 0.2, (6, count))
+    points[1] = points[0] + 0.1 * points[1]
+    return points.astype(np.float32)
+
+
+def test_numbers_are_encoded_as_asinh_of_robust_deviations(random):
+    encoder = Encoder.fit(rows_of(random.normal(50, 2, (1000, 1))), np.array([0]), NONE, NONE, None)
+    assert encoder.centre[0] == pytest.approx(50, abs=0.3)
+    assert encoder.scale[0] == pytest.approx(2 * encoding.WIDTH, rel=0.1)
+    values = np.r_[50 + np.geomspace(1e-6, 1e14, 500), 50 - np.geomspace(1e-6, 1e14, 500), np.nan]
+    expected = np.arcsinh((values - encoder.centre[0]) / encoder.scale[0])
+    np.testing.assert_allclose(encoder.encode(rows_of(values[:, None]))[0], expected, atol=1e-5)
+    assert np.isfinite(encoder.encode(rows_of([[1e308], [-1e308]]))).all()
+
+
+def test_texts_get_marks_and_a_rarity_that_is_highest_when_unseen():
+    sample, counted = rows_of(np.repeat([7.0, 3.0, 9.0], [900, 95, 5])[:, None]), TextCounts.empty()
+    counted.others = np.zeros(1)
+    counted.add(np.array([0]), sample.values)
+    encoder = Encoder.fit(sample, NONE, np.array([0]), NONE, counted)
+    *marks, rarity = encoder.encode(rows_of([[7], [3], [9], [4], [np.nan]]))
+    np.testing.assert_allclose(marks, encoding.TEXT_SIZE * np.eye(2, 5), atol=1e-6)
+    nats = -np.log(np.array([1000, 100, 5, 0.01, 0.01]) / 1000)
+    np.testing.assert_allclose(rarity / encoding.RARITY_SIZE, nats, atol=0.01)
+
+
+def test_ever_new_texts_are_no_surprise_and_take_bounded_room():
+    counted = TextCounts.empty()
+    counted.others = np.zeros(1)
+    for ids in np.arange(9000.0).reshape(3, -1, 1):
+        counted.add(np.array([0]), ids)
+    codes, rarity, unseen = counted.rarity(0)
+    assert len(codes) == 1024
+    assert rarity.max() == unseen == 0
+
+
+@pytest.mark.parametrize(("columns", "anchors"), [(1, 1), (3, 128), (8, 300), (41, 384)])
+def test_nearest_anchors_match_all_pairs(random, columns, anchors):
+    known = random.integers(-3, 4, (columns, anchors)).astype(np.float32)
+    points = np.hstack([known[:, :5], random.normal(0, 2, (columns, 50)).astype(np.float32)])
+    index, distance = nearest(points, grouped(known))
+    groups = -(-anchors // GROUP)
+    for group in range(groups):
+        pairs = cdist(points.T, known[:, group::groups].T)
+        np.testing.assert_allclose(distance[group], pairs.min(axis=1), rtol=1e-4)
+        np.testing.assert_allclose(
+            pairs[np.arange(len(pairs)), index[group]], distance[group], 1e-4
+        )
+
+
+def test_clusters_keep_every_kind_of_anomaly(random):
+    kinds = np.repeat([[-5, 0, 5]], [900, 60, 40], axis=1)
+    centres = cluster((kinds + random.normal(0, 0.1, kinds.shape)).astype(np.float32), random)
+    assert nearest(np.float32([[-5, 0, 5]]), centres)[1].max() < 0.2
+
+
+@pytest.mark.parametrize(("trees", "agreement"), [(20, 0.85), (200, 0.97)])
+def test_isolation_scores_rank_like_scikit_learn(random, trees, agreement):
+    points = np.hstack([random.normal(0, 1, (5, 1900)), random.uniform(-6, 6, (5, 100))])
+    points = points.astype(np.float32)
+    forest = Forest.isolating(points, trees, random)
+    ours = forest.isolation(forest.leaves(points))
+    oracle = IsolationForest(n_estimators=200, random_state=0).fit(points.T)
+    theirs = -oracle.score_samples(points.T)
+    assert spearmanr(ours, theirs).statistic > agreement
+    assert ours.mean() == pytest.approx(theirs.mean(), abs=0.01)
+
+
+def test_identical_points_grow_no_tree(random):
+    forest = Forest.isolating(np.ones((3, 500), np.float32), 4, random)
+    assert not forest.depth.any()
+    assert (forest.isolation(forest.leaves(np.ones((3, 2), np.float32))) == 0.5).all()
+
+
+def test_label_trees_separate_and_are_walked_as_plain_trees(random):
+    points = random.integers(0, 30, (4, 400)).astype(np.float32)
+    votes = np.where((points[0] > 20) ^ (points[1] > 15), 1, -1).astype(np.float32)
+    forest = Forest.stumps(6)
+    for tree in range(6):
+        forest.separate(tree, points, np.arange(400), votes, random)
+    leaves = forest.leaves(points)
+    assert forest.depth.max() > 8
+    for tree in range(6):
+        for i, point in enumerate(points.T):
+            node = 0
+            while (child := int(forest.child[tree, node])) != node:
+                node = child + int(point[forest.column[tree, node]] > forest.threshold[tree, node])
+            assert leaves[tree, i] == node
+        majority = np.sign(np.bincount(leaves[tree], votes))
+        assert (majority[leaves[tree]] == votes).mean() > 0.9
+
+
+def test_distances_match_dense_algebra(random):
+    normal, points = related(random, 2000), 3 * related(random, 37)
+    fitted = view.View.fit(normal, np.zeros(6), 256)
+    precision = np.linalg.inv(np.corrcoef(normal) + view.RIDGE * np.eye(6))
+    np.testing.assert_allclose(fitted.precision, precision, rtol=1e-3, atol=1e-3)
+    z = (points - normal.mean(axis=1, keepdims=True)) / normal.std(axis=1, keepdims=True)
+    near, joint, misfit, tail = fitted.measure(fitted.standardise(points))
+    np.testing.assert_allclose(joint, np.sqrt((z * (precision @ z)).sum(axis=0)), rtol=1e-3)
+    given = np.abs(precision @ z) / np.sqrt(np.diag(precision))[:, None]
+    np.testing.assert_allclose(misfit, given.max(axis=0), rtol=1e-3)
+    np.testing.assert_allclose(fitted.suspicion(z.astype("f4")), given**2 + z**2, 1e-2, 1e-2)
+    unit = np.sqrt(normal.std(axis=1))
+    pairs = cdist(points.T / unit, normal[:, :256].T / unit)
+    expected = (pairs[:, ::2].min(axis=1) + pairs[:, 1::2].min(axis=1)) / 2
+    np.testing.assert_allclose(near, expected, rtol=1e-3)
+    low, lower, upper, high = encoding.quantiles(normal[:, :1000], (0.005, 0.1, 0.9, 0.995))
+    beyond = np.maximum((lower - points.T) / (lower - low), (points.T - upper) / (high - upper))
+    np.testing.assert_allclose(tail, np.maximum(beyond.max(axis=1), 0), rtol=1e-3)
+
+
+def test_a_missing_or_blamed_value_is_predicted_from_the_others(random):
+    fitted = view.View.fit(related(random, 2000), np.zeros(6), 128)
+    point = np.float32([[0.3], [np.nan], [0], [0], [0], [0]])
+    guess = fitted.standardise(point)[:, 0] * fitted.spread + fitted.mean
+    assert guess[1] == pytest.approx(0.3, abs=0.02)
+    point[1], point[4] = -0.4, 3
+    columns, _, usual = fitted.blame(point, 0, 6)
+    assert columns.tolist() == [4, 1]
+    np.testing.assert_allclose(usual[[1, 4]], [0.3, 0], atol=0.03)
+
+
+def test_surprise_is_the_log_of_an_exponential_tail():
+    distances = np.float32([[np.log(2), np.log(10), 5, 40]])
+    tails = np.float32([[np.log(2), np.log(10), 1]])
+    surprise, surged, both = _surprise(distances, np.full(4, 3, "f4"), tails, np.array([1.0, 1.0]))
+    np.testing.assert_allclose(surprise, distances[0], rtol=1e-6)
+    np.testing.assert_allclose(both, np.hypot(surprise, surged), rtol=1e-6)
+
+
+def test_surge_counts_the_latest_events(random):
+    leaves = random.integers(4, size=(3, 1700)).astype(np.uint16)
+    leaves[:, 1500:] = 2
+    expected = np.full((3, NODES), surge.SPAN / 4, np.float32)
+    counter = surge.Surge.of(leaves[:, 123 : 123 + surge.SPAN].copy(), 123 + surge.SPAN)
+    found = counter.advance(123 + surge.SPAN, leaves[:, 123 + surge.SPAN :].copy(), expected)
+    for i in 700, 1200, 1699:
+        counts = (leaves[:, i - surge.SPAN : i] == leaves[:, [i]]).sum(axis=1)
+        mean = np.mean(np.maximum(counts - 125, 0) ** 2 / (counts + 125 + 4))
+        plain = surge.MOST * mean / (mean + surge.MOST)
+        assert found[i - 123 - surge.SPAN] == pytest.approx(plain, rel=1e-4)
+    assert found[-1] > 8
+
+
+def test_slow_averages_are_kept_per_entity_and_skip_gaps_and_outliers(random):
+    rows = rows_of(random.normal(size=(300, 2)), random.integers(1, 4, 300))
+    rows.values[50:60, 0], rows.values[100, 1] = np.nan, 1e9
+    table = entities.Entities.empty(64)
+    table.widen(2)
+    table.bounds = np.array([[-9.0, -9], [9, 9]])
+    table.follow(rows, *table.place(rows))
+    averages = {}
+    for (i, j), value in np.ndenumerate(rows.values):
+        before = averages.get((rows.entity[i], j), value)
+        np.testing.assert_allclose(rows.changes[i, j], value - before, rtol=1e-6)
+        if abs(value) < 9:
+            averages[rows.entity[i], j] = before + entities.SLOW * (value - before)
+
+
+def test_a_flood_of_one_off_entities_evicts_only_its_own_kind(random):
+    entity = 10**6 + random.permutation(100_000)
+    entity[:2000] = np.arange(2000) % 20
+    entity[2000::50] = np.arange(1960) % 20
+    table = entities.Entities.empty(256)
+    _, new = table.place(rows_of(np.empty((100_000, 0)), entity))
+    assert new[entity < 20].sum() == 20
+    assert table.evictions == new.sum() - 256
+    assert (table.find(np.arange(20)) >= 0).all()
+
+
+def test_drift_is_the_furthest_average_in_usual_ranges():
+    drift = Drift(
+        np.array([0, 2]), np.array([10.0, 0]), -1 / np.array([1, 2]), 1 / np.array([4, 2])
+    )
+    rows = rows_of([[19, 99, 1], [7, 99, 2], [np.nan, 0, -8]])
+    rows.changes[:] = 1
+    furthest, which = drift.measure(rows)
+    assert (furthest.tolist(), which.tolist()) == ([2, 4, 4.5], [0, 0, 1])
+
+
+def test_local_verdicts_lean_by_distance_within_their_entity():
+    verdicts = LocalVerdicts(
+        np.array([1, 1, 2]), np.array([True, False, False]), np.eye(3, dtype="f4")
+    )
+    points = np.float32([[1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 1]]).T.copy()
+    lean = verdicts.lean(points, np.array([1, 1, 3, 2]), 0.995)
+    np.testing.assert_allclose(lean, [1 - np.exp(-2), np.exp(-2) - 1, 0, -1], atol=1e-6)
+
+
+def test_own_normals_are_running_means_and_variances(random):
+    raw, places = random.normal([5, 500], [1, 9], (600, 2)), np.arange(600) % 2
+    own = OwnNormals.empty(2)
+    own.widen(2)
+    for place in 0, 1:
+        first = raw[:200][places[:200] == place]
+        own.count[place], own.centre[place], own.variance[place] = 100, first.mean(0), first.var(0)
+    spiked = np.vstack([raw[200:], [1e9, 1e9]]), np.r_[places[200:], 0], np.zeros(401, bool)
+    _learn(*spiked, own.count, own.centre, own.variance)
+    np.testing.assert_allclose(own.centre, [raw[::2].mean(0), raw[1::2].mean(0)])
+    np.testing.assert_allclose(own.variance, [raw[::2].var(0), raw[1::2].var(0)])
+
+
+def test_the_memory_fills_then_samples_and_suspects_rarely_enter():
+    memory, count = Memory(Rows.blank(CAPACITY, 1, False)), 60_000
+    over = np.where(np.arange(count) % 10 == 0, 3.0, 0.1)
+    rows, never = rows_of(over[:, None]), np.zeros(count, bool)
+    memory.admit(rows, over, never, seed=0)
+    assert len(memory.rows.used()) == CAPACITY
+    assert (count - memory.rows.position).mean() == pytest.approx(CAPACITY / RATE / 0.9, rel=0.1)
+    assert 0 < (memory.rows.values == 3).mean() < 0.005
+
+
+def test_the_logistic_fit_finds_the_most_probable_weights(random):
+    features = random.normal(size=(200, len(probability.PRIOR)))
+    target, weight = (features[:, 1] > 0.5).astype(float), random.uniform(0.1, 1, 200)
+
+    def loss(w):
+        odds = features @ w
+        prior = (((w - probability.PRIOR) / probability.DOUBT) ** 2).sum() / 2
+        return weight @ (np.logaddexp(0, odds) - target * odds) + prior
+
+    priors = probability.PRIOR, probability.DOUBT
+    ours = probability._fit(features, target, weight, *priors, probability.PRIOR)
+    np.testing.assert_allclose(ours, minimize(loss, probability.PRIOR).x, atol=0.02)
+    np.testing.assert_allclose(probability._predict(features, ours)[1], expit(features @ ours))
+
+
+def test_a_ring_wraps_and_finds_the_newest_row_of_a_key():
+    ring, rows = Ring(Rows.blank(5, 1, False)), rows_of(np.arange(8.0)[:, None])
+    rows.key[:] = 0, 1, 2, 3, 9, 5, 9, 7
+    ring.append(rows[:4])
+    ring.append(rows[4:])
+    assert ring.rows.values[ring.latest(99), 0].tolist() == [3, 4, 5, 6, 7]
+    assert ring.find(9).values[0, 0] == 6
+    assert ring.find(1) is None
