@@ -101,7 +101,7 @@ class Detector:
         """
         ids = _listed(ids)
         verdicts = list(anomalous) if isinstance(anomalous, Iterable) else [anomalous] * len(ids)
-        if wrong := [v for v in verdicts if v is pd.NA or v not in (True, False)]:
+        if wrong := [v for v in verdicts if pd.isna(v) is True or v not in (True, False)]:
             raise InputError(f"a verdict is True (anomalous) or False (normal), not {wrong[0]!r}")
         if len(verdicts) != len(ids):
             raise InputError(f"there are {len(ids)} ids but {len(verdicts)} verdicts")

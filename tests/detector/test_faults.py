@@ -25,7 +25,7 @@ def clean_streams():
     random, count = np.random.default_rng(1), 12_000
     day = np.sin(np.arange(count)[:, None] / [230, 230, 800] + [0, 1, 2])
     modes = random.normal(0, 20, (3, 4))[random.choice(3, count, p=[0.6, 0.39, 0.01])]
-    services = random.choice(list("abcd"), count, p=[0.7, 0.293, 0.005, 0.002])
+    services = random.choice(list("abcd"), count, p=[0.7, 0.294, 0.005, 0.001])
     return {
         "related": boiler(count),
         "wide": pd.DataFrame(random.normal(size=(count, 40))),
@@ -130,7 +130,7 @@ def test_a_flat_history_keeps_proportion():
     events.loc[[2000, 2300, 2600], "sessions"] = 4 + 1e-12, 5, 400
     rounding, step, leap = Detector().process(events).probability[[2000, 2300, 2600]]
     assert rounding < 0.01
-    assert step < 0.75 < 0.99 < leap
+    assert step < 0.5 < 0.99 < leap
 
 
 def test_a_late_field_warms_up_alone():

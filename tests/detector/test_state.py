@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ VERDICTS = {700: (300, True), 1400: (1200, False), 2000: (1900, True), 2777: (22
 def play(detector, events, start, stop, chunk):
     cuts = sorted({*range(start, stop, chunk), *(at for at in VERDICTS if start < at < stop), stop})
     outs = []
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in pairwise(cuts):
         outs.append(detector.process(events[first:last]))
         if last in VERDICTS:
             detector.label(*zip(VERDICTS[last]))

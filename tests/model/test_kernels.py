@@ -59,7 +59,7 @@ def test_texts_get_marks_and_a_rarity_that_is_highest_when_unseen():
     *marks, rarity = encoder.encode(rows_of([[7], [3], [9], [4], [np.nan]]))
     np.testing.assert_allclose(marks, encoding.TEXT_SIZE * np.eye(2, 5), atol=1e-6)
     nats = -np.log(np.array([1000, 100, 5, 0.01, 0.01]) / 1000)
-    np.testing.assert_allclose(rarity / encoding.RARITY_SIZE, nats, atol=0.01)
+    np.testing.assert_allclose(np.sqrt(rarity / encoding.RARITY_SIZE), nats, atol=0.01)
 
 
 def test_ever_new_texts_are_no_surprise_and_take_bounded_room():

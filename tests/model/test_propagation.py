@@ -133,6 +133,5 @@ def test_a_detector_drains_to_the_direct_solve(lived):
 def test_live_scores_stay_within_the_stated_bound(lived):
     for graph, vertices, exact in lived:
         error = np.abs(graph.scores[vertices] - exact)
-        print(error.max(), error.mean())
-        assert error.max() < 0.1
-        assert error.mean() < 0.01
+        assert error.max() < 0.05
+        assert error.mean() < 0.005

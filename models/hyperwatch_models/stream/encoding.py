@@ -24,8 +24,8 @@ TEXT_SIZE = 0.35
 """The size of a category's mark: about two deviations of a number."""
 MARK_SPREAD = 0.4 * TEXT_SIZE
 """Noise that a column of marks or rarities is taken to have, however constant it is."""
-RARITY_SIZE = MARK_SPREAD / 2
-"""Of one nat: a text seen once in 1,000 events lies 3.5 such deviations out."""
+RARITY_SIZE = MARK_SPREAD / 25
+"""Times squared nats: once in 1,000 events is two such deviations out, once in 200,000 six."""
 FARTHEST = 1e15
 HUGE = 1e150
 """Statistics take larger numbers as this, so that their squares stay finite."""
@@ -64,8 +64,8 @@ class Encoder:
             top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
             columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
             known, rarity, unseen = counted.rarity(field)
-            tables[field] = known, RARITY_SIZE * rarity
-            columns.append((field, RARITY, codes[top[0]], RARITY_SIZE * unseen))
+            tables[field] = known, RARITY_SIZE * rarity**2
+            columns.append((field, RARITY, codes[top[0]], RARITY_SIZE * unseen**2))
         columns += _number_columns(CHANGE, serial, sample.changes[:, serial].T.astype(np.float64))
         field, kind, centre, scale = np.array(columns, np.float64).reshape(-1, 4).T.copy()
         return cls(
@@ -111,7 +111,7 @@ def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float
     rounding = 1e-13 * np.abs(median)
     scale = np.where(scale > rounding, scale, (most - least) / 4)
     # A constant has no spread to go by: its own size, or one unit, stands in.
-    scale = np.where(scale > rounding, scale, np.where(median != 0, np.abs(median), 1) / 5)
+    scale = np.where(scale > rounding, scale, np.where(median != 0, np.abs(median), 1) / 3)
     scale = np.maximum(scale * WIDTH / 2, 1 / HUGE)
     enough: Flags = (~np.isnan(table)).sum(axis=1) >= MIN_VALUES
     return [(fields[i], kind, median[i], scale[i]) for i in np.flatnonzero(enough)]

@@ -45,7 +45,8 @@ def drivers(fit: Fit, rows: Rows) -> Ints:
         ]
     )
     drift = fit.normality.drift
-    fields, (furthest, which) = fit.encoder.field[suspicion.argmax(axis=0)], drift.measure(rows)
+    fields: Ints = fit.encoder.field[suspicion.argmax(axis=0)]
+    furthest, which = drift.measure(rows)
     drifted = (furthest > BLAME) & (suspicion.max(axis=0) < 2 * view.BLAME**2)
     fields[drifted] = drift.fields[which[drifted]]
     return fields

@@ -155,4 +155,5 @@ class History:
         _, starts, sizes = np.unique(rows.entity[places], return_index=True, return_counts=True)
         if len(numbers):
             x -= np.repeat(np.add.reduceat(x, starts, axis=1) / sizes, sizes, axis=1)
-        return numbers[(x[:, 1:] * x[:, :-1]).sum(axis=1) > SERIAL * (x * x).sum(axis=1)]
+        follows: Flags = (x[:, 1:] * x[:, :-1]).sum(axis=1) > SERIAL * (x * x).sum(axis=1)
+        return numbers[follows]

@@ -53,7 +53,7 @@ class StreamModel:
 
     @classmethod
     def empty(cls, seed: int, window: int, horizon: int, own_normal: bool) -> Self:
-        return cls(seed, window, History.empty(max(horizon, window, 2 * REFIT_EVERY), own_normal))
+        return cls(seed, window, History.empty(max(horizon, window), own_normal))
 
     @property
     def seen(self) -> int:

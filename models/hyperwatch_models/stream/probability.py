@@ -26,7 +26,7 @@ PLAIN, PLAIN_PER_ANOMALY = 10, 3
 """The weight that the less suspect half always has."""
 
 # Each feature's prior weight and its standard deviation, in the order of `_features`.
-PRIOR, DOUBT = np.array(
+_PRIORS: Doubles = np.array(
     [
         (np.log(1 / 10), 1),  # at the bar, the default costs break even
         (1.9, 0.6),  # strangeness over the bar
@@ -41,7 +41,8 @@ PRIOR, DOUBT = np.array(
         *[(0, 1), (0, 0.5), (0, 1)],
         *[(0, 1), (0, 0.5), (2, 1.5)],
     ]
-).T.copy()
+)
+PRIOR, DOUBT = _PRIORS[:, 0].copy(), _PRIORS[:, 1].copy()
 _SURPRISES, _FAMILIES, _FEATURES = len(SURPRISES), len(FAMILIES), len(PRIOR)
 
 
@@ -56,7 +57,8 @@ def interest(evidence: Floats, chance: Doubles) -> Doubles:
     That is most where the model is unsure, no verdict has reached, and many events are alike.
     """
     reached = evidence[:, PROPAGATED] + evidence[:, PROPAGATED + 1]
-    return np.sqrt(chance * (1 - chance)) * (1 + evidence[:, SURGE]) / (1 + 10 * reached)
+    weight: Doubles = np.sqrt(chance * (1 - chance)) * (1 + evidence[:, SURGE]) / (1 + 10 * reached)
+    return weight
 
 
 def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:

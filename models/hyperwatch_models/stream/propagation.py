@@ -80,9 +80,8 @@ class Hypergraph:
         each family's hyperedges of what the event found there.
         """
         layout = self.window, self.family, self.first_edge
-        found, self.cursor = _advance(
-            position, self.cursor, cells, weights, *layout, *self._arrays()
-        )
+        graph = *layout, *self._arrays()
+        found, self.cursor = _advance(position, self.cursor, cells, weights, *graph)
         return found
 
     def connect(self, vertices: Ints, partitions: Ints, cells: Cells) -> None:

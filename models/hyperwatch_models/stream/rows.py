@@ -59,7 +59,9 @@ class Rows:
             np.full((count, fields * own_normal), np.nan),
             np.full((count, fields), np.nan, np.float32),
             np.full((count, len(EVIDENCE)), np.nan, np.float32),
-            *np.zeros((3, count), np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
             np.full(count, UNUSED),
         )
 

@@ -149,7 +149,7 @@ class Window:
         votes[: graph.window] = -BACKGROUND_VOTE
         regrown = (self.next_tree + np.arange(trees)) % LABEL.partitions
         self.next_tree = (self.next_tree + trees) % LABEL.partitions
-        for tree, background in zip(regrown, backgrounds, strict=True):
+        for tree, background in zip(regrown.tolist(), backgrounds, strict=True):
             labelled = (_at_most(PINS_PER_TREE, places, random) for places in (anomalies, normals))
             sample = np.concatenate([*labelled, background])
             forest.separate(tree, self.points, sample, votes, random)

@@ -153,7 +153,8 @@ class Scorer:
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's events in a range of time, both ends included, oldest first."""
-        code, found = code_of(entity[:MAX_TEXT]), {}
+        code = code_of(entity[:MAX_TEXT])
+        found: dict[int, int] = {}
         for ring in self._history.suspects, self._history.recent:
             rows = ring.rows[: ring.count]
             within = (rows.entity == code) & (rows.time >= start_ns) & (rows.time <= end_ns)
