@@ -28,7 +28,9 @@ def test_the_agent_keeps_its_state_over_a_kill_and_takes_verdicts(broker, topic,
         broker.produce(topic, events[3000:4500])
         wait_until_read(4500)
         label("normal", "--alert", f"{topic}:0:1500/open")
-        wait_for(lambda: b"[4500," in broker.read(f"{topic}.state")[-1].value())
+        wait_for(
+            lambda: any(b"[4500," in (m.value() or b"") for m in broker.read(f"{topic}.state"))
+        )
         broker.produce(topic, events[4500:])
         wait_until_read(6000)
         worker.terminate()
