@@ -12,6 +12,7 @@ MAX_FIELDS = 2048
 MAX_NAME = 512
 MAX_VECTOR = 16
 
+_NESTING = frozenset((dict, list))
 _NOT_NUMBERS = (str, list, dict, tuple)
 
 Record = dict[str, Any]
@@ -19,6 +20,8 @@ Record = dict[str, Any]
 
 def flatten(nested: Mapping[str, Any]) -> Record:
     """Join nested names by dots. A list gives its length and, if a short vector, its items."""
+    if _NESTING.isdisjoint(map(type, nested.values())):
+        return dict(nested)
     record: Record = {}
     _flatten_into(record, nested, "", 1)
     return record

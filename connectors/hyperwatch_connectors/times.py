@@ -30,6 +30,9 @@ _CLOCK = re.compile(
 )
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/](?:\d\d|\d{4})\b")
 _WEEKDAY = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*")
+_THREE_NUMBERS = re.compile(r"\d{1,4} \d\d? \d{1,4}")
+_MONTH = r"(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]{0,6}"
+_THREE_WITH_A_MONTH = re.compile(rf"(\d{{1,4}} {_MONTH}|{_MONTH} \d\d?) \d{{1,4}}")
 _NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
 _NUMBERED_MONTH = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
 
@@ -172,7 +175,9 @@ def _read_date(text: str, order: str | None) -> str:
     # With dots, the day comes first everywhere.
     numbered = _NUMBERED_MONTH[order if order and "." not in text else "day-first"]
     words = re.sub(r"[-/.,\s]+", " ", _WEEKDAY.sub("", text)).strip()
-    for spelling in ("%Y %m %d", *numbered, *_NAMED_MONTH):
+    # strptime is slow to fail, so it is given only the spellings that the shape allows.
+    spellings = _NAMED_MONTH if _THREE_WITH_A_MONTH.fullmatch(words) else ()
+    for spelling in ("%Y %m %d", *numbered) if _THREE_NUMBERS.fullmatch(words) else spellings:
         with suppress(ValueError):
             return datetime.strptime(words, spelling).date().isoformat()
     raise ValueError(text)

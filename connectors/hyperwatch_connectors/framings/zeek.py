@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
-from hyperwatch_connectors.records import MAX_RECORD_BYTES, Record, check_names, too_large
+from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
+from hyperwatch_connectors.records import MAX_RECORD_BYTES, Record, check_names, too_large, too_many_events
 
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\")
 
@@ -50,12 +51,10 @@ class Header:
         return (self.record(cells),)
 
     def record(self, cells: Sequence[str]) -> Record:
-        absent = self.unset_field, self.empty_field
-        record = {
-            name: _plain(cell) if "\\" in cell else cell
-            for name, cell in zip(self.fields, cells, strict=False)
-            if cell not in absent
-        }
+        pairs, absent = zip(self.fields, cells, strict=False), (self.unset_field, self.empty_field)
+        record = {name: cell for name, cell in pairs if cell not in absent}
+        if "\\" in "".join(cells):
+            record = {name: _plain(cell) for name, cell in record.items()}
         return record | {"_path": self.path} if self.path else record
 
 
@@ -71,6 +70,8 @@ class ZeekRows:
         self._layouts = [Header(fields=fields) for fields in names]
 
     def read(self, payload: bytes) -> list[Record | RecordError]:
+        if payload.count(b"\n") > MAX_EVENTS_A_MESSAGE:
+            raise too_many_events()
         found: list[Record | RecordError] = []
         for line in payload.decode("utf-8-sig", errors="replace").split("\n"):
             cells = line.rstrip("\r").split("\t")
