@@ -48,3 +48,9 @@ def test_replay_accounts_for_every_record_and_gives_each_event_an_id(save, tmp_p
         summary = CliRunner().invoke(app, arguments, catch_exceptions=False).stderr
         assert [row.split(",")[0] for row in (tmp_path / "out").read_text().split()[1:]] == ids
         assert ("1 (1 no data)" in summary and "1 (1 malformed)" in summary) == (file == path)
+
+
+def test_replay_fails_under_the_wrong_feed_but_not_for_records_of_a_known_other_type(save):
+    path = save('{"event_type": "dns"}', "eve.json")
+    assert CliRunner().invoke(app, ["replay", str(path), "--feed", "suricata"]).exit_code == 0
+    assert CliRunner().invoke(app, ["replay", str(path), "--feed", "zeek"]).exit_code == 1

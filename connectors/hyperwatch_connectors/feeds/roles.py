@@ -24,6 +24,8 @@ from hyperwatch_connectors.values import read_categories, read_column, read_labe
 
 NO_DATA = "no data"
 """What is counted for a record that holds nothing to score, such as a header."""
+UNNAMED = "other"
+"""What is counted for a record that is not ours, and does not say what it is."""
 
 _LONGEST_TYPE = 40
 
@@ -121,7 +123,7 @@ class Roles:
         if not is_ours.all():
             types = read_labels(lookup.cells(self._feed.type))
             others = np.flatnonzero(~is_ours).tolist()
-            skipped.update((types[row] or "other")[:_LONGEST_TYPE] for row in others)
+            skipped.update((types[row] or UNNAMED)[:_LONGEST_TYPE] for row in others)
         return np.flatnonzero(is_ours)
 
     def _times(self, table: Table) -> tuple[NDArray[np.int64], dict[int, RecordError]]:

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
-from hyperwatch_connectors.records import MAX_RECORD_BYTES, Record, check_names, too_large, too_many_events
+from hyperwatch_connectors.records import (
+    MAX_RECORD_BYTES,
+    Record,
+    check_names,
+    too_large,
+    too_many_events,
+)
 
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\")
 

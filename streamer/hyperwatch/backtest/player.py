@@ -13,6 +13,7 @@ from hyperwatch.config import Config
 from hyperwatch.pipeline import Pipeline, Processed
 from hyperwatch_connectors.errors import Reject
 from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.feeds.roles import UNNAMED
 from hyperwatch_connectors.files import Chunk
 
 SHOWN_REJECTS = 5
@@ -22,7 +23,7 @@ _MOST_TYPES = 32
 def add_types(total: Counter[str], more: Counter[str]) -> None:
     """Count records by type, without a count for each of endless types."""
     for name, count in more.items():
-        total[name if name in total or len(total) < _MOST_TYPES else "other"] += count
+        total[name if name in total or len(total) < _MOST_TYPES else UNNAMED] += count
 
 
 class Player:
@@ -32,6 +33,8 @@ class Player:
         self.pipeline = Pipeline(config, source)
         self.analyst = None if habits is None else Analyst(self.pipeline, habits)
         self.events = 0
+        self.warm_up = 0
+        """The events before the first that has a score."""
         self.scored = 0
         self.flagged = 0
         self.records: Counter[str] = Counter()
@@ -56,7 +59,10 @@ class Player:
             events = chunk.events[rows]
             out = self.pipeline.process(events)
             self.events += len(events)
-            self.scored += int((~np.isnan(out.score)).sum())
+            has_score = ~np.isnan(out.score)
+            if not self.scored:
+                self.warm_up += int(has_score.argmax()) if has_score.any() else len(events)
+            self.scored += int(has_score.sum())
             self.flagged += int(out.flagged.sum())
             self.records.update(alert.event.action for alert in out.alerts)
             counts = self.pipeline.episodes.take_counts()

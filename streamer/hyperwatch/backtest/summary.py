@@ -9,9 +9,11 @@ from hyperwatch.backtest.player import Player
 
 def count_rows(player: Player) -> dict[str, str]:
     """Account for every record of the file."""
+    unscored = player.events - player.warm_up - player.scored
     rows = {
         "events": f"{player.events:,}",
-        "in warm-up": f"{player.events - player.scored:,}",
+        "in warm-up": f"{player.warm_up:,}",
+        **({"without a score": f"{unscored:,}"} if unscored else {}),
         "rejected": itemised(player.rejects),
         **({"other records": itemised(player.skipped)} if player.skipped else {}),
         "flagged": f"{player.flagged:,}",

@@ -57,6 +57,7 @@ def replay(
     from hyperwatch.cli.progress import progress_bar
     from hyperwatch.config import load_config
     from hyperwatch.ids import file_source
+    from hyperwatch_connectors.feeds.roles import NO_DATA, UNNAMED
     from hyperwatch_connectors.files import read_file
 
     costs = {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost}
@@ -85,7 +86,8 @@ def replay(
             advance(chunk.progress)
         _print_alerts(player.finish())
     _print_summary(player, measured=truth is not None)
-    if not player.events:
+    # Records of a type with a name were understood, even if none of them is for scoring.
+    if not player.events and (player.rejects or player.skipped.keys() <= {UNNAMED, NO_DATA}):
         raise InputError(
             f"{file} holds no event that could be read; `hyperwatch inspect` shows why"
         )
