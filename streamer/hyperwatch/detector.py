@@ -79,8 +79,12 @@ class Detector:
             raise InputError(f"process takes a pandas DataFrame, not {type(frame).__name__}")
         if frame.shape[1] > MAX_FIELDS:
             raise InputError(f"the frame has {frame.shape[1]} columns; the limit is {MAX_FIELDS}")
+        try:
+            events = events_from_frame(frame, _keys(frame.index))
+        except ValueError as error:
+            raise InputError(str(error)) from None
         score, probability, start = np.empty(len(frame)), np.empty(len(frame)), 0
-        for scored in self._scorer.score(events_from_frame(frame, _keys(frame.index))):
+        for scored in self._scorer.score(events):
             run = slice(start, start := start + len(scored.events))
             score[run], probability[run] = scored.score, scored.probability
         columns = score, probability, *decide(probability, self._costs)
@@ -110,12 +114,16 @@ class Detector:
             self._scorer.teach(str(event), found, bool(verdict))
 
     def _examples(self, event: Hashable) -> list[Example]:
+        """Return the event as it is pinned, if it is, so that a repeat is exact at any time."""
+        pinned = self._scorer.examples_of(str(event))
         try:
-            return [self._scorer.example(_key(event))]
+            found = self._scorer.example(_key(event))
         except UnknownEventError as error:
-            if pinned := self._scorer.examples_of(str(event)):
+            if pinned:
                 return pinned
             raise UnknownEventError(f"cannot label {event!r}: {error}") from None
+        same = [p for p in pinned if (p.numbers, p.texts) == (found.numbers, found.texts)]
+        return same or [found]
 
     def retract(self, ids: Iterable[Hashable]) -> None:
         """Withdraw the verdicts on these events, if they have any."""

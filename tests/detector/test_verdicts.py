@@ -83,11 +83,13 @@ def test_overturning_a_normal_verdict_unlearns_what_it_let_in(overturn):
 
 def test_repeating_a_verdict_changes_nothing():
     events, once = boiler(3000), Detector()
-    once.process(events[:1500])
+    once.process(events[:500])
+    once.label([400], [True])
+    once.process(events[500:1500])
     once.label([1200, 1300], [True, False])
     twice = copy.deepcopy(once)
     for start in range(1500, 3000, 500):
-        twice.label(np.array([1300, 1200, 1200]), np.array([0, 1, 1]))
+        twice.label(np.array([1300, 1200, 1200, 400]), np.array([0, 1, 1, 1]))
         chunk = events[start : start + 500]
         pd.testing.assert_frame_equal(once.process(chunk), twice.process(chunk), check_exact=True)
 

@@ -14,6 +14,8 @@ NUMBER, MISSING, CATEGORY, RARITY, CHANGE = range(5)
 MIN_VALUES = 16
 """A field with fewer numbers than this in the sample has no scale yet, and is left out."""
 MAX_CATEGORIES = 6
+MAX_MARKS = 512
+"""Columns for the categories of all fields together."""
 MIN_SHARE = 0.02
 """Of the sample, that a category or the missing state needs for a column of its own."""
 MISSING_MARK = 0.15
@@ -61,7 +63,9 @@ class Encoder:
         for field in texts:
             seen = np.nan_to_num(sample.values[:, field], nan=NO_TEXT)
             codes, counts = np.unique(seen, return_counts=True)
-            top = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
+            top = np.argsort(-counts, kind="stable")[
+                : max(min(MAX_CATEGORIES, MAX_MARKS // len(texts)), 1)
+            ]
             columns += [(field, CATEGORY, codes[i], 1) for i in top if counts[i] >= fewest]
             known, rarity, unseen = counted.rarity(field)
             tables[field] = known, RARITY_SIZE * rarity**2

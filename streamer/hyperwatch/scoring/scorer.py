@@ -27,7 +27,7 @@ class _Names(msgspec.Struct):
     settings: ModelSettings
     fields: list[Field]
     texts: list[str]
-    verdicts: dict[str, str]
+    verdicts: dict[int, tuple[str, str]]
     ignored: int
 
 
@@ -45,8 +45,8 @@ class Scorer:
         self._history = self._model.history
         self._fields = Fields()
         self._vocabulary = Vocabulary()
-        self._verdicts: dict[str, str] = {}
-        """The digest of each verdict's content."""
+        self._verdicts: dict[int, tuple[str, str]] = {}
+        """By its code, each verdict's id and the digest of its content."""
         self._ignored = 0
 
     @property
@@ -140,7 +140,7 @@ class Scorer:
         if (found := explanation.nearest_pin(fit, pins, row)) is None:
             return Explanation(reasons, None)
         place, similarity = found
-        verdict = next(name for name in self._verdicts if code_of(name) == pins.verdict[place])
+        verdict, _ = self._verdicts[int(pins.verdict[place])]
         return Explanation(reasons, Neighbour(verdict, bool(pins.anomalous[place]), similarity))
 
     def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
@@ -210,17 +210,15 @@ class Scorer:
         everywhere = anomalous if everywhere is None else everywhere
         content = msgspec.json.encode([examples, anomalous, everywhere], order="sorted")
         digest = hashlib.blake2b(content, digest_size=8).hexdigest()
-        if self._verdicts.get(verdict_id) == digest:
+        if self._verdicts.get(code := code_of(verdict_id)) == (verdict_id, digest):
             return False
         self.retract(verdict_id)
         rows, pins = self._example_rows(examples), self._history.pins
-        pins.add(code_of(verdict_id), rows, anomalous, everywhere | (rows.entity == 0))
-        self._verdicts[verdict_id] = digest
+        pins.add(code, rows, anomalous, everywhere | (rows.entity == 0))
+        self._verdicts[code] = verdict_id, digest
         if len(self._verdicts) > 2 * len(pins.rows):
             held = set(pins.verdict[pins.rows.used()].tolist())
-            self._verdicts = {
-                name: d for name, d in self._verdicts.items() if code_of(name) in held
-            }
+            self._verdicts = {code: each for code, each in self._verdicts.items() if code in held}
         return True
 
     def _example_rows(self, examples: Sequence[Example]) -> Rows:
@@ -249,9 +247,9 @@ class Scorer:
 
     def retract(self, verdict_id: str) -> bool:
         """Unpin a verdict's examples. Return whether the verdict was known."""
-        if self._verdicts.pop(verdict_id, None) is None:
+        if self._verdicts.pop(code := code_of(verdict_id), None) is None:
             return False
-        self._model.unpin(self._history.pins.of(code_of(verdict_id)))
+        self._model.unpin(self._history.pins.of(code))
         return True
 
     def stats(self) -> dict[str, float]:
