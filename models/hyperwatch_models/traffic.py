@@ -14,7 +14,7 @@ FEATURES = (
     "new peers a minute",
     "percent of flows failed",
     "bytes sent a minute",
-    "bytes to an unused peer",
+    "bytes in a first bulk upload",
     "regular calls to a rare peer",
 )
 MINUTE = 60.0
@@ -25,10 +25,10 @@ ESTABLISHED = 64
 PAIRS_A_HOST = 8
 BENEFIT_OF_DOUBT = 10
 """Good flows that every host is credited with, so that one failure is not 100 percent."""
-UPLOAD = 1e6
-"""Bytes in a flow that make its peer worth remembering until the next night."""
-UNUSED = 10
-"""A peer counts as unused for a flow this many times as large as any that it has had."""
+BULK, LARGEST_SHARE = 100, 0.001
+"""A bulk upload is this many times the size that only this share of all flows exceed."""
+FIRST = 10
+"""It is the first to its peer if it is this many times any that the host has sent there."""
 JITTER = 0.25
 ONE_CALL = 0.9
 """Flows to a peer that begin within this many seconds of each other are one call..."""
@@ -41,7 +41,7 @@ NOTHING = 0
 
 _USES, _USED_AT, _TIME = range(3)
 _FLOWS, _PEERS, _PORTS, _NEW, _FAILED, _SENT = range(3, 9)  # of a host
-_LARGEST, _BEGAN, _PERIOD, _CALLS, _BURST, _FIRST = range(3, 9)  # of a host and a peer
+_LARGEST, _BEGAN, _PERIOD, _CALLS, _BURST, _SINCE = range(3, 9)  # of a host and a peer
 _CALLERS = 2  # of a peer
 
 
@@ -78,12 +78,14 @@ class Traffic:
     """By host and port."""
     peers: Table
     seen: int = 0
+    large: float = 1e4
+    """The bytes that `LARGEST_SHARE` of flows exceed."""
 
     @classmethod
     def empty(cls, hosts: int) -> Self:
         return cls(
             Table.empty(hosts, _SENT + 1),
-            Table.empty(hosts * PAIRS_A_HOST, _FIRST + 1),
+            Table.empty(hosts * PAIRS_A_HOST, _SINCE + 1),
             Table.empty(hosts * PAIRS_A_HOST // 2, _TIME + 1),
             Table.empty(hosts * PAIRS_A_HOST // 2, _CALLERS + 1),
         )
@@ -96,7 +98,7 @@ class Traffic:
         be NaN. Counts fade by the time watched, so a late flow counts as of now.
         """
         tables = (self.hosts.arrays, self.pairs.arrays, self.ports.arrays, self.peers.arrays)
-        features = _describe(codes, flows, self.seen, *tables)
+        features, self.large = _describe(codes, flows, self.seen, self.large, *tables)
         self.seen += len(features)
         return features
 
@@ -106,12 +108,13 @@ def _describe(
     codes: Ints,
     flows: Doubles,
     seen: int,
+    large: float,
     hosts: Arrays,
     pairs: Arrays,
     ports: Arrays,
     peers: Arrays,
-) -> Doubles:
-    """Mutates the four tables."""
+) -> tuple[Doubles, float]:
+    """Mutates the four tables. Returns the features and the new `large`."""
     out = np.full((codes.shape[1], len(FEATURES)), np.nan)
     for i in range(len(out)):
         code, peer_code, port_code = codes[0, i], codes[1, i], codes[2, i]
@@ -132,24 +135,26 @@ def _describe(
         if sent >= 0:
             host[_SENT] += min(sent, 1e18)
             row[5] = host[_SENT]
+            step = 0.2 + 100 / (seen + i + 100)  # A running quantile, which settles as it goes.
+            large = max(large * np.exp(step * ((sent > large) - LARGEST_SHARE)), 1.0)
         if peer_code == NOTHING:
             continue
         pair = _row(pairs, _join(code, peer_code), seen + i)
         peer = _row(peers, peer_code, seen + i)
         if pair[_USES] == 1:
-            pair[_FIRST], pair[_BEGAN] = now, began
+            pair[_SINCE], pair[_BEGAN] = now, began
             host[_NEW] += 1
             peer[_CALLERS] += 1
         host[_PEERS] += 1 - _touch(pair, now)
         row[1], row[3] = host[_PEERS], host[_NEW]
         if sent >= 0:
-            row[6] = sent if sent > UNUSED * pair[_LARGEST] else 0
+            row[6] = sent if sent > max(BULK * large, FIRST * pair[_LARGEST]) else 0
             pair[_LARGEST] = max(pair[_LARGEST], sent)
-            if sent >= UPLOAD:
+            if sent > large:  # Worth remembering until the next night.
                 pair[_USES] = ESTABLISHED
         calls = _regular_calls(pair, began) / max(peer[_CALLERS], 1)
         row[7] = calls if calls >= FEWEST_CALLS else 0
-    return out
+    return out, large
 
 
 @kernel
@@ -207,4 +212,4 @@ def _regular_calls(pair: Doubles, began: float) -> float:
             pair[_CALLS] -= 3
         else:
             pair[_CALLS], pair[_PERIOD] = 0, gap
-    return 0 if pair[_FIRST] <= 2 * pair[_PERIOD] else float(pair[_CALLS])
+    return 0 if pair[_SINCE] <= 2 * pair[_PERIOD] else float(pair[_CALLS])

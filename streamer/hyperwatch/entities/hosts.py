@@ -16,7 +16,7 @@ from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream import state
 from hyperwatch_models.traffic import FEATURES, NOTHING, Traffic
 
-FIRST_USE = "bytes to an unused peer"
+FIRST_UPLOAD = "bytes in a first bulk upload"
 
 
 class Hosts:
@@ -53,13 +53,13 @@ class Hosts:
 
 
 def as_repeated(example: Example) -> Example:
-    """Return a flow as it would look the next time, when its peer is no longer unused.
+    """Return a flow as it would look the next time, when it is no longer the first to its peer.
 
     Accepting that, and not the first time, leaves the same upload to another peer suspect.
     """
-    if not example.numbers.get(FIRST_USE):
+    if not example.numbers.get(FIRST_UPLOAD):
         return example
-    return msgspec.structs.replace(example, numbers=example.numbers | {FIRST_USE: 0.0})
+    return msgspec.structs.replace(example, numbers=example.numbers | {FIRST_UPLOAD: 0.0})
 
 
 def _hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:

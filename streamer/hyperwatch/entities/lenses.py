@@ -21,7 +21,7 @@ SIZES = frozenset(
         "destination.packets",
         "duration",
         "bytes sent a minute",
-        "bytes to an unused peer",
+        "bytes in a first bulk upload",
     )
 )
 

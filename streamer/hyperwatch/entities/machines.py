@@ -205,6 +205,7 @@ class Machines:
         if not names:
             return None
         if machine.fault == "silent":
+            machine.rhythm.step = self._progress.events  # Its first row may be yet to come.
             self._report(machine, "", machine, "")
         machine.wide |= len(names) > 1
         if self._is_late(machine, names[0], time):

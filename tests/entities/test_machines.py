@@ -1,0 +1,178 @@
+"""Plant data, from JSON to alerts."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from hyperwatch import snapshot
+from hyperwatch.pipeline import Pipeline
+from hyperwatch.simulation.plant import START, pump, tag_lines, telegraf_lines
+from tests.entities.stories import Story
+
+
+def pumps(count, sizes=(1, 3), seed=0, shifts=None):
+    return [pump(f"P-{i}", count, seed, size, shifts) for i, size in enumerate(sizes)]
+
+
+def named(alerts):
+    return {(a.hyperwatch.entity, a.hyperwatch.rule, a.hyperwatch.reasons[0].field) for a in alerts}
+
+
+def time_of(row):
+    return datetime.fromtimestamp(START + 10 * row, UTC)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_three_faults_name_their_machine_and_tag_and_a_larger_machine_stays_quiet(seed):
+    plant = pumps(5000, (1, 1.2, 0.8, 3), seed)
+    plant[0].freeze("pressure", 3650, 3850)
+    plant[1].drift("temperature", 3000, 0.2)
+    plant[2].break_relation("amps", 4500, 4800)
+    story = Story("telegraf").play(telegraf_lines(plant))
+    assert named(story.opened()) == {
+        ("P-0", "frozen", "pressure"),
+        ("P-1", "anomaly", "temperature"),
+        ("P-2", "anomaly", "amps"),
+    }
+    assert len(story.opened("P-0")) == 1
+
+
+def test_narrow_rows_score_as_wide_ones_do():
+    plant = pumps(1200)
+    plant[0].tags["amps"][900:1000] += 3
+    wide = Story("telegraf").play(telegraf_lines(plant))
+    narrow = Story("tags").play(tag_lines(plant))
+    # Not to the last digit: a machine's first row is complete only when its second begins.
+    np.testing.assert_allclose(narrow.score[np.isfinite(narrow.score)], wide.score[1000:], atol=1)
+    assert ("P-0", "anomaly", "amps") in named(narrow.opened())
+
+
+def test_each_mode_has_its_own_normal():
+    plant = pumps(4000, shifts=300)
+    plant[0].tags["temperature"][3100:3200] += 12  # At half load; at full load that is usual.
+    story = Story("telegraf").play(telegraf_lines(plant))
+    assert named(story.opened()) == {("P-0", "anomaly", "temperature")}
+    stored = story.judge("normal", entity="P-0", start=time_of(3100), end=time_of(3199))
+    assert {(e.entity, e.texts["operating mode"]) for e in stored.examples} == {("P-0", "half")}
+
+
+def test_a_new_machine_is_judged_against_its_peers():
+    plant = pumps(1020, (1, 1.2, 1.1, 1.1))
+    for each in plant[2:]:
+        for values in each.tags.values():
+            values[:1000] = np.nan
+    plant[3].tags["temperature"] += 40
+    story = Story("telegraf").play(telegraf_lines(plant))
+    assert np.isfinite(story.score[2000:]).all()
+    assert named(story.opened()) == {("P-3", "anomaly", "temperature")}
+
+
+def stepped(count, *starts):
+    """Twin pumps, whose temperatures step up by 15 degrees at these rows."""
+    plant = pumps(count, (1, 1))
+    for each, start in zip(plant, starts, strict=True):
+        each.tags["temperature"][start:] += 15
+    return list(telegraf_lines(plant))
+
+
+def test_accepting_one_machines_new_level_does_not_hide_the_same_step_on_another():
+    lines = stepped(3000, 1500, 2500)
+    story = Story("telegraf").play(lines[:3400])
+    story.judge("normal", alert=story.opened("P-0", since=3000)[0].event.id)
+    story.play(lines[3400:])
+    assert story.flagged[3600::2].mean() < 0.01
+    assert story.flagged[5001:5400:2].mean() > 0.95
+
+
+@pytest.fixture(scope="module")
+def lasting():
+    """The first pump steps at offset 3,000. An hour is 720 events."""
+    return stepped(2700, 1500, 2500)
+
+
+def test_a_lasting_change_is_accepted_for_its_machine_with_a_closing_record(lasting):
+    story = Story("telegraf", accept_after_seconds=3600).play(lasting)
+    [alert] = story.opened("P-0", since=3000)
+    close = story.records_of(alert)[-1].hyperwatch
+    assert close.cause == "accepted"
+    assert 3720 <= close.position < 3900
+    assert story.flagged[close.position + 1 :: 2].mean() < 0.01
+    assert story.flagged[5001::2].mean() > 0.95
+
+
+@pytest.mark.parametrize("offset", [3200, 4000], ids=["before", "after"])
+def test_an_anomalous_verdict_prevents_or_undoes_acceptance(lasting, offset):
+    story = Story("telegraf", accept_after_seconds=3600).play(lasting[:offset])
+    story.judge("anomalous", event="topic:0:3100")
+    story.play(lasting[offset:])
+    assert story.flagged[4200::2].mean() > 0.95
+
+
+def test_without_times_a_change_is_accepted_by_count():
+    values = np.random.default_rng(0).normal(50, 1, (4000, 2))
+    values[2000:, 0] += 20
+    story = Story(accept_after_seconds=1000).play({"x": x, "y": y} for x, y in values.tolist())
+    accepted = [a.hyperwatch.position for a in story.alerts if a.hyperwatch.cause == "accepted"]
+    assert accepted == [3099]
+    assert story.flagged[2000:3000].mean() > 0.95
+    assert story.flagged[3100:].mean() < 0.01
+
+
+def test_a_fault_that_joins_a_lasting_change_is_not_accepted_with_it():
+    values = np.random.default_rng(0).normal(50, 1, (3500, 3))
+    values[2000:, 0] += 20
+    values[2700:, 1] += 20
+    records = (dict(zip("xyz", row, strict=True)) for row in values.tolist())
+    story = Story(accept_after_seconds=1000).play(records)
+    assert story.pipeline.stats()["accepted_changes"] == 1
+    assert story.flagged[3100:].mean() > 0.95
+
+
+def with_fans(lines):
+    """Add a machine of another kind after every third line."""
+    speeds = np.random.default_rng(0).normal(900, 5, len(lines)).tolist()
+    for row, line in enumerate(lines):
+        yield line
+        if row % 3 == 0:
+            speed = speeds[row] + 200 * (3300 < row < 3600)
+            yield f"fan,asset=F-1 speed={speed},hum={speeds[-row]} {(START + 5 * row) * 10**9}"
+
+
+def test_two_kinds_and_an_acceptance_depend_on_no_batching_snapshot_or_muted_replay(lasting):
+    lines, settings = list(with_fans(lasting[:4200])), {"accept_after_seconds": 3600}
+    whole = Story("telegraf", **settings).play(lines, batch=10_000)
+    assert whole.pipeline.stats()["models"] == 2
+    assert whole.pipeline.stats()["accepted_changes"] == 1
+    assert named(whole.opened()) >= {("F-1", "anomaly", "speed"), ("P-0", "anomaly", "temperature")}
+
+    story = Story("telegraf", **settings).play(lines[:4300], batch=37)
+    arrays = snapshot.loads(snapshot.dumps(story.pipeline.to_arrays()), "test")
+    story.play(lines[4300:5200], batch=3)
+    heir = Pipeline.from_arrays(story.pipeline.config, "topic:0", arrays)
+    heir.restore_parts(story.pipeline.export_parts())
+    story.offset, story.pipeline = 4300, heir
+    for events in story.decode(lines[4300:5200]):
+        heir.catch_up(events)
+    story.play(lines[5200:], batch=1)
+    np.testing.assert_array_equal(story.score, whole.score)
+    assert story.alerts == whole.alerts
+
+
+def test_a_verdict_reaches_only_the_model_of_its_kind_even_one_made_later(lasting):
+    stored = Story("telegraf").play(lasting[:3200]).judge("anomalous", event="topic:0:3100")
+    other = Story("telegraf", source="topic:1")
+    assert other.pipeline.apply(stored)
+    other.play(with_fans(lasting[:30]))
+    pinned = {
+        name.partition("/")[0]: scorer.stats()["pinned_examples"]
+        for name, scorer in other.pipeline.models.scorers.items()
+    }
+    assert pinned == {"pump": 1, "fan": 0}
+
+
+def test_ever_new_kinds_share_a_bounded_number_of_models():
+    story = Story("telegraf", horizon=1000)
+    story.play(f"kind{i},asset=M{i} a{i}=1,b{i}=2 {START * 10**9}" for i in range(40))
+    assert story.pipeline.stats()["models"] == 16
+    assert story.pipeline.models.seen == 40

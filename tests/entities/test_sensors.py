@@ -1,0 +1,151 @@
+"""Rows and findings from readings, with no model."""
+
+import numpy as np
+import pytest
+
+from hyperwatch.entities.machines import Machines
+from hyperwatch.entities.settings import EntitySettings
+from hyperwatch.entities.types import Times
+from hyperwatch.errors import InputError
+from hyperwatch.simulation.plant import START, pump, tag_lines, telegraf_lines
+from hyperwatch_models.clock import Clock
+from tests.entities.stories import Story
+
+
+class Joined:
+    """The rows that lines give, as dicts, and the findings, as tuples."""
+
+    def __init__(self, lines, feed="tags", is_file=False, **settings):
+        machines = Machines(EntitySettings(**settings), lambda name: "kwh" in name, is_file)
+        self.rows, self.found, clock = [], [], Clock()
+        for events in Story(feed).decode(lines):
+            rows, _, findings, _ = machines.describe(events, Times(*clock.read(events.times / 1e9)))
+            for values in rows.numbers.tolist():
+                cells = zip(rows.names, values, strict=True)
+                self.rows.append({name: value for name, value in cells if not np.isnan(value)})
+            self.found += [(each.entity, each.field, each.rule, each.starts) for each in findings]
+        self.stats = machines.stats()
+
+
+def reading(second, tag, value, **more):
+    return {"timestamp": START + second, "tag": f"M.{tag}", "value": value, **more}
+
+
+def test_a_slow_tag_is_held_up_to_its_maximum_age():
+    lines = [reading(0, "limit", 7), *(reading(second, "amps", second) for second in range(300))]
+    joined = Joined(lines, hold_seconds=100)
+    assert joined.rows[50] == {"amps": 50, "limit": 7}
+    assert joined.rows[200] == {"amps": 200}
+    assert joined.found == []
+
+
+def test_a_late_reading_is_a_row_by_itself_and_replaces_nothing():
+    lines = [reading(second, tag, second) for second in range(2000, 2010) for tag in "ab"]
+    lines += [reading(800, "a", -1), reading(2010, "b", 1), reading(2011, "b", 2)]
+    assert Joined(lines).rows[-2:] == [{"a": -1}, {"a": 2009, "b": 1}]
+
+
+@pytest.mark.parametrize(
+    "totals",
+    [
+        (65_510, 65_520, 65_530, 4, 14),
+        (2**32 - 25, 2**32 - 15, 2**32 - 5, 5, 15),
+        (500, 510, 520, 3, 13),
+    ],
+    ids=["16 bits", "32 bits", "reset"],
+)
+def test_a_counter_becomes_a_rate_across_wraps_and_resets(totals):
+    lines = [
+        reading(3600 * hour, "kwh", total) for hour, total in enumerate((*totals, totals[-1] + 10))
+    ]
+    assert Joined(lines).rows[:4] == [{"kwh an hour": 10}] * 4
+
+
+def test_bad_quality_is_one_finding_and_its_values_stay_out():
+    lines = []
+    for second in range(30):
+        quality = 0 if 10 <= second < 20 else 192
+        lines += [
+            reading(second, "a", 999 if quality == 0 else 1, quality=quality),
+            reading(second, "b", 2),
+        ]
+    joined = Joined(lines)
+    assert joined.found == [("M", "a", "bad_quality", True), ("M", "a", "bad_quality", False)]
+    assert (joined.rows[15], joined.rows[25]) == ({"b": 2}, {"a": 1, "b": 2})
+
+
+def test_a_frozen_tag_is_one_finding_each_time_and_stays_out_of_its_rows():
+    one = pump("P", 1000)
+    one.freeze("flow", 300, 500)
+    one.freeze("flow", 700, 750)
+    joined = Joined(tag_lines([one]))
+    assert joined.found == [("P", "flow", "frozen", starts) for starts in (True, False) * 2]
+    assert ["flow" in joined.rows[row] for row in (299, 400, 510)] == [True, False, True]
+
+
+def test_a_setpoint_a_stopped_pump_and_a_coarse_gauge_are_not_frozen():
+    one = pump("P", 3000, shifts=200)
+    one.tags["temperature"] = one.tags["temperature"].round()
+    one.tags["ramp"] = np.minimum(np.arange(3000.0), 500)
+    assert Joined(telegraf_lines([one]), "telegraf").found == []
+
+
+def test_a_gateway_that_repeats_every_tag_is_one_finding():
+    one = pump("P", 600)
+    for tag in one.tags:
+        one.freeze(tag, 300, 500)
+    found = Joined(telegraf_lines([one]), "telegraf").found
+    assert found == [("P", "pump", "frozen", True), ("P", "pump", "frozen", False)]
+
+
+def test_one_tag_that_stops_is_one_alert():
+    one = pump("P", 900)
+    one.tags["vibration"][300:700] = np.nan
+    story = Story("tags").play(tag_lines([one], interval=1)).finish()
+    [alert] = story.opened()
+    assert (alert.hyperwatch.rule, alert.hyperwatch.reasons[0].field) == ("silent", "vibration")
+    assert "2026-01-01T00:06:00" <= alert.timestamp <= "2026-01-01T00:06:05"
+
+
+@pytest.mark.parametrize(("stopped", "findings"), [("P", 2), ("PQ", 0)], ids=["machine", "feed"])
+def test_a_silent_machine_is_one_finding_and_a_silent_feed_none(stopped, findings):
+    plant = [pump(name, 900) for name in "PQ"]
+    for each in plant[: len(stopped)]:
+        for values in each.tags.values():
+            values[300:700] = np.nan
+    expected = [("P", "", "silent", True), ("P", "", "silent", False)]
+    assert Joined(tag_lines(plant)).found == expected[:findings]
+
+
+def test_a_tag_that_reports_by_exception_is_never_silent():
+    one = pump("P", 3000)
+    one.tags["vibration"][np.random.default_rng(0).random(3000) > 0.1] = np.nan
+    one.tags["vibration"][2000:] = np.nan
+    assert Joined(tag_lines([one])).found == []
+
+
+@pytest.mark.parametrize("shift", [-START + 10**9, 4 * 3600, 2_300_000_000])
+def test_one_wrong_time_silences_and_drops_nothing(shift):
+    lines = [reading(second, tag, second % 7) for second in range(400) for tag in "abc"]
+    lines[600]["timestamp"] += shift
+    joined = Joined(lines)
+    assert joined.found == []
+    assert all(len(row) == 3 for row in joined.rows[203:])
+    assert len(joined.rows) >= 399
+
+
+def test_a_file_sorted_by_tag_is_refused_and_a_topic_goes_on():
+    lines = [reading(10 * row, tag, row % 7) for tag in "ab" for row in range(200)]
+    with pytest.raises(InputError, match="sorted by tag: 'b' of 'M'"):
+        Joined(lines, is_file=True)
+    joined = Joined(lines)
+    assert list(joined.rows[300]) == ["b"]
+    assert joined.found == []
+
+
+def test_one_off_machines_evict_each_other_and_not_the_known_ones():
+    known = [reading(second, tag, 5) for second in range(3) for tag in "ab"]
+    strangers = [{"timestamp": START + 3, "tag": f"X{i}.a", "value": 1} for i in range(5000)]
+    joined = Joined([*known, *strangers, reading(4, "a", 6), reading(5, "a", 7)], capacity=100)
+    assert (joined.stats["entities"], joined.stats["entity_evictions"]) == (100, 4901)
+    assert joined.rows[-1] == {"a": 6, "b": 5}
