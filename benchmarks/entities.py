@@ -41,7 +41,7 @@ def replay(path: Path) -> list[tuple[str, int]]:
     player = Player(CONFIG, path.name)
     return [
         (alert.hyperwatch.entity, alert.hyperwatch.position)
-        for chunk in read_file(path, CONFIG.input)
+        for chunk in read_file(path, settings=CONFIG.input)
         for _, out in player.play(chunk)
         for alert in out.alerts
         if alert.event.action == "open"
@@ -76,13 +76,13 @@ def seconds(job: Callable[[], object]) -> float:
 
 
 def cost(path: Path) -> None:
-    batches = [chunk.events for chunk in read_file(path, CONFIG.input)]
+    batches = [chunk.events for chunk in read_file(path, settings=CONFIG.input)]
     frames = [pd.DataFrame(e.numbers, columns=e.names).assign(**e.texts) for e in batches]
     frame = pd.concat(frames, ignore_index=True)
     jobs = {
         "Detector.process": lambda: Detector().process(frame),
         "replay": partial(replay, path),
-        "of which reading": lambda: list(read_file(path, CONFIG.input)),
+        "of which reading": lambda: list(read_file(path, settings=CONFIG.input)),
         "of which host features": partial(describe, batches),
     }
     best = np.min([[seconds(job) for job in jobs.values()] for _ in range(3)], axis=0)

@@ -52,7 +52,9 @@ def test_each_mode_has_its_own_normal():
     plant = pumps(4000, shifts=300)
     plant[0].tags["temperature"][3100:3200] += 12  # At half load; at full load that is usual.
     story = Story("telegraf").play(telegraf_lines(plant))
-    assert named(story.opened()) == {("P-0", "anomaly", "temperature")}
+    assert ("P-0", "anomaly", "temperature") in named(story.opened("P-0", since=6200)[:1])
+    assert story.flagged[6200:6400:2].mean() > 0.95
+    assert story.flagged[:6200].sum() + story.flagged[6500:].sum() < 10  # In 26 changes of mode.
     stored = story.judge("normal", entity="P-0", start=time_of(3100), end=time_of(3199))
     assert {(e.entity, e.texts["operating mode"]) for e in stored.examples} == {("P-0", "half")}
 

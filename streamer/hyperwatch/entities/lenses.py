@@ -1,10 +1,10 @@
 """How the models see events, and how what they say is put back into the user's terms."""
 
-import math
 from dataclasses import replace
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from hyperwatch.entities.kinds import MODE
 from hyperwatch.scoring.types import Example, Reason
@@ -13,17 +13,11 @@ from hyperwatch_connectors.events import Events
 REMEMBERED_MODES = 1024
 """A verdict on a time range finds the events of this many modes, the latest."""
 _SEPARATOR = "\x1f"
-SIZES = frozenset(
-    (
-        "source.bytes",
-        "destination.bytes",
-        "source.packets",
-        "destination.packets",
-        "duration",
-        "bytes sent a minute",
-        "bytes in a first bulk upload",
-    )
-)
+LOGARITHMS = {"source.bytes": 100.0, "destination.bytes": 100.0, "duration": 1.0}
+"""Of a flow, each with the size below which differences hardly matter."""
+ROOTS = ("bytes sent a minute", "bytes in a first bulk upload")
+HIDDEN = ("source.packets", "destination.packets")
+"""They follow the bytes so closely that they only add false alarms."""
 
 
 class Lens:
@@ -53,32 +47,31 @@ class Lens:
 
 
 class FlowLens(Lens):
-    """Shows the fourth roots of sizes.
+    """Shows sizes on a shorter scale, as harmless flows span six powers of ten.
 
-    Harmless flows span six powers of ten. As they are, every attachment stands out; as
-    logarithms, not even a gigabyte does.
+    As they are, every attachment stands out; as logarithms, not even a gigabyte does. So a flow's
+    own sizes become logarithms, and those that are to show an upload become fourth roots.
     """
 
     def show(self, events: Events) -> Events:
-        numbers, sizes = events.numbers.copy(), [name in SIZES for name in events.names]
-        numbers[:, sizes] = np.sqrt(np.sqrt(np.maximum(numbers[:, sizes], 0)))
-        return replace(events, numbers=numbers)
+        shown = {
+            name: _shrunk(name, events.numbers[:, j])
+            for j, name in enumerate(events.names)
+            if name not in HIDDEN
+        }
+        return replace(events, names=tuple(shown), numbers=np.stack(list(shown.values()), axis=1))
 
     def show_example(self, example: Example) -> Example:
-        roots = {
-            n: math.sqrt(math.sqrt(max(x, 0))) for n, x in example.numbers.items() if n in SIZES
-        }
-        return msgspec.structs.replace(example, numbers=example.numbers | roots)
+        numbers = {name: float(_shrunk(name, x)) for name, x in example.numbers.items()}
+        return msgspec.structs.replace(example, numbers=numbers)
 
     def tell_example(self, example: Example) -> Example:
-        sizes = {n: _size(root) for n, root in example.numbers.items() if n in SIZES}
-        return msgspec.structs.replace(example, numbers=example.numbers | sizes)
+        numbers = {name: _restored(name, x) for name, x in example.numbers.items()}
+        return msgspec.structs.replace(example, numbers=numbers)
 
     def tell_reason(self, reason: Reason) -> Reason:
-        if reason.field not in SIZES:
-            return reason
         observed, usual = (
-            _size(each) if isinstance(each, float) else each
+            _restored(reason.field, each) if isinstance(each, float) else each
             for each in (reason.observed, reason.usual)
         )
         return Reason(reason.field, observed, usual, reason.share)
@@ -114,5 +107,20 @@ def _prefix(mode: str | None) -> str:
     return mode.replace(_SEPARATOR, " ") + _SEPARATOR if mode else ""
 
 
-def _size(root: float) -> float:
-    return float(f"{min(max(root, 0), 1e77) ** 4:.13g}")
+def _shrunk(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    if name in LOGARITHMS:
+        values = np.log1p(np.maximum(values, 0) / LOGARITHMS[name])
+    elif name in ROOTS:
+        values = np.sqrt(np.sqrt(np.maximum(values, 0)))
+    return np.asarray(values, np.float64)
+
+
+def _restored(name: str, value: float) -> float:
+    """Undo `_shrunk`, less its rounding errors."""
+    if name in LOGARITHMS:
+        value = LOGARITHMS[name] * np.expm1(np.clip(value, 0, 700))
+    elif name in ROOTS:
+        value = np.clip(value, 0, 1e77) ** 4
+    else:
+        return value
+    return float(f"{value:.12g}")
