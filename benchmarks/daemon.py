@@ -22,6 +22,7 @@ from tests.daemon.harness import Broker, Daemon, faust_worker, make_events, wait
 FIELDS = 40
 WARM = 10_000
 EVENTS = 400_000
+FLOOD = 100_000
 PEER_EVENTS = 20_000
 FAUST_EVENTS = 60_000
 LATENCY_SECONDS = 40
@@ -40,7 +41,8 @@ def cpu(daemon):
 
 def wait_until_read(daemon, count):
     """Scrape seldom, since a scrape costs the worker CPU too."""
-    daemon.wait(lambda: daemon.metric("events_total") >= count, 600, pause=0.5)
+    names = "events_total", "rejects_total"
+    daemon.wait(lambda: sum(map(daemon.metric, names)) >= count, 600, pause=1)
 
 
 def river(broker):
@@ -96,6 +98,21 @@ def throughput(broker, folder, workers, partitions):
         )
         daemon.stop()
     return per_cpu, per_second
+
+
+def floods(broker, folder):
+    """Print the speed when alerts or rejects are many."""
+    broker.create("flood")
+    config = "[costs]\nmiss = 300\n[episodes]\nquiet_seconds = 1"
+    with Daemon(broker.address, "flood", folder, config=config) as daemon:
+        broker.produce("flood", events(0, WARM))
+        wait_until_read(daemon, WARM)
+        for name, values in ("alerts", events(WARM, FLOOD)), ("rejects", [b"{" * 500] * FLOOD):
+            spent, before = cpu(daemon), daemon.metric(f"{name}_total")
+            broker.produce("flood", values)
+            wait_until_read(daemon, WARM + FLOOD * (1 + (name == "rejects")))
+            rate, written = FLOOD / (cpu(daemon) - spent), daemon.metric(f"{name}_total") - before
+            print(f"{written:,.0f} {name} from {FLOOD:,} records: {rate:,.0f} per CPU second")
 
 
 def latency(broker, folder, rate):
@@ -179,6 +196,7 @@ def main():
         )
         latency(broker, folder, per_second / 2)
         takeover(broker, folder)
+        floods(broker, folder)
         for workers in 1, 2, 4:
             throughput(broker, folder, workers, partitions=4)
         faust(broker, folder)
