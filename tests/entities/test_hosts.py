@@ -10,6 +10,7 @@ from hyperwatch.errors import ConfigError
 from hyperwatch.pipeline import Pipeline
 from hyperwatch.simulation import network
 from hyperwatch.simulation.network import START, client, json_lines, merged, office
+from hyperwatch_connectors.events import Events, event_keys
 from tests.entities.stories import Story, configured
 
 SCANNER, BEACON, UPLOADER = client(3), client(7), client(11)
@@ -120,3 +121,20 @@ def test_batching_and_a_snapshot_change_nothing(quiet_lines):
     for other in configured("zeek", capacity=100), configured("telegraf"), configured():
         with pytest.raises(ConfigError, match="saved model is of hosts"):
             Pipeline.from_arrays(other, "topic:0", arrays)
+
+
+@pytest.mark.parametrize("many", ["hosts", "targets"])
+def test_ever_new_hosts_or_targets_leave_the_whole_state_flat(many):
+    pipeline, sizes = Pipeline(configured("zeek", horizon=1000, capacity=1000), "topic:0"), []
+    for rows in np.arange(80_000).reshape(2, -1):
+        names, one = [f"a{row}" for row in rows], ["b"] * len(rows)
+        hosts, peers = (names, one) if many == "hosts" else (one, names)
+        times, sent = int(START * 1e9) + rows * 10**7, rows[:, None] % 100.0
+        ids = {"destination.ip": peers}
+        pipeline.process(
+            Events(event_keys(rows), times, ("source.bytes",), sent, {}, hosts, ids=ids)
+        )
+        sizes.append(len(snapshot.dumps(pipeline.to_arrays())))
+    assert sizes[1] < 1.02 * sizes[0]
+    assert pipeline.stats()["peer_evictions"] == 80_000 - 8000
+    assert pipeline.stats()["entity_evictions"] == (79_000 if many == "hosts" else 0)

@@ -16,6 +16,8 @@ _SEPARATOR = "\x1f"
 LOGARITHMS = {"source.bytes": 100.0, "destination.bytes": 100.0, "duration": 1.0}
 """Of a flow, each with the size below which differences hardly matter."""
 ROOTS = ("bytes sent a minute", "bytes in a first bulk upload")
+_FOOT = 4.0
+"""Roots start here, as from 0 they would set a flow of no bytes far apart from a small one."""
 HIDDEN = ("source.packets", "destination.packets")
 """They follow the bytes so closely that they only add false alarms."""
 
@@ -111,7 +113,7 @@ def _shrunk(name: str, values: ArrayLike) -> NDArray[np.float64]:
     if name in LOGARITHMS:
         values = np.log1p(np.maximum(values, 0) / LOGARITHMS[name])
     elif name in ROOTS:
-        values = np.sqrt(np.sqrt(np.maximum(values, 0)))
+        values = np.sqrt(np.sqrt(np.maximum(values, 0) + _FOOT**4)) - _FOOT
     return np.asarray(values, np.float64)
 
 
@@ -120,7 +122,7 @@ def _restored(name: str, value: float) -> float:
     if name in LOGARITHMS:
         value = LOGARITHMS[name] * np.expm1(np.clip(value, 0, 700))
     elif name in ROOTS:
-        value = np.clip(value, 0, 1e77) ** 4
+        value = (np.clip(value, 0, 1e77) + _FOOT) ** 4 - _FOOT**4
     else:
         return value
     return float(f"{value:.12g}")
