@@ -26,7 +26,9 @@ class Registry:
             from confluent_kafka.schema_registry import SchemaRegistryClient
             from confluent_kafka.schema_registry.avro import AvroDeserializer
         except ImportError:
-            raise ReadError("input.registry needs `pip install 'hyperwatch[avro]'`") from None
+            raise ReadError(
+                "input.registry needs the extra `avro`: pip install '.[avro]'"
+            ) from None
         from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
 
         logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each address.

@@ -16,6 +16,7 @@ from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Neighb
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream import explanation, state
 from hyperwatch_models.stream.model import WARM_UP, StreamModel
+from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.rows import EVIDENCE, Rows
 
 _FORGET_TEXTS_EVERY = 20_000
@@ -56,6 +57,11 @@ class Scorer:
     @property
     def warm(self) -> bool:
         return self.seen >= WARM_UP
+
+    @property
+    def hypergraph(self) -> Hypergraph | None:
+        """The live hypergraph, to be read only. There is none in warm-up."""
+        return self._model.fit.window.graph if self._model.fit else None
 
     def score(self, events: Events) -> Iterator[Scored]:
         """Yield the events with their scores, in runs that end where the model is refitted."""
