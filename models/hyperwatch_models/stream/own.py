@@ -70,6 +70,7 @@ class OwnNormals:
         _learn(rows.raw[taken], places[taken], young[taken], self.count, self.centre, self.variance)
         waiting = np.isfinite(rows.raw) & ~is_text & (self.count[places] == 0)
         due = np.intersect1d(places[waiting.any(axis=1)], used)
+        entities.strangeness[due[~self.count[due].any(axis=1)]] = 1  # it was beside the peers
         for place in due:
             self._establish(place, recent.rows, entities.code[place], is_text)
         count, centre, spread = self.count[used], self.centre[used], np.sqrt(self.variance[used])

@@ -18,7 +18,8 @@ from hyperwatch_models.stream.rows import (
 )
 
 # Unlabelled events stand in for normal verdicts, so that confirming alerts raises no flood.
-PLAIN_CHANCE = 0.002
+PLAIN_CHANCE = 0.4
+"""Their chance of an anomaly, as a share of what it is without any verdict."""
 UNCHECKED = 5000
 """The weight of all that lie under the bar and resemble no known anomaly. It halves with each
 real "normal" verdict under the bar, since those measure the same thing."""
@@ -79,12 +80,19 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     stand_in[plain] += 2 * (PLAIN + PLAIN_PER_ANOMALY * weight[anomalous].sum())
     return _fit(
         _features(np.concatenate([labelled, recent])),
-        np.concatenate([anomalous, np.full(len(recent), PLAIN_CHANCE)]),
-        np.concatenate([weight, stand_in / max(len(recent), 1)]),
+        np.concatenate([anomalous, PLAIN_CHANCE * predict(_unlabelled(recent), PRIOR)[1]]),
+        np.concatenate([weight, stand_in * anomalous.any() / max(len(recent), 1)]),
         PRIOR,
         DOUBT,
         last,
     )
+
+
+def _unlabelled(evidence: Floats) -> Floats:
+    """Return the evidence as it would be without any verdict."""
+    evidence = evidence.copy()
+    evidence[:, SIMILARITY:] = 0
+    return evidence
 
 
 def _verdict_weights(pins: Pins, places: Ints) -> Doubles:
