@@ -16,7 +16,9 @@ import numpy as np
 from confluent_kafka import Producer, TopicPartition
 from river import anomaly, preprocessing
 
+from hyperwatch.config import Config
 from hyperwatch.daemon.settings import DaemonSettings
+from hyperwatch.daemon.warmup import compile_kernels
 from tests.daemon.harness import Broker, Daemon, faust_worker, make_events, wait_for
 
 FIELDS = 40
@@ -188,6 +190,7 @@ def faust(broker, folder):
 
 
 def main():
+    compile_kernels(Config())  # Or the first worker's memory would hold the compiler's.
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         per_cpu, per_second = throughput(broker, folder, workers=1, partitions=1)
         peer = river(broker)

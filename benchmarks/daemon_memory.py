@@ -11,6 +11,8 @@ import sys
 import tempfile
 
 from benchmarks.daemon import events
+from hyperwatch.config import Config
+from hyperwatch.daemon.warmup import compile_kernels
 from tests.daemon.harness import Broker, Daemon
 
 CHUNK = 100_000
@@ -43,6 +45,7 @@ def main():
         peaks[million] = max(peaks.get(million, 0), resident)
         return read
 
+    compile_kernels(Config())  # Or the first worker's memory would hold the compiler's.
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         broker.create("long", retention_bytes=2**30, segment_bytes=2**27)
         with Daemon(broker.address, "long", folder).wait_ready() as daemon:
