@@ -29,5 +29,5 @@ lint: .venv/.tools
 	@touch $@
 
 .venv/.tools: .venv/.product
-	$(INSTALL) --editable '.[dev,faust]'
+	$(INSTALL) --editable '.[dev,console,faust]'
 	@touch $@

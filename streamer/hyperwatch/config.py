@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from hyperwatch.alerting.settings import AttentionSettings, EpisodeSettings
+from hyperwatch.console.settings import ConsoleSettings
 from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.errors import ConfigError
@@ -33,6 +34,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attention: AttentionSettings = msgspec.field(default_factory=AttentionSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
     daemon: DaemonSettings = msgspec.field(default_factory=DaemonSettings)
+    console: ConsoleSettings = msgspec.field(default_factory=ConsoleSettings)
 
     def __post_init__(self) -> None:
         if self.attention.mutes and (feed := load_feed(self.input.feed)).others == "ignored":

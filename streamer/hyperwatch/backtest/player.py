@@ -1,7 +1,7 @@
 """Drives a pipeline with the chunks of a file, and keeps count."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hyperwatch.alerting.records import Alert
 from hyperwatch.backtest.analyst import Analyst, Habits
 from hyperwatch.backtest.measures import Measures, measure
+from hyperwatch.backtest.verdict_file import Given, Timetable
 from hyperwatch.config import Config
 from hyperwatch.pipeline import Pipeline, Processed
 from hyperwatch_connectors.errors import Reject
@@ -29,8 +30,15 @@ def add_types(total: Counter[str], more: Counter[str]) -> None:
 class Player:
     """One backtest. Memory is flat, but for 17 bytes an event when there is a truth to measure."""
 
-    def __init__(self, config: Config, source: str, habits: Habits | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        source: str,
+        habits: Habits | None = None,
+        verdicts: Iterable[Given] = (),
+    ) -> None:
         self.pipeline = Pipeline(config, source)
+        self._timetable = Timetable(self.pipeline, verdicts)
         self.analyst = None if habits is None else Analyst(self.pipeline, habits)
         self.events = 0
         self.warm_up = 0
@@ -47,14 +55,20 @@ class Player:
         self._score: list[NDArray[np.float64]] = [np.empty(0)]
         self._flags: list[NDArray[np.bool_]] = [np.empty(0, np.bool_)]
 
+    @property
+    def verdicts(self) -> int:
+        """How many the analyst and the verdict file give."""
+        return self._timetable.count + (self.analyst.given if self.analyst else 0)
+
     def play(self, chunk: Chunk) -> Iterator[tuple[Events, Processed]]:
-        """Process a chunk, in steps that end wherever the analyst acts."""
+        """Process a chunk, in steps that end wherever a verdict is due."""
         self.rejects.update(reject.reason for reject in chunk.rejects)
         add_types(self.skipped, chunk.skipped)
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
         rows = slice(0, 0)
         while rows.stop < len(chunk.events):
             step = self.analyst.next_step() if self.analyst else len(chunk.events)
+            step = min(step, self._timetable.advance(chunk.events[rows.stop : rows.stop + step]))
             rows = slice(rows.stop, rows.stop + step)
             events = chunk.events[rows]
             out = self.pipeline.process(events)
@@ -78,15 +92,15 @@ class Player:
 
     def finish(self) -> list[Alert]:
         """Close the episodes that are still open."""
+        self._timetable.finish()
         alerts = self.pipeline.finish()
         self.records.update(alert.event.action for alert in alerts)
         return alerts
 
+    def outcome(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]:
+        """Return the truth, the score and the flag of each event so far, if there is a truth."""
+        return np.concatenate(self._truth), np.concatenate(self._score), np.concatenate(self._flags)
+
     def measures(self) -> Measures:
         """Measure everything played so far against its truth."""
-        return measure(
-            np.concatenate(self._truth),
-            np.concatenate(self._score),
-            np.concatenate(self._flags),
-            self.pipeline.config.costs,
-        )
+        return measure(*self.outcome(), self.pipeline.config.costs)

@@ -22,7 +22,9 @@ def count_rows(player: Player) -> dict[str, str]:
         **({"episodes held back": f"{player.held_back:,}"} if player.held_back else {}),
         "alert records": f"{player.records.total():,}",
     }
-    return rows | ({"verdicts": f"{player.analyst.given:,}"} if player.analyst else {})
+    return rows | (
+        {"verdicts": f"{player.verdicts:,}"} if player.analyst or player.verdicts else {}
+    )
 
 
 def itemised(counts: Counter[str]) -> str:

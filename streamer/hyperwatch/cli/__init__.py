@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from hyperwatch.cli.console import console
 from hyperwatch.cli.demo import demo
 from hyperwatch.cli.inspect import feed, inspect
 from hyperwatch.cli.label import label
@@ -24,6 +25,7 @@ app.command()(demo)
 app.command()(replay)
 app.command()(run)
 app.command()(label)
+app.command()(console)
 app.command()(inspect)
 app.command()(feed)
 app.command()(rekey)

@@ -1,6 +1,7 @@
 """`hyperwatch replay`."""
 
 import itertools
+import os
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -34,6 +35,15 @@ def replay(
         Path | None,
         typer.Option(metavar="OUT.csv", help="Write id,score,probability,alert for each event."),
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a page with charts.")
+    ] = None,
+    save_model: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Save the model, for `run --model`.")
+    ] = None,
+    verdicts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Teach the verdicts that `console` kept.")
+    ] = None,
     miss_cost: MissCost = None,
     false_alarm_cost: FalseAlarmCost = None,
     seed: Annotated[int | None, typer.Option(help="Of the model and the analyst.")] = None,
@@ -51,12 +61,15 @@ def replay(
     ] = Choice.TOP,
 ) -> None:
     """Backtest on a file: alerts as JSON Lines on stdout, a summary on stderr."""
+    from hyperwatch import saved_model
     from hyperwatch.backtest.analyst import Habits
     from hyperwatch.backtest.player import Player
     from hyperwatch.backtest.scores import HEADER, write_scores
+    from hyperwatch.backtest.verdict_file import read_verdicts
     from hyperwatch.cli.progress import progress_bar
     from hyperwatch.config import load_config
     from hyperwatch.ids import file_source
+    from hyperwatch.report.page import Report
     from hyperwatch_connectors.feeds.roles import NO_DATA, UNNAMED
     from hyperwatch_connectors.files import read_file
 
@@ -66,31 +79,59 @@ def replay(
         raise ConfigError("--label-budget needs --truth COLUMN, which holds the answers")
     if not label_budget and (label_every, label_delay, label_choice) != (100, 200, Choice.TOP):
         raise ConfigError("the analyst gives no verdicts without --label-budget N")
-    if scores and scores.exists() and any(p and scores.samefile(p) for p in (file, config)):
-        raise ConfigError(f"--scores would overwrite the input {scores}: name another file")
+    outputs = {"--scores": scores, "--report": report, "--save-model": save_model}
+    _check_outputs(outputs, [file, config, verdicts])
+    given = read_verdicts(verdicts).values() if verdicts else ()
 
     chunks = read_file(file, truth=truth, settings=settings.input)
     first = list(itertools.islice(chunks, 1))  # A file that is refused leaves old scores alone.
     habits = Habits(label_budget, label_every, label_delay, label_choice.value)
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Replaying"))
-        player = Player(settings, file_source(file.name), habits if label_budget else None)
+        player = Player(settings, file_source(file.name), habits if label_budget else None, given)
+        page = Report(player, truth) if report else None
         scores_file = stack.enter_context(scores.open("wb")) if scores else None
         if scores_file:
             scores_file.write(HEADER)
         for chunk in itertools.chain(first, chunks):
-            for events, out in player.play(chunk):
+            steps = list(player.play(chunk))
+            for events, out in steps:
                 _print_alerts(out.alerts)
                 if scores_file:
                     write_scores(scores_file, events, out)
+            if page:
+                page.add(chunk, steps)
             advance(chunk.progress)
-        _print_alerts(player.finish())
+        _print_alerts(closing := player.finish())
     _print_summary(player, measured=truth is not None)
     # Records of a type with a name were understood, even if none of them is for scoring.
     if not player.events and (player.rejects or player.skipped.keys() <= {UNNAMED, NO_DATA}):
         raise InputError(
             f"{file} holds no event that could be read; `hyperwatch inspect` shows why"
         )
+    if report and page:
+        page.tally.add_alerts(closing)
+        report.write_text(page.html(), encoding="utf-8")
+    if save_model:
+        saved_model.save_model(save_model, player.pipeline)
+
+
+def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None]) -> None:
+    """Refuse now what would lose a file, or fail after a long replay."""
+    named: dict[Path, str] = {}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path.exists() and any(other and path.samefile(other) for other in inputs):
+            raise ConfigError(f"{flag} would overwrite the input {path}: name another file")
+        if (first := named.setdefault(path.resolve(), flag)) != flag:
+            raise ConfigError(f"{first} and {flag} both name {path}")
+        if path.is_dir():
+            raise ConfigError(f"{path}: Is a directory; {flag} takes a file's name")
+        if not path.parent.is_dir():
+            raise ConfigError(f"{path}: No such file or directory")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ConfigError(f"{path}: Permission denied")
 
 
 def _print_alerts(alerts: "list[Alert]") -> None:

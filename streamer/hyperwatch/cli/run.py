@@ -1,6 +1,7 @@
 """`hyperwatch run`: the daemon."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,6 +43,12 @@ def run(
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Processes, which share the partitions.")
     ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Start new partitions from `replay --save-model`'s file."
+        ),
+    ] = None,
     miss_cost: MissCost = None,
     false_alarm_cost: FalseAlarmCost = None,
     config: ConfigFile = None,
@@ -59,10 +66,16 @@ def run(
         "kafka.from": start and start.value,
         "daemon.listen": listen,
         "daemon.workers": workers,
+        "daemon.model": model,
         "costs.miss": miss_cost,
         "costs.false_alarm": false_alarm_cost,
     }
+    settings = load_config(config, flags)
+    if settings.daemon.model:  # One that does not fit is refused now, not when a partition loads.
+        from hyperwatch.saved_model import load_model
+
+        load_model(Path(settings.daemon.model), settings, "")
     try:
-        serve(load_config(config, flags))
+        serve(settings)
     except PropertyError as error:
         raise ConfigError(str(error)) from None

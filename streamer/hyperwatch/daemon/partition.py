@@ -63,6 +63,9 @@ class Partition:
         self.at_end = False
         self.needs_snapshot = False
         """Set if the marks no longer lead to this model, or there is none to fall back on."""
+        self.is_seeded = False
+        """Set while the model comes from a file, which the next owner may not have. Nothing is
+        committed before its first snapshot, so no alert rests on a model that Kafka lacks."""
         self._head = head
         self._end = head.offset
         self._journal = state
@@ -159,7 +162,9 @@ class Partition:
         """Hand over all that is new. If it is not then committed, discard this object."""
         if not (self._touched or self.outbox.records or with_snapshot):
             return None
-        self._touched = False
+        if self.is_seeded and not with_snapshot:
+            return None
+        self._touched = self.is_seeded = False
         records, tally = self.outbox.empty()
         tally.counts = self.pipeline.episodes.take_counts()
         if with_snapshot:

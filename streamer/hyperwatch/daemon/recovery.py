@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
@@ -15,6 +16,7 @@ from hyperwatch.daemon.partition import Partition
 from hyperwatch.daemon.topics import Names
 from hyperwatch.errors import ConfigError, SnapshotError
 from hyperwatch.pipeline import Pipeline
+from hyperwatch.saved_model import load_model
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ def recover(
     source = names.source(number)
     head = _read_head(blobs.get("head"), source)
     is_new = head is None and facts.committed is None
+    is_seeded = head is None and bool(config.daemon.model)
     if head is None:
         head = _new_head(config, source, number, facts)
     journalled, marks = head.offset, list(head.marks)
@@ -53,7 +56,7 @@ def recover(
     recent = max(head.offset - (0 if is_new else config.model.horizon), facts.events.start)
     pipeline = None if was_rewound else _load_model(config, source, head, blobs)
     if pipeline is None:
-        pipeline = Pipeline(config, source)
+        pipeline = _seed(config, source) if is_seeded else Pipeline(config, source)
         # Warm the new model on events that were already read, so that no new one goes unscored.
         head.marks, head.steps = [Mark(recent, 0)], []
     _fit_replay(head, source, recent if head.offset > journalled else facts.events.start)
@@ -71,8 +74,14 @@ def recover(
         for alert in pipeline.finish():
             outbox.alert(alert, head.offset)
     partition = Partition(number, pipeline, head, journal.inside("request", blobs), state, outbox)
-    partition.needs_snapshot = head.marks != marks and not is_new
+    partition.needs_snapshot = is_seeded or (head.marks != marks and not is_new)
+    partition.is_seeded = is_seeded
     return partition
+
+
+def _seed(config: Config, source: str) -> Pipeline:
+    log.info("%s: starting from the model %s", source, config.daemon.model)
+    return load_model(Path(config.daemon.model), config, source)
 
 
 def _read_head(blob: bytes | None, source: str) -> Head | None:

@@ -34,6 +34,8 @@ class DaemonSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     listen: str = "127.0.0.1:9464"
     """The address of `/metrics`, `/healthz` and `/readyz`."""
     workers: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1
+    model: str = ""
+    """A file from `replay --save-model`, from which a partition with no state of its own starts."""
     snapshot_events: Annotated[int, msgspec.Meta(ge=1000)] = 100_000
     """A partition's model is saved after this many events, which bounds a takeover's replay..."""
     snapshot_seconds: Annotated[float, msgspec.Meta(ge=1)] = 1800.0

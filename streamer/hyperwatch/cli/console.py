@@ -1,0 +1,70 @@
+"""`hyperwatch console`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
+from hyperwatch.cli.run import Brokers, Topic
+from hyperwatch.errors import ConfigError
+
+
+def console(
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="Events to replay, or a replay's alerts. Without it, Kafka is read."),
+    ] = None,
+    brokers: Brokers = None,
+    topic: Topic = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="By default 127.0.0.1:9470. Beyond loopback, set HYPERWATCH_CONSOLE_TOKEN.",
+        ),
+    ] = None,
+    feed: FeedName = None,
+    truth: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Hide this column of the file.")
+    ] = None,
+    verdicts: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Where a file's verdicts are kept; by default FILE.verdicts.jsonl."
+        ),
+    ] = None,
+    miss_cost: MissCost = None,
+    false_alarm_cost: FalseAlarmCost = None,
+    config: ConfigFile = None,
+) -> None:
+    """Review episodes and give verdicts in a web page."""
+    if not (find_spec("flask") and find_spec("waitress")):
+        raise ConfigError("the console needs an extra: pip install 'hyperwatch[console]'")
+    from hyperwatch.config import load_config
+    from hyperwatch.console.server import serve
+
+    of_kafka = {"kafka.brokers": brokers, "kafka.topic": topic}
+    of_file = {"input.feed": feed, "costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost}
+    settings = load_config(config, {"console.listen": listen, **of_kafka, **of_file})
+    settings.console.address()
+    if file is not None:
+        from hyperwatch.console.file import FileSource
+
+        if brokers or topic:
+            raise ConfigError("give a file or --brokers and --topic, not both")
+        kept = verdicts or file.with_name(f"{file.name}.verdicts.jsonl")
+        serve(settings.console, FileSource(settings, file, truth, kept))
+
+    from hyperwatch.console.topic import TopicSource
+    from hyperwatch_connectors.kafka.cluster import PropertyError
+
+    if not (settings.kafka.brokers or settings.kafka.topic):
+        raise ConfigError("give a file to review, or --brokers and --topic")
+    if any(flag is not None for flag in (truth, verdicts, *of_file.values())):
+        raise ConfigError("--feed, --truth, --verdicts and the costs are for a file, not for Kafka")
+    try:
+        serve(settings.console, TopicSource(settings.kafka))
+    except PropertyError as error:
+        raise ConfigError(str(error)) from None

@@ -1,0 +1,123 @@
+"""Feeds the console from a file: of events, which it replays, or of a replay's alerts."""
+
+import itertools
+import threading
+from pathlib import Path
+from typing import NoReturn
+
+from hyperwatch.alerting.records import Alert, decode_alert
+from hyperwatch.backtest.player import Player
+from hyperwatch.backtest.verdict_file import Given, append_verdict, read_verdicts
+from hyperwatch.config import Config
+from hyperwatch.console.cases import Cases
+from hyperwatch.errors import HyperwatchError, InputError
+from hyperwatch.ids import file_source
+from hyperwatch.verdicts import VerdictRequest, resolve_alert
+from hyperwatch_connectors.errors import ReadError
+from hyperwatch_connectors.files import read_file
+
+_LONGEST_RECORD = 2**20
+
+
+class FileSource:
+    """Keeps verdicts in a file of their own, and replays the events again after each."""
+
+    is_live = False
+
+    def __init__(self, config: Config, path: Path, truth: str | None, verdicts: Path) -> None:
+        self._config, self._path, self._truth, self._verdicts = config, path, truth, verdicts
+        self._given = read_verdicts(verdicts) if verdicts.exists() else {}
+        self._changed = threading.Event()
+        self.cases, self.name = Cases(), path.name
+        self.busy, self.problem = f"Reading {path.name}", ""
+        self._holds_alerts = _holds_alerts(path)
+        if not self._holds_alerts:  # A file that is refused is refused before the page is up.
+            next(read_file(path, truth=truth, settings=config.input), None)
+        for given in self._given.values():
+            self.cases.judge(given.stored, given.after)
+
+    def submit(self, request: VerdictRequest) -> None:
+        with self.cases.lock:
+            case = self.cases.by_id.get(request.stored_id("")) if request.alert else None
+            if case is None:
+                raise InputError(f"on a file, `alert` must name an episode of {self.name}")
+            given = Given(case.latest, resolve_alert(request, case.alert))
+            try:
+                append_verdict(self._verdicts, given)
+            except OSError as error:
+                raise HyperwatchError(
+                    f"cannot write {self._verdicts}: {error.strerror}; name another with --verdicts"
+                ) from None
+            self._given[case.id] = given
+            self.cases.judge(given.stored, given.after)
+            if not self._holds_alerts:
+                self.busy = "Replaying with the verdicts"
+                self._changed.set()
+
+    def follow(self) -> NoReturn:
+        # The first replay has no verdicts, so that the page can show what they change.
+        if self._given and not self._holds_alerts:
+            self.read([])
+        while True:
+            with self.cases.lock:
+                self._changed.clear()
+                verdicts = list(self._given.values())
+            self.read(verdicts)
+            with self.cases.lock:
+                if not self._changed.is_set():
+                    self.busy = ""
+            self._changed.wait()
+
+    def read(self, verdicts: list[Given]) -> None:
+        """Go through the file once. A replay with verdicts gives way to a newer verdict."""
+        self.problem = ""
+        try:
+            if self._holds_alerts:
+                self._read_alerts()
+            else:
+                self._replay(verdicts)
+        except (HyperwatchError, ReadError, OSError) as error:
+            self.problem = str(error)
+
+    def _replay(self, verdicts: list[Given]) -> None:
+        player = Player(self._config, file_source(self._path.name), verdicts=verdicts)
+        what = "Replaying with the verdicts" if verdicts else f"Replaying {self.name}"
+        with self.cases.lock:
+            self.cases.begin_replay()
+        for chunk in read_file(self._path, truth=self._truth, settings=self._config.input):
+            if verdicts and self._changed.is_set():
+                return
+            for _, out in player.play(chunk):
+                self._add(out.alerts)
+            self.busy = f"{what}: {chunk.progress:.0%}"
+        self._add(player.finish())
+        with self.cases.lock:
+            self.cases.end_replay()
+        if not player.events:
+            self.problem = f"{self.name} holds no event that could be read: see hyperwatch inspect"
+        elif not player.scored:
+            self.problem = f"{self.name} ended while the model was still warming up"
+
+    def _read_alerts(self) -> None:
+        with self._path.open("rb") as file:
+            for number in itertools.count(1):
+                if not (line := file.readline(_LONGEST_RECORD)):
+                    return
+                try:
+                    self._add([decode_alert(line)] if line.strip() else [])
+                except InputError as error:
+                    self.problem = self.problem or f"line {number} is passed over: {error}"
+
+    def _add(self, alerts: list[Alert]) -> None:
+        with self.cases.lock:
+            for alert in alerts:
+                self.cases.add(alert, alert.hyperwatch.position)
+
+
+def _holds_alerts(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            decode_alert(file.readline(_LONGEST_RECORD))
+        except InputError:
+            return False
+    return True

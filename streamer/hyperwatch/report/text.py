@@ -1,0 +1,42 @@
+"""Numbers, times and users' text as the report and the console show them."""
+
+from collections.abc import Callable
+
+RULES = {
+    "anomaly": "Anomaly",
+    "frozen": "Frozen sensor",
+    "silent": "Silent sensor",
+    "bad_quality": "Bad quality",
+    "feed_silent": "Silence of the feed",
+}
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Round to significant digits, but spell out whole numbers."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:,.{digits}g}"
+
+
+def plain(text: str, longest: int = 300) -> str:
+    """Cut a text short, and spell out what is invisible or would turn the line round."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
+    return shown + "…" * (len(text) > longest)
+
+
+def when(iso: str) -> str:
+    """Shorten an alert's time, which is in UTC, to the second."""
+    return iso[:19].replace("T", " ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "number": number,
+    "plain": plain,
+    "when": when,
+    "counted": counted,
+    "rule": RULES.__getitem__,
+}
