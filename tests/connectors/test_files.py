@@ -155,3 +155,8 @@ def test_truth_may_be_nested_and_begin_far_down_a_json_file(save):
     read = Read(save('{"a": 1}\n' * 3000 + '{"a": 1, "review": {"bad": true}}\n'), "review.bad")
     assert read.truth == [None] * 3000 + [1]
     assert read.rows[-1] == {"a": 1}
+
+
+def test_json_lines_that_end_in_a_carriage_return_alone_are_refused_by_that_cause(save):
+    with pytest.raises(ReadError, match="carriage return"):
+        Read(save('{"a": 1}\r{"a": 2}\r'))

@@ -3,8 +3,9 @@ import json
 import pandas as pd
 import pytest
 
-from hyperwatch_connectors.errors import ReadError, Reason
+from hyperwatch_connectors.errors import Reason
 from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.files.order import FILE_ROW
 from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.settings import InputSettings
 from tests.connectors.reading import NEW_YEAR, Read, decode, described
@@ -165,18 +166,32 @@ def test_a_historians_row_gives_an_event_for_each_machine_with_the_rows_truth(sa
     assert (read.truth, read.skipped) == ([1, 1, 1, 0], {"no data": 1})
 
 
-def test_an_export_by_tag_or_newest_first_is_refused_but_late_rows_are_read(save):
+@pytest.mark.parametrize("order", ["by tag", "newest first"])
+def test_an_export_in_another_order_reads_as_if_sorted_by_time(save, order):
+    rows = [
+        f"{1767225600 + second},{tag},{value},{int(second == 7)}\n"
+        for second in range(1500)
+        for tag, value in [("P.Amps", second), ("P.Flow", "I/O Timeout"), ("Q.Mode", "run")]
+    ]
+    saved = sorted(rows, key=lambda row: row.split(",")[1]) if order == "by tag" else rows[::-1]
+    clean = Read(save("".join(["timestamp,tag,value,fault\n", *rows])), "fault", feed="tags")
+    text = "".join(["timestamp,tag,value,fault\n", *saved, "cut off\n"])
+    read = Read(save(text), "fault", feed="tags")
+    assert [saved[int(event["ids"].pop(FILE_ROW))] for event in read.events] == rows
+    assert (read.events, read.truth) == (clean.events, clean.truth)
+    assert [reject.position for reject in read.rejects] == [len(rows)]
+
+
+def test_a_search_result_that_is_newest_first_is_sorted_with_no_feed(save):
+    lines = [json.dumps({"timestamp": 1767225600 - n, "n": n}) + "\n" for n in range(100)]
+    assert [row["n"] for row in Read(save("".join(lines))).rows] == list(range(100))[::-1]
+
+
+def test_late_and_wild_rows_stay_where_they_are(save):
     rows = [(1767225600 + second, tag) for second in range(100) for tag in ("P.Amps", "P.Flow")]
-
-    def read(rows):
-        text = "timestamp,tag,value\n" + "".join(f"{time},{tag},1\n" for time, tag in rows)
-        return Read(save(text), feed="tags")
-
-    assert len(read([*rows[20:], *rows[:20], (4e9, "P.Amps"), *rows]).rows) == 401
-    with pytest.raises(ReadError, match="sorted by tag, as data row 101"):
-        read(sorted(rows, key=lambda row: row[1]))
-    with pytest.raises(ReadError, match="newest rows come first"):
-        read(rows[::-1])
+    rows = [*rows[20:], *rows[:20], (4_000_000_000, "P.Amps"), *rows]
+    text = "timestamp,tag,value\n" + "".join(f"{time},{tag},1\n" for time, tag in rows)
+    assert Read(save(text), feed="tags").times == [time * 10**9 for time, _ in rows]
 
 
 def test_thousands_of_tags_in_one_message_keep_their_order_in_little_memory():

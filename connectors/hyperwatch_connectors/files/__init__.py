@@ -4,60 +4,55 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hyperwatch_connectors.errors import ReadError, RecordError, Reject, quoted
-from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.errors import ReadError, RecordError, quoted
+from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.feeds import Feed, load_feed
 from hyperwatch_connectors.feeds.lookup import Lookup
 from hyperwatch_connectors.feeds.roles import NO_DATA, Numbering, Roles
-from hyperwatch_connectors.files.batches import UnreadableError
+from hyperwatch_connectors.files.batches import Chunk, UnreadableError
 from hyperwatch_connectors.files.clock import FileClock
 from hyperwatch_connectors.files.csv_table import csv_batches
 from hyperwatch_connectors.files.logs import json_batches, line_batches, zeek_batches
-from hyperwatch_connectors.files.order import OrderCheck
+from hyperwatch_connectors.files.order import in_time_order
 from hyperwatch_connectors.files.parquet import parquet_batches
 from hyperwatch_connectors.files.source import format_of
 from hyperwatch_connectors.files.truth import TruthReader
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
 
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive events, and the records beside them that gave none."""
-
-    events: Events
-    rejects: list[Reject]
-    truth: NDArray[np.float64] | None
-    """For each event 1 (anomalous), 0 (normal) or NaN. None unless it was asked for."""
-    progress: float
-    """The share of the file read so far, from 0 to 1."""
-    skipped: Counter[str]
-    """How many records were of each other type."""
+__all__ = ["Chunk", "read_file"]
 
 
 def read_file(
-    path: str | Path, *, truth: str | None = None, settings: InputSettings | None = None
+    path: str | Path,
+    *,
+    truth: str | None = None,
+    settings: InputSettings | None = None,
+    sort: bool = True,
 ) -> Iterator[Chunk]:
     """Stream a file's events, with `event_key(row, index)` as keys, counting data rows from 0.
 
     The column named by `truth` is kept out of the events. Events with no time of their own are
-    stamped with the time of reading.
+    stamped with the time of reading. With `sort`, a file that is newest first or tag by tag is
+    read to its end and given in order of time, with keys that count its rows in that order.
 
     Raises
     ------
     ReadError
         While iterating, if the file cannot be read or can be read in more than one way.
     """
+    settings = settings or InputSettings()
+    feed = load_feed(settings.feed)
     try:
-        yield from _chunks(Path(path), truth, settings or InputSettings())
+        chunks = _chunks(Path(path), truth, settings, feed)
+        yield from in_time_order(chunks, feed.subject == "machines") if sort else chunks
     except (UnreadableError, RecordError) as error:
         raise ReadError(f"cannot read {path}: {error}") from None
     except (OSError, EOFError, UnicodeError, OverflowError, zlib.error, pa.ArrowException) as error:
@@ -65,8 +60,7 @@ def read_file(
         raise ReadError(f"cannot read {path}: {cause}") from None
 
 
-def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[Chunk]:
-    feed = load_feed(settings.feed)
+def _chunks(path: Path, truth: str | None, settings: InputSettings, feed: Feed) -> Iterator[Chunk]:
     batches = {
         "csv": partial(csv_batches, path, settings),
         "lines": partial(line_batches, path, feed),
@@ -77,7 +71,6 @@ def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[
     roles, numbering = Roles(feed, TimeReader(settings)), Numbering()
     clock = FileClock(settings, roles, batches)
     labels = None if truth is None else TruthReader(truth, batches)
-    order = OrderCheck(is_narrow=bool(feed.value and not feed.readings))
     for batch in batches():
         table = batch.table if labels is None else labels.hide(batch.table)
         if batch.has_every_column:
@@ -88,8 +81,6 @@ def _chunks(path: Path, truth: str | None, settings: InputSettings) -> Iterator[
             sorting = roles.sort(table, numbering)
         held = None
         for events, rows in sorting.runs:
-            if feed.subject == "machines" and batch.has_every_column:
-                order.check(events)
             if held is not None:
                 yield held
             stamps = np.where(events.times == NO_TIME, time.time_ns(), events.times)

@@ -1,9 +1,14 @@
-"""What each file format hands to `read_file`."""
+"""What each file format hands to `read_file`, and what that hands on."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hyperwatch_connectors.errors import Reject
+from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.framings import Framed
 from hyperwatch_connectors.tables import Table
 
@@ -32,6 +37,20 @@ class Batch:
 
     def place(self, row: int) -> str:
         return _place(self.table.positions[row], self.lines)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive events, and the records beside them that gave none."""
+
+    events: Events
+    rejects: list[Reject]
+    truth: NDArray[np.float64] | None
+    """For each event 1 (anomalous), 0 (normal) or NaN. None unless it was asked for."""
+    progress: float
+    """The share of the file read so far, from 0 to 1."""
+    skipped: Counter[str]
+    """How many records were of each other type."""
 
 
 def framed_batches(

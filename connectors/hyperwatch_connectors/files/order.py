@@ -1,44 +1,161 @@
-"""Refuses plant exports that are not in order of time, which would be scored as nonsense."""
+"""Exports that are newest first, or tag by tag, put in order of time."""
 
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import TypeVar
+
+import msgspec
 import numpy as np
 
-from hyperwatch_connectors.events import NO_TIME, Events, key_positions
-from hyperwatch_connectors.files.batches import UnreadableError
+from hyperwatch_connectors.events import NO_TIME, Events, event_key, split_key
+from hyperwatch_connectors.files.batches import BATCH_ROWS, BATCH_VALUES, Chunk, UnreadableError
+
+FILE_ROW = "file row"
+"""Among the ids of a sorted file's events: where each stands in the file, as `17` or `17.2`."""
 
 _ENOUGH = 50
-_FIX = "sort the rows by time, oldest first"
+_Value = TypeVar("_Value")
 
 
-class OrderCheck:
-    """Late rows are ordinary. Only an order that is plainly another is refused."""
+class _Event(msgspec.Struct, array_like=True, gc=False):
+    key: int
+    time: int
+    stamp: int
+    entity: str | None
+    kind: str | None
+    truth: float | None
+    numbers: dict[str, float] = {}
+    texts: dict[str, str] = {}
+    ids: dict[str, str] = {}
 
-    def __init__(self, is_narrow: bool) -> None:
-        self._is_narrow = is_narrow
-        self._forward = self._back = 0
-        self._series: tuple[str, str] | None = None
-        self._first = self._last = self._count = 0
 
-    def check(self, events: Events) -> None:
-        """Raises `UnreadableError`."""
-        timed = np.flatnonzero(events.times != NO_TIME)
-        steps = np.diff(events.times[timed])
-        self._forward += int((steps > 0).sum())
-        self._back += int((steps < 0).sum())
-        if self._back > _ENOUGH + 9 * self._forward:
-            raise UnreadableError(f"its newest rows come first: {_FIX}")
-        if self._is_narrow and events.names:
-            self._check_not_by_tag(events)
+def in_time_order(chunks: Iterator[Chunk], of_machines: bool) -> Iterator[Chunk]:
+    """Sort a file whose start is plainly in another order. Late rows are ordinary, and stay."""
+    head, records = [], 0
+    for chunk in chunks:
+        head.append(chunk)
+        records += len(chunk.events) + len(chunk.rejects) + chunk.skipped.total()
+        if records >= BATCH_ROWS:
+            break
+    times = np.concatenate([np.empty(0, np.int64), *(chunk.events.times for chunk in head)])
+    times, chunks = times[times != NO_TIME], chain(head, chunks)
+    if len(times) < _ENOUGH:
+        return chunks
+    lag = len(times) // 4
+    is_backward = bool((times[lag:] < times[:-lag]).mean() > 0.9)
+    if is_backward or (of_machines and _is_by_tag(head)):
+        return _sorted(chunks, is_backward)
+    return chunks
 
-    def _check_not_by_tag(self, events: Events) -> None:
-        """After a long stretch of one tag, another of its machine must not begin over again."""
-        rows, columns = np.nonzero(~np.isnan(events.numbers) & (events.times != NO_TIME)[:, None])
-        times = events.times[rows].tolist()
-        for row, column, time in zip(rows.tolist(), columns.tolist(), times, strict=True):
-            series = events.entities[row] if events.entities else "", events.names[column]
-            if series != self._series:
-                is_long = self._count >= _ENOUGH and self._series and self._series[0] == series[0]
-                if is_long and 2 * time < self._first + self._last and self._first < self._last:
-                    place = key_positions(events.keys)[row] + 1
-                    raise UnreadableError(f"it is sorted by tag, as data row {place} shows: {_FIX}")
-                self._series, self._first, self._count = series, time, 0
-            self._last, self._count = time, self._count + 1
+
+def _is_by_tag(head: list[Chunk]) -> bool:
+    """Whether most events hold one tag, and the same as the event before."""
+    series = [
+        (event.entity, event.kind, *event.numbers, *event.texts)
+        for chunk in head
+        for event in _apart(chunk)
+    ]
+    return 2 * sum(len(a) == 3 and a == b for a, b in pairwise(series)) > len(series)
+
+
+def _sorted(chunks: Iterable[Chunk], is_backward: bool) -> Iterator[Chunk]:
+    """SQLite sorts on disk, in a temporary file that has no name, so memory stays flat."""
+    time, count, step = NO_TIME, 0, -1 if is_backward else 1
+    try:
+        with closing(sqlite3.connect("")) as store:
+            store.execute("CREATE TABLE events (time, row, item, event)")
+            for chunk in chunks:
+                rows = []
+                for event in _apart(chunk):
+                    time = time if event.time == NO_TIME else event.time  # It keeps its place.
+                    row, item = split_key(event.key)
+                    rows.append((time, step * row, item, msgspec.msgpack.encode(event)))
+                store.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+                count += len(rows)
+                truth = None if chunk.truth is None else chunk.truth[:0]
+                yield replace(
+                    chunk, events=chunk.events[:0], truth=truth, progress=chunk.progress / 2
+                )
+            found = store.execute("SELECT event FROM events ORDER BY time, row, item")
+            decode, done = msgspec.msgpack.Decoder(_Event).decode, 0
+            for batch in _batches(_renumbered(decode(blob) for (blob,) in found)):
+                done += len(batch)
+                yield _together(batch, (1 + done / count) / 2)
+    except sqlite3.Error as error:
+        raise UnreadableError(f"it cannot be sorted by time in TMPDIR: {error}") from None
+
+
+def _renumbered(events: Iterable[_Event]) -> Iterator[_Event]:
+    """Keys must rise, so they count the rows in their new order."""
+    position, before = -1, None
+    for event in events:
+        row, item = split_key(event.key)
+        position, before = position + (row != before), row
+        event.ids[FILE_ROW] = f"{row}.{item}" if item else str(row)
+        event.key = event_key(position, item)
+        yield event
+
+
+def _batches(events: Iterable[_Event]) -> Iterator[list[_Event]]:
+    batch: list[_Event] = []
+    names: set[str] = set()
+    for event in events:
+        batch.append(event)
+        names.update(event.numbers, event.texts, event.ids)
+        if len(batch) == BATCH_ROWS or len(batch) * len(names) >= BATCH_VALUES:
+            yield batch
+            batch, names = [], set()
+    if batch:
+        yield batch
+
+
+def _apart(chunk: Chunk) -> list[_Event]:
+    events, nothing = chunk.events, [None] * len(chunk.events)
+    assert events.stamps is not None
+    each = list(
+        map(
+            _Event,
+            events.keys.tolist(),
+            events.times.tolist(),
+            events.stamps.tolist(),
+            events.entities or nothing,
+            events.kinds or nothing,
+            nothing if chunk.truth is None else chunk.truth.tolist(),
+        )
+    )
+    rows, columns = np.nonzero(~np.isnan(events.numbers))
+    numbers = events.numbers[rows, columns].tolist()
+    for row, column, number in zip(rows.tolist(), columns.tolist(), numbers, strict=True):
+        each[row].numbers[events.names[column]] = number
+    for part in "texts", "ids":
+        for name, texts in getattr(events, part).items():
+            for event, text in zip(each, texts, strict=True):
+                if text is not None:
+                    getattr(event, part)[name] = text
+    return each
+
+
+def _together(batch: list[_Event], progress: float) -> Chunk:
+    first, numbers = batch[0], _columns([event.numbers for event in batch])
+    events = Events(
+        np.array([event.key for event in batch], np.int64),
+        np.array([event.time for event in batch], np.int64),
+        tuple(numbers),
+        np.array(list(numbers.values()), np.float64).reshape(len(numbers), len(batch)).T,
+        _columns([event.texts for event in batch]),
+        None if first.entity is None else [event.entity or "" for event in batch],
+        np.array([event.stamp for event in batch], np.int64),
+        None if first.kind is None else [event.kind or "" for event in batch],
+        _columns([event.ids for event in batch]),
+    )
+    truth = None if first.truth is None else np.array([event.truth for event in batch])
+    return Chunk(events, [], truth, progress, Counter())
+
+
+def _columns(rows: Sequence[dict[str, _Value]]) -> dict[str, list[_Value | None]]:
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return {name: [row.get(name) for row in rows] for name in names}

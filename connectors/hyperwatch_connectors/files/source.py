@@ -55,6 +55,8 @@ def format_of(path: Path, framing: str) -> Literal["parquet", "lines", "json", "
     }:
         if head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise UnreadableError("it is UTF-16 text: save it as UTF-8")
+        if re.search(rb"\}\r\{", head):
+            raise UnreadableError("its lines end in a carriage return alone: save it with LF")
         return "lines"
     if framing == "zeek" and framing_of(head) is TABS and head[:1].isdigit():
         return "lines"

@@ -54,7 +54,7 @@ def file_sampler(path: Path) -> Sampler:
     """Samples the start of a file."""
 
     def sample(settings: InputSettings) -> Sample:
-        found, chunks = Sample(settings), read_file(path, settings=settings)
+        found, chunks = Sample(settings), read_file(path, settings=settings, sort=False)
         for chunk in chunks:
             found.add(chunk)
             if found.events + len(found.rejects) + found.skipped.total() >= RECORDS:
