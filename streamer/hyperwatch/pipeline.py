@@ -55,6 +55,8 @@ class Pipeline:
         score, probability = np.full((2, len(events)), np.nan)
         flagged = np.zeros(len(events), np.bool_)
         alerts: list[Alert] = []
+        if self._is_restored:  # The episodes may have outlived the model that opened them.
+            alerts, self._is_restored = self.episodes.keep_only(self._tracker.faults()), False
         for scored, rows, findings in self._tracker.score(events):
             score[rows], probability[rows] = scored.score, scored.probability
             flagged[rows], written = self.episodes.observe(self.models, scored, findings)
@@ -101,6 +103,7 @@ class Pipeline:
     def restore_parts(self, parts: Mapping[str, bytes]) -> None:
         """Go on from exported parts, whatever the model has seen, or raise `SnapshotError`."""
         self.episodes = Episodes(self.config, self.source, parts, self._tracker.subject)
+        self._is_restored = True
 
     def to_arrays(self) -> snapshot.Arrays:
         """Return the model and the open episodes."""

@@ -149,3 +149,19 @@ def test_one_off_machines_evict_each_other_and_not_the_known_ones():
     joined = Joined([*known, *strangers, reading(4, "a", 6), reading(5, "a", 7)], capacity=100)
     assert (joined.stats["entities"], joined.stats["entity_evictions"]) == (100, 4901)
     assert joined.rows[-1] == {"a": 6, "b": 5}
+
+
+def test_a_fault_that_a_new_model_has_not_seen_is_closed_and_hides_no_later_one():
+    def lines(seconds, stuck):
+        return [
+            {"timestamp": START + second, "M.a": 9 if stuck else second % 7 + 1, "M.b": second % 5}
+            for second in seconds
+        ]
+
+    old = Story("historian").play(lines(range(200), False) + lines(range(200, 300), True))
+    new = Story("historian")
+    new.offset = old.offset
+    new.pipeline.restore_parts(old.pipeline.export_parts())
+    new.play(lines(range(300, 500), False) + lines(range(500, 600), True))
+    told = [(each.hyperwatch.rule, each.hyperwatch.cause) for each in old.alerts + new.alerts]
+    assert told == [("frozen", "flagged"), ("frozen", "reset"), ("frozen", "flagged")]

@@ -173,3 +173,10 @@ def test_huge_events_still_give_records_that_fit_in_a_kafka_message():
     alert = story.tell()[-1]
     assert max(map(len, [encode_alert(alert), *story.episodes.export().values()])) < 900_000
     assert all(example.texts["short"] == "kept" for example in alert.hyperwatch.examples)
+
+
+@pytest.mark.parametrize(("after", "expected"), [("yz", [0]), ("y" * 40, [0, 76])])
+def test_the_fading_end_of_a_fault_is_no_new_episode_but_a_weaker_fault_is(after, expected):
+    story = Story("x" * 60 + after + "." * 700)
+    story.probability[:60] = 0.75
+    assert openings(story.tell()) == expected

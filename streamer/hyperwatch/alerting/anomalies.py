@@ -22,6 +22,9 @@ SLOW_NS = 10**9
 """A sustained streak that is slower than this also goes on by keeping its pace, like a beacon."""
 DEADBAND = 3
 """A streak of events whose odds miss the bar by at most this factor also keeps it open."""
+FADING = math.log(2)
+"""A fault's strangeness outlasts it by a few events, and any field may seem to drive those. They
+are told from a new fault by odds that have fallen by this much."""
 ONSET = 300
 """A sustained streak that begins this many of the entity's events into an episode is news."""
 PROBE = 128
@@ -140,6 +143,10 @@ class Anomalies:
         for episode in episodes:
             if hit.driver in episode.fields:
                 return episode, None
+        for episode in episodes:
+            is_next = self._own[entity] - episode.lead_own <= NEAR and not self._of_hosts
+            if episode.sustained and is_next and hit.score < episode.lead_score - FADING:
+                return episode, None
         if episodes:
             episode = max(episodes, key=lambda each: (not each.sustained, each.last_own))
             at_onset = not episode.sustained and self._own[entity] - episode.last_own <= NEAR
@@ -187,6 +194,8 @@ class Anomalies:
         else:
             episode.streak, episode.streak_own, episode.streak_ns = 1, own, hit.time_ns
         episode.events += 1
+        if hit.driver in episode.fields:
+            episode.lead_own, episode.lead_score = own, hit.score
         episode.last_key, episode.last_own, episode.end_ns = hit.key, own, hit.time_ns
         if not episode.sustained or episode.streak >= STILL_SUSTAINED:
             _keep_open(episode, hit, own)

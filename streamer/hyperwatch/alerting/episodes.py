@@ -1,6 +1,6 @@
 """From scored events and findings to alert records: costs, mutes, grouping, then the budget."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import repeat
 from operator import itemgetter
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch.alerting.anomalies import DEADBAND, Anomalies, Hit
-from hyperwatch.alerting.inputs import Explainer, Finding
+from hyperwatch.alerting.inputs import Explainer, Fault, Finding
 from hyperwatch.alerting.ledger import Counts, Decision, Ledger
 from hyperwatch.alerting.records import Alert, Cause
 from hyperwatch.alerting.reviews import Reviews
@@ -136,6 +136,11 @@ class Episodes:
     def hear(self, hearing: Hearing) -> list[Alert]:
         """Open or close the alert on a silent topic. Call it for one of its partitions only."""
         self._feed.hear(hearing)
+        return self._ledger.flush()
+
+    def keep_only(self, standing: Container[Fault]) -> list[Alert]:
+        """Close the sensor episodes of faults that are not among these."""
+        self._sensors.keep_only(standing)
         return self._ledger.flush()
 
     def close_all(self, cause: Cause) -> list[Alert]:

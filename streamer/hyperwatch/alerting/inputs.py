@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from hyperwatch.scoring.types import Example, Explanation, Scored
 
 SensorRule = Literal["frozen", "silent", "bad_quality"]
+Fault = tuple[str, str, str]
+"""The entity, field and rule of a finding that has started and not ended."""
 
 
 class Explainer(Protocol):

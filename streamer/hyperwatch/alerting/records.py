@@ -22,6 +22,7 @@ Cause = Literal[
     "recovered",
     "idle",
     "end",
+    "reset",
     "uncertain",
 ]
 

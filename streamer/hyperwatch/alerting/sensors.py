@@ -1,6 +1,8 @@
 """Turns the findings of rules into episodes: one for each machine and rule."""
 
-from hyperwatch.alerting.inputs import Finding, SensorRule
+from collections.abc import Container
+
+from hyperwatch.alerting.inputs import Fault, Finding, SensorRule
 from hyperwatch.alerting.ledger import Decision, Ledger
 from hyperwatch.alerting.records import Cause
 from hyperwatch.alerting.state import SensorFault
@@ -61,6 +63,15 @@ class SensorFaults:
             if is_well and at_us - episode.changed_at >= self._quiet_us:
                 self._close(episode, "recovered")
                 self._keep_muted(episode)
+
+    def keep_only(self, standing: Container[Fault]) -> None:
+        """Give up the faults whose end no rule will report, or they would hide the next ones."""
+        for (entity, rule), episode in list(self._open.items()):
+            for field in [f for f in episode.failing if (entity, f, rule) not in standing]:
+                self._ledger.touch(episode)
+                if len(episode.failing) == 1:
+                    self._close(episode, "reset")
+                del episode.failing[field]
 
     def close_all(self, cause: Cause) -> None:
         for episode in list(self._open.values()):

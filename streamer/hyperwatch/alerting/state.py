@@ -82,6 +82,9 @@ class Anomaly(Episode, kw_only=True):
     sustained: bool = False
     pace_ns: int = 0
     """The time between flagged events when it became sustained, if that was slow."""
+    lead_own: int = 0
+    lead_score: float = 0.0
+    """Of the latest event that one of `fields` drove."""
     hover: int = 0
     """The length of the latest streak of events that fell just short of an alert."""
     hover_own: int = 0

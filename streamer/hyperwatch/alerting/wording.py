@@ -35,6 +35,7 @@ _HEADLINES: dict[Cause, tuple[Action, str]] = {
     "recovered": ("close", "{what} is over"),
     "idle": ("close", "{what} closed after {events}, as the feed fell silent"),
     "end": ("close", "{what} closed after {events}, as the input ended"),
+    "reset": ("close", "{what} closed, as a new model cannot tell when it ends: check it"),
     "uncertain": ("review", "{what}"),
 }
 _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from hyperwatch import snapshot
-from hyperwatch.alerting.inputs import Finding, SensorRule
+from hyperwatch.alerting.inputs import Fault, Finding, SensorRule
 from hyperwatch.entities.kinds import MODE, Classes, Modes
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.entities.tags import FROZEN_READINGS, Rhythm, Tag
@@ -146,14 +146,20 @@ class Machines:
         """Whether the model of this name is for machines like the example's."""
         return self._classes.fits(model, example)
 
+    def faults(self) -> set[Fault]:
+        """Return the findings that stand."""
+        found = set()
+        for machine in self._all():
+            sensors: list[Tag | Machine] = [machine, *machine.tags.values()]
+            found |= {(machine.name, each.reported, each.fault) for each in sensors if each.fault}
+        return found
+
     def stats(self) -> dict[str, float]:
-        machines = self._all()
-        faults = [m.fault for m in machines] + [t.fault for m in machines for t in m.tags.values()]
         return {
             "entities": sum(map(len, self._tables)),
             "entity_evictions": self._progress.evictions,
             "ignored_values": self._progress.ignored,
-            "faulty_sensors": sum(map(bool, faults)),
+            "faulty_sensors": len(self.faults()),
         }
 
     def to_arrays(self) -> snapshot.Arrays:

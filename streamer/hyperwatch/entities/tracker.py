@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch import snapshot
-from hyperwatch.alerting.inputs import Finding
+from hyperwatch.alerting.inputs import Fault, Finding
 from hyperwatch.config import Config
 from hyperwatch.entities.hosts import Hosts, as_repeated
 from hyperwatch.entities.lasting import LastingChanges
@@ -99,6 +99,10 @@ class Tracker:
         elif anomalous and place and place.source == self._source:
             self._lasting.revoke(examples, place.key, None)
         return True
+
+    def faults(self) -> set[Fault]:
+        """Return the findings on sensors that stand."""
+        return self._entities.faults() if isinstance(self._entities, Machines) else set()
 
     def stats(self) -> dict[str, float]:
         stats = self.models.stats() | self._lasting.stats()
