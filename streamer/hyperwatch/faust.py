@@ -107,7 +107,8 @@ class _Guest:
         self._host: Host | None = None
         self._owned: set[int] = set()
         self._active_at = 0.0
-        self.metrics = Metrics()
+        self._status = Status()
+        self.metrics = Metrics(config, self._status)
         self.is_stopping = False
 
     @property
@@ -117,7 +118,8 @@ class _Guest:
             cluster, group = self._cluster, self._names.group
             self._admin, self._scanner = Admin(cluster), Scanner(cluster, group)
             # This group is never joined. It only keeps offsets, so it fences no stale owner.
-            self._host = Host(self._config, cluster, Group(cluster, group), Status(), self.metrics)
+            offsets = Group(cluster, group)
+            self._host = Host(self._config, cluster, offsets, self._status, self.metrics)
         return self._host
 
     def claim(self, numbers: Iterable[int]) -> None:

@@ -75,9 +75,9 @@ class Host:
 
     def claim(self, numbers: Iterable[int]) -> None:
         """Begin to restore partitions."""
-        for number in numbers:
-            self._claims[number] = _Claim(time.monotonic())
-            self._status.busy(f"restore {number}", f"restoring {self.names.source(number)}")
+        numbers = list(numbers)
+        self._metrics.rebalanced(numbers, "assigned")
+        self._restore(numbers)
 
     def hand_over(self, numbers: Iterable[int]) -> None:
         """Commit, save the models that there is time for, and give the partitions up."""
@@ -88,10 +88,20 @@ class Host:
             worthwhile = partition and partition.is_live and partition.unsaved >= HANDOVER_EVENTS
             if worthwhile and time.monotonic() < deadline:
                 self._commit(partition)
-        self.forget(numbers)
+        self._forget(numbers)
+        self._metrics.rebalanced(numbers, "revoked")
 
-    def forget(self, numbers: Iterable[int]) -> None:
+    def lose(self, numbers: list[int]) -> None:
         """Discard partitions, with whatever they have not committed."""
+        self._forget(numbers)
+        self._metrics.rebalanced(numbers, "lost")
+
+    def _restore(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._claims[number] = _Claim(time.monotonic())
+            self._status.busy(f"restore {number}", f"restoring {self.names.source(number)}")
+
+    def _forget(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             claim = self._claims.pop(number, None)
             if claim and claim.load:
@@ -121,6 +131,7 @@ class Host:
             partition.answer(self._archive, now)
             if is_tick:
                 partition.tick(time.time_ns(), self.watch.hearing)
+        self._metrics.survey(now)
 
     def read(self, partition: Partition, run: Run, end: int) -> bool:
         """Pass events on. If False, offer them again from `partition.offset`: none is lost."""
@@ -195,8 +206,8 @@ class Host:
 
     def _restore_all(self, delay: float = 0.0) -> None:
         numbers = list(self._claims)
-        self.forget(numbers)
-        self.claim(numbers)
+        self._forget(numbers)
+        self._restore(numbers)
         for claim in self._claims.values():
             claim.retry_at = claim.since + delay
 

@@ -36,7 +36,6 @@ def serve(config: Config) -> None:
 
         Registry(config.input)
     probes = Probes(config.daemon.listen)
-    log.info("serving /metrics, /healthz and /readyz at %s", probes.url)
 
     def show(report: Callable[[], Report]) -> None:
         probes.report = report
@@ -92,6 +91,6 @@ def _report_to_supervisor(report: Callable[[], Report]) -> None:
 
 if __name__ == "__main__":
     _exit_at_once_on_signals()
-    log_to_stderr(f"worker {sys.argv[1]}: ")
+    log_to_stderr(int(sys.argv[1]))
     settings = msgspec.json.decode(sys.stdin.buffer.read(), type=Config)
     _work(settings, int(sys.argv[1]), _report_to_supervisor)

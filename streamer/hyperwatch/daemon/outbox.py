@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch.alerting.ledger import Counts
 from hyperwatch.alerting.records import Alert, encode_alert
@@ -45,6 +47,11 @@ class Tally:
     counts: Counts = field(default_factory=Counts)
     learned: int = 0
     snapshot_bytes: int = 0
+    expected_loss: float = 0.0
+    scores: list[NDArray[np.float64]] = field(default_factory=list)
+    probabilities: list[NDArray[np.float64]] = field(default_factory=list)
+    sent_ms: list[NDArray[np.int64]] = field(default_factory=list)
+    """The messages' Kafka timestamps."""
 
 
 class Outbox:
@@ -68,6 +75,8 @@ class Outbox:
         header = READ_HEADER, f"{self._names.group}/{self._source}@{read}"
         key = alert.hyperwatch.episode
         self.tally.alerts[alert.event.action] += 1
+        if alert.event.action == "open":
+            self.tally.expected_loss += alert.hyperwatch.expected_loss
         self.records.append(Record(self._names.alerts, key, value, self.alert_partition, (header,)))
 
     def verdict(self, stored: StoredVerdict, request: Received) -> None:
@@ -82,25 +91,30 @@ class Outbox:
 
     def reject(self, record: Received, reason: str, detail: str) -> None:
         """Set a record aside, whatever its bytes and its size."""
-        value = record.value or b""
-        key = f"{record.topic}:{record.partition}:{record.offset}"
-        reject = {
-            "@timestamp": datetime.now(UTC),
-            "reason": reason,
-            "message": detail[:1000].encode(errors="replace").decode(),
-            "topic": record.topic,
-            "partition": record.partition,
-            "offset": record.offset,
-            "bytes": len(value),
-            "preview": value[:256].decode(errors="replace"),
-            "base64": base64.b64encode(value[:KEPT_BYTES]).decode(),
-            "truncated": len(value) > KEPT_BYTES,
-        }
         self.tally.rejects[reason] += 1
-        self.records.append(Record(self._names.rejects, key, msgspec.json.encode(reject)))
+        self.records.append(reject_record(self._names.rejects, record, reason, detail))
 
     def empty(self) -> tuple[list[Record], Tally]:
         """Hand over everything."""
         taken = self.records, self.tally
         self.records, self.tally = [], Tally()
         return taken
+
+
+def reject_record(topic: str, record: Received, reason: str, detail: str) -> Record:
+    """Return what stands for a record in the reject topic."""
+    value = record.value or b""
+    key = f"{record.topic}:{record.partition}:{record.offset}"
+    reject = {
+        "@timestamp": datetime.now(UTC),
+        "reason": reason,
+        "message": detail[:1000].encode(errors="replace").decode(),
+        "topic": record.topic,
+        "partition": record.partition,
+        "offset": record.offset,
+        "bytes": len(value),
+        "preview": value[:256].decode(errors="replace"),
+        "base64": base64.b64encode(value[:KEPT_BYTES]).decode(),
+        "truncated": len(value) > KEPT_BYTES,
+    }
+    return Record(topic, key, msgspec.json.encode(reject))

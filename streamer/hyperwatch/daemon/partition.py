@@ -191,8 +191,8 @@ class Partition:
 
     def _score(self, run: Run, rows: slice) -> None:
         offsets, values, tally = run.offsets[rows], run.values[rows], self.outbox.tally
-        times = (np.clip(run.times_ms[rows], 0, _LATEST_MS) * 10**6).tolist()
-        for decoded in self._decoder.decode_runs(values, offsets, times):
+        sent_ms = np.clip(run.times_ms[rows], 0, _LATEST_MS)
+        for decoded in self._decoder.decode_runs(values, offsets, (sent_ms * 10**6).tolist()):
             events = decoded.events
             if len(events) and events.stamps is not None:
                 # A median, so that one event from the far future moves no clock.
@@ -203,12 +203,17 @@ class Partition:
                 continue
             tally.events += len(events)
             tally.others += decoded.skipped.total()
-            for alert in self.pipeline.process(events).alerts:
+            processed = self.pipeline.process(events)
+            tally.scores.append(processed.score)
+            tally.probabilities.append(processed.probability)
+            for alert in processed.alerts:
                 self.outbox.alert(alert, offsets[-1] + 1)
             for reject in decoded.rejects:
                 value = values[bisect_left(offsets, reject.position)]
                 record = Received(run.topic, self.number, reject.position, value)
                 self.outbox.reject(record, reject.reason.value, reject.detail)
+        if self.is_live:
+            tally.sent_ms.append(sent_ms)
 
     def _move_to(self, offset: int) -> None:
         self.offset = offset

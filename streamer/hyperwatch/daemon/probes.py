@@ -1,5 +1,6 @@
 """Serves `/metrics`, `/healthz` and `/readyz`."""
 
+import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from typing import Any
 import msgspec
 
 from hyperwatch.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -22,11 +25,11 @@ class Report(msgspec.Struct, frozen=True):
 class Probes(ThreadingHTTPServer):
     """Listens at once, and answers from a thread of its own."""
 
-    def __init__(self, listen: str) -> None:
+    def __init__(self, listen: str, setting: str = "daemon.listen") -> None:
         self.report: Callable[[], Report] = lambda: Report([], ["starting"])
         host, _, port = listen.rpartition(":")
         if not (host and port.isdecimal() and int(port) < 65536):
-            raise ConfigError(f"daemon.listen is {listen!r}, not HOST:PORT such as 127.0.0.1:9464")
+            raise ConfigError(f"{setting} is {listen!r}, not HOST:PORT such as 127.0.0.1:9464")
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host.strip("[]"), int(port)), _Handler)
@@ -34,7 +37,8 @@ class Probes(ThreadingHTTPServer):
             raise ConfigError(
                 f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
             ) from None
-        self.url = f"http://{host}:{self.server_address[1]}"
+        port = str(self.server_address[1])
+        log.info("listening at http://%s:%s for /metrics, /healthz and /readyz", host, port)
         threading.Thread(target=self.serve_forever, name="probes", daemon=True).start()
 
 

@@ -1,7 +1,10 @@
 """What a worker says about itself, in its log and to probes."""
 
+import json
 import logging
+import sys
 import time
+from datetime import UTC, datetime
 
 log = logging.getLogger("hyperwatch")
 
@@ -48,13 +51,32 @@ class Status:
         return [f"the main loop has not turned for {STUCK_SECONDS:.0f} seconds"]
 
 
-def log_to_stderr(prefix: str = "") -> None:
-    """Send the log to standard error, a line for each message."""
+class _Formatter(logging.Formatter):
+    def __init__(self, worker: int | None, is_plain: bool) -> None:
+        super().__init__()
+        self._worker, self._is_plain = worker, is_plain
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        stamp = moment.replace("+00:00", "Z")
+        if self._is_plain:
+            who = "" if self._worker is None else f"worker {self._worker}: "
+            return f"{stamp} {record.levelname} {who}{super().format(record)}"
+        line = {
+            "@timestamp": stamp,
+            "log.level": record.levelname,
+            "message": record.getMessage(),
+            "log.logger": record.name,
+            "process.pid": record.process,
+            "hyperwatch.worker": self._worker,
+            "error.stack_trace": record.exc_info and self.formatException(record.exc_info),
+        }
+        return json.dumps({key: value for key, value in line.items() if value is not None})
+
+
+def log_to_stderr(worker: int | None = None) -> None:
+    """Send the log to standard error: as ECS JSON for a collector, or plainly to a terminal."""
     handler = logging.StreamHandler()
-    formatter = logging.Formatter(
-        f"%(asctime)s %(levelname)s {prefix}%(message)s", "%Y-%m-%dT%H:%M:%SZ"
-    )
-    formatter.converter = time.gmtime
-    handler.setFormatter(formatter)
+    handler.setFormatter(_Formatter(worker, sys.stderr.isatty()))
     log.addHandler(handler)
     log.setLevel(logging.INFO)

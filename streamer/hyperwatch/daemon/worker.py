@@ -34,7 +34,8 @@ class Worker:
         self._config = config
         self._names = names = Names.of(config.kafka)
         cluster = Cluster(config.kafka.brokers, config.kafka.properties)
-        self._status, self._metrics = Status(), Metrics()
+        self._status = Status()
+        self._metrics = Metrics(config, self._status)
         self._status.busy("start", "compiling the kernels")
         self._group = Group(cluster, names.group, index)
         self._reader = Reader(cluster, names.group)
@@ -91,7 +92,7 @@ class Worker:
     def _lose(self, numbers: list[int]) -> None:
         sources = ", ".join(map(self._names.source, numbers))
         log.warning("the group has taken %s away; work since the last commit is discarded", sources)
-        self._host.forget(numbers)
+        self._host.lose(numbers)
 
     def _stop(self, _signal: int, _frame: FrameType | None) -> None:
         if not self._stopping:

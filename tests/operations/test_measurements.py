@@ -1,0 +1,57 @@
+import copy
+
+import numpy as np
+import pytest
+from prometheus_client import Histogram
+
+from hyperwatch.config import Config
+from hyperwatch.daemon.metrics import Metrics
+from hyperwatch.daemon.status import Status
+from hyperwatch.daemon.survey import BulkHistogram, ScoreDrift, residual
+from hyperwatch_models.stream.propagation import Hypergraph
+
+
+def test_a_bulk_histogram_counts_as_the_librarys_does():
+    values, bounds = np.array([0, 0.1, 0.5, 1, 1, 7]), (0.1, 1)
+    ours, theirs = BulkHistogram("x", "", bounds), Histogram("x", "", registry=None, buckets=bounds)
+    for part in values[:2], values[:0], values[2:]:
+        ours.observe(part)
+    for value in values:
+        theirs.observe(value)
+    got, wanted = ours.family().samples, next(iter(theirs.collect())).samples[:5]
+    assert [(s.labels, s.value) for s in got] == [(s.labels, s.value) for s in wanted]
+
+
+def test_a_shift_in_the_scores_is_a_drift_and_outliers_are_not():
+    random, drift = np.random.default_rng(0), ScoreDrift()
+    scores = random.normal(-6, 1, 100_000) + 12 * (random.random(100_000) < 0.01)
+    assert sum(map(drift.changes, np.array_split(scores, 777))) == 0
+    assert drift.changes(random.normal(-4, 1, 10_000)) > 0
+
+
+def test_the_residual_is_the_next_update_and_vanishes_as_the_hypergraph_settles():
+    random, family = np.random.default_rng(0), np.zeros(4, np.int64)
+    graph = Hypergraph.empty(50, 1, family, np.full(4, 0.25), np.full(4, 3))
+    graph.connect(np.arange(51), np.arange(4), random.integers(3, size=(4, 51)).astype(np.uint16))
+    graph.vertex_weights[:], graph.targets[50, 0] = random.uniform(0.5, 2, 51), 1
+    graph.recount()
+    after = copy.deepcopy(graph)
+    after.sweep()  # The labelled vertex moves first, and no other was out of balance.
+    assert residual(graph) == pytest.approx(after.scores[50, 0] / 51)
+    for _ in range(100):
+        graph.sweep()
+    assert residual(graph) < 1e-9
+
+
+def test_a_snapshots_age_outlasts_a_restore_but_not_the_partition():
+    def saved_at():
+        labels = {"partition": "3", "topic": ""}
+        return metrics.registry.get_sample_value("hyperwatch_snapshot_timestamp_seconds", labels)
+
+    metrics = Metrics(Config(), Status())
+    metrics.rebalanced([3], "assigned")
+    first = saved_at()
+    metrics.released(3)
+    assert saved_at() == first > 0
+    metrics.rebalanced([3], "lost")
+    assert saved_at() is None
