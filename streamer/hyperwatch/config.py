@@ -13,6 +13,7 @@ import msgspec
 from hyperwatch.alerting.settings import AttentionSettings, EpisodeSettings
 from hyperwatch.console.settings import ConsoleSettings
 from hyperwatch.daemon.settings import DaemonSettings, KafkaSettings
+from hyperwatch.delivery.settings import DeliverySettings
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Costs, ModelSettings
@@ -35,6 +36,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
     daemon: DaemonSettings = msgspec.field(default_factory=DaemonSettings)
     console: ConsoleSettings = msgspec.field(default_factory=ConsoleSettings)
+    delivery: DeliverySettings = msgspec.field(default_factory=DeliverySettings)
 
     def __post_init__(self) -> None:
         if self.attention.mutes and (feed := load_feed(self.input.feed)).others == "ignored":

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from hyperwatch.cli.console import console
+from hyperwatch.cli.deliver import deliver
 from hyperwatch.cli.demo import demo
 from hyperwatch.cli.inspect import feed, inspect
 from hyperwatch.cli.label import label
@@ -26,6 +27,7 @@ app.command()(replay)
 app.command()(run)
 app.command()(label)
 app.command()(console)
+app.command()(deliver)
 app.command()(inspect)
 app.command()(feed)
 app.command()(rekey)

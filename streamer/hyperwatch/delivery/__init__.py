@@ -1,0 +1,1 @@
+"""Takes alerts from their topic to Alertmanager and a webhook, apart from detection."""
