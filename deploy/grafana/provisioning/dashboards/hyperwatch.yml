@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: hyperwatch
+    folder: hyperwatch
+    type: file
+    options:
+      path: /etc/grafana/dashboards
