@@ -13,6 +13,7 @@ from hyperwatch.console.app import create_app
 from hyperwatch.console.cases import Cases
 from hyperwatch.console.file import FileSource
 from hyperwatch.console.settings import ConsoleSettings
+from hyperwatch.console.views import reason_rows
 from hyperwatch.daemon.outbox import Outbox, Received
 from hyperwatch.daemon.settings import KafkaSettings
 from hyperwatch.daemon.topics import Names
@@ -85,6 +86,15 @@ def test_the_queue_opens_on_the_greatest_loss_and_reviews_stand_apart(client):
     assert "<h1>Worth a look on P-1</h1>" in client.get("/?tab=reviews").text
     assert "P-2" not in client.get("/?q=p-1").text
     assert "holds no episode &lt;b&gt;" in client.get("/?id=<b>").text
+
+
+@pytest.mark.parametrize(
+    ("observed", "places", "start"),
+    [(100.0, (175, 290), "0"), (50.5, (267, 290), "45.5"), (-1e308, (290, 60), "-1e+308")],
+)
+def test_a_plot_begins_at_zero_unless_that_hides_the_difference(observed, places, start):
+    (row,) = reason_rows(alert(1, observed=observed))
+    assert ((row.plot.usual, row.plot.observed), row.plot.start) == (places, start)
 
 
 def test_a_verdict_outlasts_the_console_and_a_retraction_does_too(client, source, tmp_path, kept):

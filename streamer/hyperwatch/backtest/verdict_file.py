@@ -23,7 +23,7 @@ class Given(msgspec.Struct, frozen=True):
 def read_verdicts(path: Path) -> dict[str, Given]:
     """Return the verdicts that hold, by id."""
     held: dict[str, Given] = {}
-    with path.open("rb") as file:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue

@@ -177,7 +177,7 @@ class Cases:
     def has_worsened(self, case: Case) -> bool:
         """Tell whether an episode has paged again since it was judged normal."""
         held = self.verdicts.get(case.id)
-        if held is None or case.id in self.sent:
+        if held is None or (case.id in self.sent and not self.sent[case.id].refusal):
             return False
         return held.verdict == "normal" and case.worsened > held.moment
 

@@ -1,7 +1,7 @@
 """Feeds the console from a file: of events, which it replays, or of a replay's alerts."""
 
-import itertools
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -32,7 +32,9 @@ class FileSource:
         self.busy, self.problem = f"Reading {path.name}", ""
         self._holds_alerts = _holds_alerts(path)
         if not self._holds_alerts:  # A file that is refused is refused before the page is up.
-            next(read_file(path, truth=truth, settings=config.input), None)
+            first = next(read_file(path, truth=truth, settings=config.input), None)
+            if first and "hyperwatch.expected_loss" in first.events.names:
+                raise InputError(f"{path} holds alerts: give them as replay wrote them, one a line")
         for given in self._given.values():
             self.cases.judge(given.stored, given.after)
 
@@ -99,14 +101,11 @@ class FileSource:
             self.problem = f"{self.name} ended while the model was still warming up"
 
     def _read_alerts(self) -> None:
-        with self._path.open("rb") as file:
-            for number in itertools.count(1):
-                if not (line := file.readline(_LONGEST_RECORD)):
-                    return
-                try:
-                    self._add([decode_alert(line)] if line.strip() else [])
-                except InputError as error:
-                    self.problem = self.problem or f"line {number} is passed over: {error}"
+        for number, line in _lines(self._path):
+            try:
+                self._add([decode_alert(line)])
+            except InputError as error:
+                self.problem = self.problem or f"line {number} is passed over: {error}"
 
     def _add(self, alerts: list[Alert]) -> None:
         with self.cases.lock:
@@ -114,10 +113,16 @@ class FileSource:
                 self.cases.add(alert, alert.hyperwatch.position)
 
 
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_RECORD), ""), 1):
+            if line.strip():
+                yield number, line.encode()
+
+
 def _holds_alerts(path: Path) -> bool:
-    with path.open("rb") as file:
-        try:
-            decode_alert(file.readline(_LONGEST_RECORD))
-        except InputError:
-            return False
+    try:
+        decode_alert(next(_lines(path), (0, b""))[1])
+    except InputError:
+        return False
     return True

@@ -6,8 +6,10 @@ from hyperwatch.alerting.records import Alert, AlertReason
 from hyperwatch.ids import parse_event_id
 from hyperwatch.report.text import number
 
-LEFT, RIGHT = 12, 288
+LEFT, RIGHT = 60, 290
 """The ends of a plot's axis, in the units of its SVG."""
+_LEAST_SPREAD = 0.1
+"""An axis begins at zero, unless the values would then take up less than this much of it."""
 
 
 class Plot(NamedTuple):
@@ -16,6 +18,8 @@ class Plot(NamedTuple):
     usual: float
     observed: float
     samples: list[float]
+    start: str
+    """The value at which the axis begins."""
 
 
 class ReasonRow(NamedTuple):
@@ -74,9 +78,13 @@ def _plot(reason: AlertReason, alert: Alert) -> Plot | None:
     samples = [
         e.numbers[reason.field] for e in alert.hyperwatch.examples if reason.field in e.numbers
     ]
-    halves = [value / 2 for value in (reason.usual, reason.observed, *samples)]  # No overflow.
-    low, span = min(halves), max(halves) - min(halves)
+    values = [reason.usual, reason.observed, *samples]
+    unit = max(map(abs, values)) or 1.0  # In this unit no difference overflows.
+    values = [value / unit for value in values]
+    low, high = min(values), max(values)
+    start = min(low, max(0.0, high - (high - low) / _LEAST_SPREAD))
     usual, observed, *others = (
-        round(LEFT + (RIGHT - LEFT) * ((half - low) / span if span else 0.5), 1) for half in halves
+        round(LEFT + (RIGHT - LEFT) * (value - start) / ((high - start) or 1), 1)
+        for value in values
     )
-    return Plot(usual, observed, others)
+    return Plot(usual, observed, others, f"{start * unit:.4g}")

@@ -18,6 +18,11 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.{digits}g}"
 
 
+def loss(value: float) -> str:
+    """Keep two decimals on ordinary losses, so that a column of them lines up."""
+    return f"{value:.2f}" if 0.1 <= value < 100 else number(value, 3)
+
+
 def plain(text: str, longest: int = 300) -> str:
     """Cut a text short, and spell out what is invisible or would turn the line round."""
     shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
@@ -35,6 +40,7 @@ def counted(count: int, noun: str) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "number": number,
+    "loss": loss,
     "plain": plain,
     "when": when,
     "counted": counted,

@@ -41,6 +41,7 @@ async function show(response) {
 
 async function go(link) {
   if (!link) return;
+  complain("");
   await show(await fetch(link.href));
   one("#case").scrollTop = 0;
   one(".case[aria-current]")?.scrollIntoView({ block: "nearest" });
