@@ -79,6 +79,12 @@ def client(source):
     return create_app(source).test_client()
 
 
+def test_a_judged_case_is_shown_beside_one_like_it(client):
+    assert "Nothing like this has been judged" in client.get("/").text
+    client.post("/api/verdicts", json=VERDICT)
+    assert "by ticket-7 · 100% of the blame in common" in client.get("/").text
+
+
 def test_the_queue_opens_on_the_greatest_loss_and_reviews_stand_apart(client):
     page = client.get("/").text
     assert "<h1>Anomaly on P-2</h1>" in page
@@ -104,6 +110,7 @@ def test_a_verdict_outlasts_the_console_and_a_retraction_does_too(client, source
     assert client.post("/api/verdicts", json=VERDICT).status_code == 202
     assert ids(source.cases, "judged") == after_restart() == ["t:0:1/episode"]
     assert "Judged normal by ticket-7" in client.get("/?tab=judged").text
+    kept.write_text(kept.read_text().strip(), encoding="utf-8-sig")  # As an editor saves it.
     assert client.post("/verdict", data=FORM | {"verdict": "retract"}).status_code == 303
     assert ids(source.cases, "judged") == after_restart() == []
 

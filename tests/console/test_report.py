@@ -100,6 +100,16 @@ def test_episodes_are_counted_on_their_days_whatever_a_stray_time_says(tmp_path)
     assert "Time (UTC)" in page
 
 
+def test_narrow_readings_are_compared_too_and_an_analyst_is_owned_up_to(tmp_path):
+    pump = plant.pump("P-1", 1300)
+    pump.tags["vibration"][1150:1180] *= 3
+    records = [json.loads(line) for line in plant.tag_lines([pump])]
+    records = [r | {"bad": 1150 <= row // len(pump.tags) < 1180} for row, r in enumerate(records)]
+    page = report_of(tmp_path, records, "--feed", "tags", "--truth", "bad", "--label-budget", "2")
+    assert "Isolation forest" in page
+    assert "also given 2 verdicts" in page
+
+
 @pytest.mark.parametrize(
     ("count", "said"), [(50, "still warming up"), (1100, "Curves need both anomalous and normal")]
 )

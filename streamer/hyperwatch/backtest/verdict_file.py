@@ -37,7 +37,10 @@ def read_verdicts(path: Path) -> dict[str, Given]:
 
 def append_verdict(path: Path, given: Given) -> None:
     """Return once the verdict is on disk."""
-    with path.open("ab") as file:
+    with path.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read(1) not in (b"", b"\n"):  # An editor has left the last line open.
+            file.write(b"\n")
         file.write(msgspec.json.encode(given) + b"\n")
         file.flush()
         os.fsync(file.fileno())

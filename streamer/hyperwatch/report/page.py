@@ -76,7 +76,7 @@ class Report:
         if not self.tally.is_timed:
             return {"rates": [], "per_day": None}
         span = np.ptp(np.nanquantile(self.tally.bins[:, TIME], [0, 1]))
-        periods = (24, 1) if span <= _HOURLY_UP_TO else (24,)
+        periods = (24, 1) if HOUR <= span <= _HOURLY_UP_TO else (24,)
         return {
             "rates": [charts.episodes_chart(self.tally, hours) for hours in periods],
             "per_day": self._player.records["open"] * 24 * HOUR / span if span >= HOUR else None,
