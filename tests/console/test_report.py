@@ -125,3 +125,17 @@ def test_an_output_that_would_be_lost_or_destroy_the_input_is_refused_first(pump
     for path, said in (pumps, "overwrite the input"), (pumps.parent / "no/out", "No such file"):
         with pytest.raises(ConfigError, match=said):
             CliRunner().invoke(app, ["replay", str(pumps), flag, str(path)], catch_exceptions=False)
+
+
+def test_scores_of_a_file_that_is_newest_first_name_its_own_rows(tmp_path):
+    file, scores = tmp_path / "events.jsonl", tmp_path / "scores.csv"
+    file.write_bytes(b"\n".join(reversed(make_events(1600, faults=[1500]))))
+    result = CliRunner().invoke(app, ["replay", str(file), "--scores", str(scores)])
+    rows = [line.split(",") for line in scores.read_text().splitlines()]
+    assert {int(row[0]) for row in rows if row[3] == "true"} >= set(range(80, 100))
+    assert "sorted by time" in result.stderr
+    assert "fits --feed" not in result.stderr
+
+
+def test_a_file_that_is_read_without_the_feed_that_it_fits_says_so(pumps):
+    assert "fits --feed telegraf" in CliRunner().invoke(app, ["replay", str(pumps)]).stderr

@@ -16,6 +16,7 @@ from hyperwatch_connectors.errors import Reject
 from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.feeds.roles import UNNAMED
 from hyperwatch_connectors.files import Chunk
+from hyperwatch_connectors.files.order import FILE_ROW
 
 SHOWN_REJECTS = 5
 _MOST_TYPES = 32
@@ -50,6 +51,7 @@ class Player:
         self.skipped: Counter[str] = Counter()
         self.mute_hits = Counter({mute.name: 0 for mute in config.attention.mutes})
         self.held_back = 0
+        self.was_sorted = False
         self.first_rejects: list[Reject] = []
         self._truth: list[NDArray[np.float64]] = [np.empty(0)]
         self._score: list[NDArray[np.float64]] = [np.empty(0)]
@@ -63,6 +65,7 @@ class Player:
     def play(self, chunk: Chunk) -> Iterator[tuple[Events, Processed]]:
         """Process a chunk, in steps that end wherever a verdict is due."""
         self.rejects.update(reject.reason for reject in chunk.rejects)
+        self.was_sorted |= FILE_ROW in chunk.events.ids
         add_types(self.skipped, chunk.skipped)
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
         rows = slice(0, 0)

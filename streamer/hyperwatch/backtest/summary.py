@@ -2,9 +2,13 @@
 
 import math
 from collections import Counter
+from pathlib import Path
 
 from hyperwatch.backtest.measures import Measures
 from hyperwatch.backtest.player import Player
+from hyperwatch.inspection.sample import by_fitting_preset, file_sampler
+from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_models.stream.model import WARM_UP
 
 
 def count_rows(player: Player) -> dict[str, str]:
@@ -24,6 +28,29 @@ def count_rows(player: Player) -> dict[str, str]:
     }
     return rows | (
         {"verdicts": f"{player.verdicts:,}"} if player.analyst or player.verdicts else {}
+    )
+
+
+def remarks(player: Player) -> list[str]:
+    """Say what would otherwise mislead a reader of the counts."""
+    said = []
+    if player.was_sorted:
+        said.append("The rows were sorted by time; alert ids count them in that order.")
+    if player.events and not player.scored:
+        said.append(
+            "No event was scored: the file ended while the model was still warming up, "
+            f"which takes {WARM_UP:,} events, or as many whole rows of a machine's tags."
+        )
+    return said
+
+
+def feed_hint(path: Path, settings: InputSettings) -> str:
+    """Name the preset that a file plainly fits, if no feed is set. A pipe is left unread."""
+    if settings.feed or not path.is_file():
+        return ""
+    sample = by_fitting_preset(file_sampler(path), settings)
+    return (
+        f"This file fits --feed {sample.settings.feed}, but is read without it." if sample else ""
     )
 
 

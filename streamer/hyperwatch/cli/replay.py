@@ -65,6 +65,7 @@ def replay(
     from hyperwatch.backtest.analyst import Habits
     from hyperwatch.backtest.player import Player
     from hyperwatch.backtest.scores import HEADER, write_scores
+    from hyperwatch.backtest.summary import feed_hint
     from hyperwatch.backtest.verdict_file import read_verdicts
     from hyperwatch.cli.progress import progress_bar
     from hyperwatch.config import load_config
@@ -85,6 +86,8 @@ def replay(
 
     chunks = read_file(file, truth=truth, settings=settings.input)
     first = list(itertools.islice(chunks, 1))  # A file that is refused leaves old scores alone.
+    if hint := feed_hint(file, settings.input):
+        print(hint, file=sys.stderr)
     habits = Habits(label_budget, label_every, label_delay, label_choice.value)
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Replaying"))
@@ -142,11 +145,9 @@ def _print_alerts(alerts: "list[Alert]") -> None:
 
 
 def _print_summary(player: "Player", measured: bool) -> None:
-    from hyperwatch.backtest.summary import count_rows, measure_rows
+    from hyperwatch.backtest.summary import count_rows, measure_rows, remarks
 
     rows = count_rows(player) | (measure_rows(player.measures()) if measured else {})
     lines = [f"{name:<19}{value}" for name, value in rows.items()]
     lines += [f"Rejected row {reject.position}: {reject.detail}" for reject in player.first_rejects]
-    if player.events and not player.scored:
-        lines.append("No event was scored: the file ended while the model was still warming up.")
-    print(*lines, sep="\n", file=sys.stderr)
+    print(*lines, *remarks(player), sep="\n", file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from hyperwatch.alerting.records import Alert, decode_alert
 from hyperwatch.backtest.player import Player
+from hyperwatch.backtest.summary import feed_hint, remarks
 from hyperwatch.backtest.verdict_file import Given, append_verdict, read_verdicts
 from hyperwatch.config import Config
 from hyperwatch.console.cases import Cases
@@ -30,11 +31,14 @@ class FileSource:
         self._changed = threading.Event()
         self.cases, self.name = Cases(), path.name
         self.busy, self.problem = f"Reading {path.name}", ""
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is no regular file, and the console reads it more than once")
         self._holds_alerts = _holds_alerts(path)
         if not self._holds_alerts:  # A file that is refused is refused before the page is up.
             first = next(read_file(path, truth=truth, settings=config.input), None)
             if first and "hyperwatch.expected_loss" in first.events.names:
                 raise InputError(f"{path} holds alerts: give them as replay wrote them, one a line")
+        self._hint = "" if self._holds_alerts else feed_hint(path, config.input)
         for given in self._given.values():
             self.cases.judge(given.stored, given.after)
 
@@ -72,7 +76,7 @@ class FileSource:
 
     def read(self, verdicts: list[Given]) -> None:
         """Go through the file once. A replay with verdicts gives way to a newer verdict."""
-        self.problem = ""
+        self.problem = self._hint
         try:
             if self._holds_alerts:
                 self._read_alerts()
@@ -98,7 +102,7 @@ class FileSource:
         if not player.events:
             self.problem = f"{self.name} holds no event that could be read: see hyperwatch inspect"
         elif not player.scored:
-            self.problem = f"{self.name} ended while the model was still warming up"
+            self.problem = " ".join(remarks(player))
 
     def _read_alerts(self) -> None:
         for number, line in _lines(self._path):

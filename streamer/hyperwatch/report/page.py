@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hyperwatch.backtest.measures import measure
 from hyperwatch.backtest.player import Player
-from hyperwatch.backtest.summary import count_rows, measure_rows
+from hyperwatch.backtest.summary import count_rows, measure_rows, remarks
 from hyperwatch.pipeline import Processed
 from hyperwatch.report import charts
 from hyperwatch.report.curves import curve
@@ -62,6 +62,7 @@ class Report:
             player=player,
             config=config,
             tally=tally,
+            remarks=remarks(player),
             counts=count_rows(player),
             costliest=costliest[: charts.NUMBERED],
             entities=tally.entities.most_common(TOP_NAMES),
