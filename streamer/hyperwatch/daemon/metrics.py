@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import numpy as np
@@ -15,7 +15,7 @@ from hyperwatch.daemon.exporter import Exporter
 from hyperwatch.daemon.outbox import OWN_REASONS, Tally
 from hyperwatch.daemon.partition import Partition
 from hyperwatch.daemon.status import Status
-from hyperwatch.daemon.survey import BulkHistogram, ScoreDrift, survey
+from hyperwatch.daemon.survey import BulkHistogram, ScoreDrift, SlowWarmUps, survey
 from hyperwatch.verdicts import Verdict
 from hyperwatch_connectors.errors import Reason
 
@@ -49,7 +49,8 @@ class _Live:
     partition: Partition
     stats: dict[str, float]
     surveyed_at: float
-    drift: ScoreDrift
+    drift: ScoreDrift = field(default_factory=ScoreDrift)
+    warm_ups: SlowWarmUps = field(default_factory=SlowWarmUps)
 
 
 class Metrics(Exporter):
@@ -136,7 +137,7 @@ class Metrics(Exporter):
     def restored(self, partition: Partition, seconds: float) -> None:
         self._restores.observe(seconds)
         stats = survey(partition.pipeline)
-        self._live[partition.number] = _Live(partition, stats, time.monotonic(), ScoreDrift())
+        self._live[partition.number] = _Live(partition, stats, time.monotonic())
 
     def released(self, number: int) -> None:
         self._live.pop(number, None)
@@ -149,6 +150,7 @@ class Metrics(Exporter):
                 for name, counter in self._growths.items():
                     counter.inc(max(stats.get(name, 0) - live.stats.get(name, 0), 0))
                 live.stats, live.surveyed_at = stats, now
+                live.warm_ups.tell(live.partition.pipeline, now)
 
     def computed(self) -> Iterator[Metric]:
         live = list(self._live.copy().values())

@@ -1,5 +1,6 @@
 """Measurements of a partition's models and scores. None changes what it looks at."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,8 +11,13 @@ from prometheus_client.utils import floatToGoString
 from river.drift import ADWIN
 
 from hyperwatch.pipeline import Pipeline
+from hyperwatch_models.stream.model import WARM_UP
 from hyperwatch_models.stream.propagation import FIDELITY, Hypergraph
 
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 600
+REMINDER_SECONDS = 86_400
 DRIFT_BLOCK = 250
 RESIDUAL_SAMPLE = 256
 
@@ -45,6 +51,25 @@ def residual(graph: Hypergraph) -> float:
     pulled += FIDELITY * weights * graph.targets[sample]
     curvature = total - weights * shares.sum(axis=1, keepdims=True)
     return float(np.abs((pulled - total * graph.scores[sample]) / curvature).max(axis=1).mean())
+
+
+class SlowWarmUps:
+    """Names the models that stay in warm-up: a sparse kind of event can go unscored for weeks."""
+
+    def __init__(self) -> None:
+        self._due: dict[str, float] = {}
+
+    def tell(self, pipeline: Pipeline, now: float) -> None:
+        for kind, scorer in pipeline.models.scorers.items():
+            if not scorer.warm and now >= self._due.setdefault(kind, now + PATIENCE_SECONDS):
+                self._due[kind] = now + REMINDER_SECONDS
+                log.warning(
+                    "%s: the model%s scores nothing yet: it has %d of the %d events that it needs",
+                    pipeline.source,
+                    f" of {kind!r}" if kind else "",
+                    scorer.seen,
+                    WARM_UP,
+                )
 
 
 class ScoreDrift:
