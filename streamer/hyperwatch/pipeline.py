@@ -48,6 +48,7 @@ class Pipeline:
         self.source = source
         self._tracker = Tracker(config, source)
         self.models = self._tracker.models
+        self._is_restored = False
         self.restore_parts({})
 
     def process(self, events: Events) -> Processed:

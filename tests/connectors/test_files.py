@@ -160,3 +160,13 @@ def test_truth_may_be_nested_and_begin_far_down_a_json_file(save):
 def test_json_lines_that_end_in_a_carriage_return_alone_are_refused_by_that_cause(save):
     with pytest.raises(ReadError, match="carriage return"):
         Read(save('{"a": 1}\r{"a": 2}\r'))
+
+
+@pytest.mark.parametrize("name", [None, "t_stamp", "Time (UTC)", "Zeitstempel"])
+@pytest.mark.parametrize("writer", ["to_csv", "to_parquet"])
+def test_an_index_of_dates_is_the_time(tmp_path, writer, name):
+    index = pd.date_range("2026-01-01", periods=2, freq="s", name=name)
+    getattr(pd.DataFrame({"amps": [1.5, 2.5]}, index), writer)(tmp_path / "export")
+    read = Read(tmp_path / "export")
+    assert read.times == [NEW_YEAR, NEW_YEAR + 10**9]
+    assert read.rows == [{"amps": 1.5}, {"amps": 2.5}]

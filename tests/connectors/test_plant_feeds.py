@@ -213,3 +213,9 @@ def test_a_message_with_too_many_events_is_rejected(feed, message):
     decoded = decode(message, feed=feed)
     assert [reject.reason for reject in decoded.rejects] == [Reason.TOO_MANY_EVENTS]
     assert not len(decoded.events)
+
+
+def test_an_opc_quality_overrules_a_historians_own_in_which_0_is_good(save):
+    header = "DateTime,TagName,Value,Quality,OPCQuality\n"
+    rows = "2026-01-01 00:00,P.Amps,5,0,192\n2026-01-01 00:01,P.Amps,6,1,24\n"
+    assert Read(save(header + rows), feed="tags").rows == [{"Amps": 5}, {"Amps.quality": "bad"}]

@@ -15,7 +15,10 @@ from hyperwatch_connectors.feeds.names import Names, words
 from hyperwatch_connectors.tables import Fields
 from hyperwatch_connectors.values import Column, read_categories, read_labels
 
-TIME_NAMES: tuple[Names, ...] = ("datetime", "event_time", "ts", ("date", "time"), "time", "date")
+TIME_NAMES: tuple[Names, ...] = (
+    *("datetime", "event_time", "ts", "t_stamp", "zeitstempel"),
+    *("timestamp_utc", "datetime_utc", "time_utc", ("date", "time"), "time", "date"),
+)
 """Where an event with no `timestamp` may have its time."""
 
 Guess = Literal["id", "category", "time"]

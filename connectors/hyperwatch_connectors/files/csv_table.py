@@ -1,6 +1,7 @@
 """CSV files, as people save them."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -27,6 +28,7 @@ from hyperwatch_connectors.tables import Table
 from hyperwatch_connectors.times import time_field
 
 _SAMPLE_LINES = 200
+_DATED = re.compile(r"\s*\d{1,4}([-/.])\w{1,3}\1\d\d")
 
 
 def csv_batches(path: Path, settings: InputSettings) -> Iterator[Batch]:
@@ -117,7 +119,9 @@ class _Table:
         width = len(self._names)
         columns = {name: self._cells[i::width] for i, name in enumerate(self._names)}
         if self._has_index:
-            del columns[self._names[0]]
+            index = columns.pop(self._names[0])
+            if index and _DATED.match(index[0]) and not time_field(list(columns)):
+                columns["timestamp"] = index
         # A time in seconds may keep its decimal point in a file with decimal commas.
         values = [cells for name, cells in columns.items() if not time_field([name])]
         self._numbers.settle(values, self._lines)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -156,6 +156,6 @@ def _together(batch: list[_Event], progress: float) -> Chunk:
     return Chunk(events, [], truth, progress, Counter())
 
 
-def _columns(rows: Sequence[dict[str, _Value]]) -> dict[str, list[_Value | None]]:
+def _columns(rows: Sequence[Mapping[str, _Value]]) -> dict[str, list[_Value | None]]:
     names = dict.fromkeys(chain.from_iterable(rows))
     return {name: [row.get(name) for row in rows] for name in names}

@@ -13,6 +13,7 @@ from hyperwatch_connectors.files.batches import BATCH_ROWS, BATCH_VALUES, Batch,
 from hyperwatch_connectors.framings import frame_each
 from hyperwatch_connectors.records import Record, check_names, distinct_names, flatten
 from hyperwatch_connectors.tables import Table
+from hyperwatch_connectors.times import time_field
 from hyperwatch_connectors.values import Column, read_column
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
@@ -22,6 +23,8 @@ def parquet_batches(path: Path, timezone: str) -> Iterator[Batch]:
     with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
         names = distinct_names([name.strip() for name in file.schema_arrow.names])
         check_names(names)
+        if not time_field(names):
+            names = tuple(map(_named, names, file.schema_arrow.types))
         size = min(BATCH_ROWS, BATCH_VALUES // max(len(names), 1))
         done = 0
 
@@ -43,6 +46,11 @@ def parquet_batches(path: Path, timezone: str) -> Iterator[Batch]:
                 yield from framed_batches(framed, None, progress())
             else:
                 yield Batch(_table(rows, columns, timezone), None, [], progress())
+
+
+def _named(name: str, kind: Any) -> str:
+    """A pandas index of dates is the time."""
+    return "timestamp" if name == "__index_level_0__" and pa.types.is_timestamp(kind) else name
 
 
 def _table(rows: range, columns: dict[str, Any], timezone: str) -> Table:
