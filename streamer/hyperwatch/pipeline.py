@@ -137,6 +137,8 @@ class Pipeline:
         keys = self.models.keys_between(request.entity or "", *request.span_ns)
         if not len(keys):
             whose = f" of {request.entity!r}" if request.entity else ""
+            if not whose and self._tracker.subject:
+                whose = " without an `entity`"
             raise UnknownEventError(
                 f"no event{whose} from {request.start} to {request.end} is among {self._horizon}"
             )

@@ -182,6 +182,12 @@ def test_an_export_in_another_order_reads_as_if_sorted_by_time(save, order):
     assert [reject.position for reject in read.rejects] == [len(rows)]
 
 
+def test_a_wide_export_of_one_machine_after_another_is_sorted(save):
+    rows = [f"{1767225600 + second},{asset},1,2\n" for asset in "AB" for second in range(3000)]
+    read = Read(save("".join(["timestamp,asset,amps,flow\n", *rows])), feed="historian")
+    assert [event["entity"] for event in read.events] == ["A", "B"] * 3000
+
+
 def test_a_search_result_that_is_newest_first_is_sorted_with_no_feed(save):
     lines = [json.dumps({"timestamp": 1767225600 - n, "n": n}) + "\n" for n in range(100)]
     assert [row["n"] for row in Read(save("".join(lines))).rows] == list(range(100))[::-1]
@@ -189,7 +195,7 @@ def test_a_search_result_that_is_newest_first_is_sorted_with_no_feed(save):
 
 def test_late_and_wild_rows_stay_where_they_are(save):
     rows = [(1767225600 + second, tag) for second in range(100) for tag in ("P.Amps", "P.Flow")]
-    rows = [*rows[20:], *rows[:20], (4_000_000_000, "P.Amps"), *rows]
+    rows = [*rows[20:100], *rows[:20], (4_000_000_000, "P.Amps"), *rows[100:]]
     text = "timestamp,tag,value\n" + "".join(f"{time},{tag},1\n" for time, tag in rows)
     assert Read(save(text), feed="tags").times == [time * 10**9 for time, _ in rows]
 

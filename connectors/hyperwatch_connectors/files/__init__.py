@@ -40,8 +40,8 @@ def read_file(
     """Stream a file's events, with `event_key(row, index)` as keys, counting data rows from 0.
 
     The column named by `truth` is kept out of the events. Events with no time of their own are
-    stamped with the time of reading. With `sort`, a file that is newest first or tag by tag is
-    read to its end and given in order of time, with keys that count its rows in that order.
+    stamped with the time of reading. With `sort`, a file that is newest first, or by tag or
+    machine, is given in order of time, with keys that count its rows in that order.
 
     Raises
     ------
@@ -51,8 +51,8 @@ def read_file(
     settings = settings or InputSettings()
     feed = load_feed(settings.feed)
     try:
-        chunks = _chunks(Path(path), truth, settings, feed)
-        yield from in_time_order(chunks, feed.subject == "machines") if sort else chunks
+        read = partial(_chunks, Path(path), truth, settings, feed)
+        yield from in_time_order(read, feed.subject == "machines") if sort else read()
     except (UnreadableError, RecordError) as error:
         raise ReadError(f"cannot read {path}: {error}") from None
     except (OSError, EOFError, UnicodeError, OverflowError, zlib.error, pa.ArrowException) as error:

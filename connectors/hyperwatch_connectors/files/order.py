@@ -1,15 +1,16 @@
-"""Exports that are newest first, or tag by tag, put in order of time."""
+"""Exports that are newest first, or by tag or machine, put in order of time."""
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, islice
 from typing import TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch_connectors.events import NO_TIME, Events, event_key, split_key
 from hyperwatch_connectors.files.batches import BATCH_ROWS, BATCH_VALUES, Chunk, UnreadableError
@@ -18,6 +19,8 @@ FILE_ROW = "file row"
 """Among the ids of a sorted file's events: where each stands in the file, as `17` or `17.2`."""
 
 _ENOUGH = 50
+_BLOCK = 9
+"""Rows are judged by the median time of this many, so that a few wrong times do not count."""
 _Value = TypeVar("_Value")
 
 
@@ -33,33 +36,42 @@ class _Event(msgspec.Struct, array_like=True, gc=False):
     ids: dict[str, str] = {}
 
 
-def in_time_order(chunks: Iterator[Chunk], of_machines: bool) -> Iterator[Chunk]:
-    """Sort a file whose start is plainly in another order. Late rows are ordinary, and stay."""
-    head, records = [], 0
+def in_time_order(read: Callable[[], Iterator[Chunk]], of_machines: bool) -> Iterator[Chunk]:
+    """Sort a file that is plainly in another order. Late rows are ordinary, and stay."""
+    head, records, chunks = [], 0, read()
     for chunk in chunks:
         head.append(chunk)
         records += len(chunk.events) + len(chunk.rejects) + chunk.skipped.total()
         if records >= BATCH_ROWS:
             break
-    times = np.concatenate([np.empty(0, np.int64), *(chunk.events.times for chunk in head)])
-    times, chunks = times[times != NO_TIME], chain(head, chunks)
+    times = np.concatenate([np.empty(0, np.int64), *map(_times, head)])
+    chunks = chain(head, chunks)
     if len(times) < _ENOUGH:
         return chunks
     lag = len(times) // 4
     is_backward = bool((times[lag:] < times[:-lag]).mean() > 0.9)
-    if is_backward or (of_machines and _is_by_tag(head)):
+    if is_backward or (of_machines and _starts_over(read())):
         return _sorted(chunks, is_backward)
     return chunks
 
 
-def _is_by_tag(head: list[Chunk]) -> bool:
-    """Whether most events hold one tag, and the same as the event before."""
-    series = [
-        (event.entity, event.kind, *event.numbers, *event.texts)
-        for chunk in head
-        for event in _apart(chunk)
-    ]
-    return 2 * sum(len(a) == 3 and a == b for a, b in pairwise(series)) > len(series)
+def _times(chunk: Chunk) -> NDArray[np.int64]:
+    times: NDArray[np.int64] = chunk.events.times[chunk.events.times != NO_TIME]
+    return times
+
+
+def _starts_over(chunks: Iterable[Chunk]) -> bool:
+    """Whether many rows lie in the earlier half of the time that has been covered before them."""
+    times = chain.from_iterable(_times(chunk).tolist() for chunk in chunks)
+    first, latest, behind, count = None, NO_TIME, 0, 0
+    while block := sorted(islice(times, _BLOCK)):
+        time = block[len(block) // 2]
+        first, latest = time if first is None else first, max(latest, time)
+        behind += len(block) * (2 * time < first + latest)
+        count += len(block)
+        if behind >= max(_ENOUGH, count / 100):
+            return True
+    return False
 
 
 def _sorted(chunks: Iterable[Chunk], is_backward: bool) -> Iterator[Chunk]:
