@@ -92,6 +92,29 @@ def test_a_broken_relation_is_seen_and_explained():
     assert reason.usual == pytest.approx(3 * 62, abs=2)
 
 
+def test_a_broken_relation_is_seen_between_fields_that_cycle():
+    random, count = np.random.default_rng(0), 7200
+    load = 60 + 18 * np.sin(np.arange(count) / 229) + 2 * wandering(count, 1, 0.98)[0]
+    events = wandering(count, 4, 0.9, 1).assign(
+        inflow=load + random.normal(0, 0.5, count),
+        outflow=0.8 * load + random.normal(0, 0.4, count),
+    )
+    events.loc[7000:7099, "outflow"] -= 7
+    flagged = alerts(events)
+    assert flagged[7000:7100].mean() > 0.9
+    assert flagged[:7000].sum() < 10
+    assert not flagged[7100:].any()
+
+
+def test_a_flag_is_usually_what_it_nearly_always_is():
+    events, detector = boiler(3000), Detector()
+    events["tripped"] = (events.load > 77) * 1.0
+    events.loc[2500, ["load", "gas", "tripped"]] = 75, 225, 9
+    detector.process(events)
+    reason = detector.explain(2500).reasons[0]
+    assert (reason.field, reason.usual) == ("tripped", 0)
+
+
 def test_a_new_category_is_seen_and_explained():
     events, detector = boiler(3000).assign(mode=["run", "run", "idle"] * 1000), Detector()
     events.loc[2500, "mode"] = "override"

@@ -83,7 +83,9 @@ def _usual_level(fit: Fit, field: int, usual: Floats) -> float:
         for kind in (NUMBER, CATEGORY, RARITY)
     )
     if len(numbers):
-        return encoder.decode(numbers[0], usual[numbers[0]])
+        lower, upper = fit.normality.level.tails[:2, numbers[0]]
+        # A field that nearly always has one value is usually that, whatever the others suggest.
+        return encoder.decode(numbers[0], usual[numbers[0]] if lower < upper else 0)
     if len(categories) and usual[categories].max() > 0.5:
         return float(encoder.centre[categories[usual[categories].argmax()]])
     return float(encoder.centre[rarities[0]]) if len(rarities) else np.nan

@@ -27,6 +27,8 @@ MATURE = 20_000
 """From this many events on, the memory changes so slowly that every other refit is left out."""
 CARRY = 0.45
 """In a time series, the share of an event's strangeness that comes from the events before it."""
+LINGER = 4
+"""That part is at most this many times the event's own, so it ends when the fault does."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 
@@ -82,7 +84,7 @@ class StreamModel:
         lately, evidence[:, PERSISTENCE] = history.entities.recall(places, new, now, 3 * fit.bar)
         carry = CARRY * fit.normality.serial
         evidence[:, :STRANGENESS], evidence[:, BAR] = surprises[:STRANGENESS].T, fit.bar
-        evidence[:, STRANGENESS] = (1 - carry) * now + carry * lately
+        evidence[:, STRANGENESS] = (1 - carry) * now + carry * np.minimum(lately, LINGER * now)
 
         points = vertex_points(points, evidence)
         vertices = Vertices(points, leaves, isolation, rows.entity, rows.position)

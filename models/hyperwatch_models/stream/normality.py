@@ -7,12 +7,12 @@ import numpy as np
 
 from hyperwatch_models.stream import surge
 from hyperwatch_models.stream.drift import Drift
-from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, WIDTH, Encoder, quantiles
-from hyperwatch_models.stream.entities import SLOW
+from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, Encoder, quantiles
 from hyperwatch_models.stream.forest import Forest
 from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
 from hyperwatch_models.stream.rows import DRIFT, ISOLATION, SURGE, Rows
 from hyperwatch_models.stream.view import View
+from hyperwatch_models.stream.wander import spread_out
 
 LEVEL_ANCHORS = 384
 CHANGE_ANCHORS = 128
@@ -22,8 +22,6 @@ WEIGHTS = np.array([1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 1.5, 1, 1])
 """Of each surprise in the strangeness, in the order of `rows.SURPRISES`."""
 FINEST_TAIL = np.array([*[0.03, 0.15, 0.15, 0.15] * 2, 0.01, 0.15])
 """The least distance that counts as one nat, for data with many ties."""
-WANDER, MOST_WANDER = 8, 6
-"""A field that has shown n independent levels may go WANDER / n deviations beyond them."""
 
 
 @dataclass
@@ -50,10 +48,7 @@ class Normality:
     ) -> Self:
         """Learn from a shuffled `sample` of a memory that reaches back `span` events."""
         points, levels = encoder.encode(memory, sample), encoder.levels
-        wander = _wander(encoder, span)
-        loose = np.flatnonzero(wander > 0.03)
-        jitter = random.standard_normal((len(loose), len(sample)), np.float32)
-        points[loose] += wander[loose, None] * jitter
+        wander = spread_out(points, encoder, span, random)
         noise = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
         leaves = isolating.leaves(filled(points[:levels, -1000:].copy()))
         held_out = memory[sample[-CALIBRATION:]]
@@ -97,22 +92,6 @@ class Normality:
         weights[SURGE] *= 1 - self.serial  # a time series always dwells where it is
         distances = self._distances(points, isolation, drift)
         return _surprise(distances, surged, self.tails, weights / weights[:SURGE].sum())
-
-
-def _wander(encoder: Encoder, span: float) -> Floats:
-    """Return how far each level may yet move by itself, in encoded units.
-
-    The smaller a field's changes beside its spread, the fewer independent levels it has shown.
-    """
-    changes, numbers = (np.flatnonzero(encoder.kind == kind) for kind in (CHANGE, NUMBER))
-    _, change, number = np.intersect1d(
-        encoder.field[changes], encoder.field[numbers], return_indices=True
-    )
-    ratio = np.minimum(encoder.scale[changes[change]] / encoder.scale[numbers[number]], 1)
-    independent = span * SLOW / 2 * ratio**2
-    wander = np.zeros(encoder.levels, np.float32)
-    wander[numbers[number]] = WANDER / np.maximum(independent, WANDER / MOST_WANDER) / WIDTH
-    return wander
 
 
 @kernel

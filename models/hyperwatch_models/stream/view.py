@@ -16,7 +16,8 @@ EXTENT = 4
 """The usual range spans at most this many deviations, so rare but usual values stay quiet."""
 MIN_TAIL = 0.15
 """The least length of a tail, in deviations. One that is all ties has length 1."""
-RIDGE = 0.01
+RIDGE = 0.0003
+"""No relation counts as tighter than about 2% of a column's spread."""
 BLAME = 3.5
 """Standard deviations, alone or given the other columns, from which a column is to blame."""
 
@@ -42,8 +43,8 @@ class View:
         low, _, _, high = marks = marks.astype(np.float32)
         mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
         signal, spread = spread, np.hypot(spread, noise)
-        correlation = _correlation(standard) * np.outer(signal / spread, signal / spread)
-        np.fill_diagonal(correlation, 1 + RIDGE)
+        matrix = correlation(standard) * np.outer(signal / spread, signal / spread)
+        np.fill_diagonal(matrix, 1 + RIDGE)
         floor = np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)
         extent = np.maximum(high - mean, mean - low)
         spread = np.max([spread, floor, extent / EXTENT], axis=0).astype(np.float32)
@@ -51,7 +52,7 @@ class View:
         lengths = np.array([lower - low, high - upper])
         lengths = np.where(lengths > 1e-4, np.maximum(lengths, MIN_TAIL), 1)
         tails = np.array([lower, upper, *1 / np.maximum(lengths, noise > 0)])
-        precision = _invert(correlation).astype(np.float32)
+        precision = _invert(matrix).astype(np.float32)
         view = cls(mean, spread, tails, precision, np.empty(0, np.float32))
         view.anchors = grouped(view.spatial(view.standardise(points[:, :anchors].copy())))
         return view
@@ -105,16 +106,17 @@ def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Float
 
 
 @reordering_kernel
-def _correlation(standard: Floats) -> Doubles:
+def correlation(standard: Floats) -> Doubles:
+    """Return the correlation matrix of points in standard units."""
     columns, count = standard.shape
-    correlation = np.eye(columns)
+    matrix = np.eye(columns)
     for j in range(columns):
         for k in range(j):
             total = np.float32(0)
             for i in range(count):
                 total += standard[j, i] * standard[k, i]
-            correlation[j, k] = correlation[k, j] = total / count
-    return correlation
+            matrix[j, k] = matrix[k, j] = total / count
+    return matrix
 
 
 @kernel
