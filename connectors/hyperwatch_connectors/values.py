@@ -122,11 +122,15 @@ def _label(cell: Any) -> str | None:
     return str(int(cell if isinstance(cell, int) else number))
 
 
+_TYPED_DIGITS = 10
+
+
 def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
     """A row-major copy in which each quantity has one bit pattern, however it was written.
 
     Infinities become NaN and -0.0 becomes 0.0. Some writers spell a 32-bit float as 0.1 and others
     as 0.10000000149011612, so a fraction that is exactly a 32-bit float takes the short spelling.
+    One of up to ten digits, such as a counter's 65012.0625, was meant as written and is left.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         result: NDArray[np.float64] = np.add(numbers, 0.0, dtype=np.float64, order="C")
@@ -150,6 +154,8 @@ def _shortest_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
         scale = _POWERS_OF_TEN.take(digits - 1 - exponent, mode="clip")
         rounded = np.rint(wide * scale) / scale
         result = np.where(rounded.astype(np.float32) == narrow, rounded, result)
+    scale = _POWERS_OF_TEN.take(_TYPED_DIGITS - 1 - exponent, mode="clip")
+    result = np.where(np.rint(wide * scale) / scale == wide, wide, result)
     tiny = exponent < -14  # their scale is not exact as a float
     if tiny.any():
         result[tiny] = narrow[tiny].astype(str).astype(np.float64)

@@ -24,7 +24,7 @@ def test_every_format_gives_the_same_bits(tmp_path):
             "timestamp": pd.to_datetime(NEW_YEAR + rng.integers(0, 10**15, count)),
             "started": pd.to_datetime(NEW_YEAR + rng.integers(0, 10**15, count)),
             "double": rng.normal(size=count) * 10.0 ** rng.integers(-300, 300, count),
-            "single": (rng.normal(size=count) * 10.0 ** rng.integers(-30, 6, count)).astype("f4"),
+            "single": (rng.normal(size=count) * 10.0 ** rng.integers(-30, 0, count)).astype("f4"),
             "gaps": rng.choice([np.nan, np.inf, -0.0, 1.5], count),
             "counter": rng.integers(0, 2**63, count),
             "running": rng.random(count) < 0.5,

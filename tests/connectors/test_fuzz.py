@@ -104,5 +104,8 @@ def test_both_spellings_of_a_32_bit_fraction_become_the_short_one():
     bits = np.random.default_rng(0).integers(0, 0x4B00_0000, 100_000, dtype=np.uint32)
     narrow = np.concatenate([bits.view(np.float32), 2 ** np.arange(-149, 0, dtype=np.float32)])
     short = narrow.astype(str).astype(np.float64)
-    assert np.array_equal(canonical(narrow), short)
+    exact = narrow.astype(np.float64)
+    is_typed = np.array([float(f"{x:.10g}") == x for x in exact])
+    assert np.array_equal(canonical(narrow), np.where(is_typed, exact, short))
+    assert canonical(np.array([65012.0625])).tolist() == [65012.0625]
     assert np.array_equal(canonical(short), short)

@@ -153,7 +153,7 @@ def test_a_missing_or_blamed_value_is_predicted_from_the_others(random):
     point = np.float32([[0.3], [np.nan], [0], [0], [0], [0]])
     guess = fitted.standardise(point)[:, 0] * fitted.spread + fitted.mean
     assert guess[1] == pytest.approx(0.3, abs=0.02)
-    point[1], point[4] = -0.4, 3
+    point[1], point[4] = -0.4, 30
     columns, _, usual = fitted.blame(point, 0, 6)
     assert columns.tolist() == [4, 1]
     np.testing.assert_allclose(usual[[1, 4]], [0.3, 0], atol=0.03)

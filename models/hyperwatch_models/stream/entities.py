@@ -106,11 +106,14 @@ def _follow(
             before = value if new[i] or np.isnan(own[j]) else own[j]
             changes[i, j] = value - before
             low, high = bounds[0, j], bounds[1, j]
-            leap = abs(value - before) > (high - low) / 6
+            middle, usual = (low + high) / 2, (high - low) / 6
+            leap = abs(value - before) > usual
             if np.isnan(value):
                 own[j] = np.nan if new[i] else own[j]
             elif leap and (value < low or value > high):
                 pass
+            elif leap and abs(value - middle) <= usual < abs(before - middle):
+                own[j], changes[i, j] = value, 0  # a return to the usual range is no anomaly
             elif leap and (before < low or before > high):
                 own[j] = value
             else:
