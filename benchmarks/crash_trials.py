@@ -2,7 +2,7 @@
 
 While events arrive in four partitions, each trial kills workers with SIGKILL, adds one, stops one,
 pauses one past its session and restarts the broker, in an order and at moments that the seed picks.
-Odd seeds also send verdicts. A `read_committed` reader must then see, field for field, the alerts of
+Odd seeds also send verdicts. A `read_committed` reader must then see, in every field, the alerts of
 one undisturbed pipeline that learns each verdict once, where the journal says that it took effect.
 """
 
@@ -35,7 +35,7 @@ CONFIG = f"""
 [daemon]
 snapshot_events = 2000
 [costs]
-miss = 100
+miss = 30
 [episodes]
 quiet_seconds = 10
 [kafka.properties]

@@ -105,7 +105,7 @@ def throughput(broker, folder, workers, partitions):
 def floods(broker, folder):
     """Print the speed when alerts or rejects are many."""
     broker.create("flood")
-    config = "[costs]\nmiss = 300\n[episodes]\nquiet_seconds = 1"
+    config = "[costs]\nmiss = 40\n[episodes]\nquiet_seconds = 1"
     with Daemon(broker.address, "flood", folder, config=config) as daemon:
         broker.produce("flood", events(0, WARM))
         wait_until_read(daemon, WARM)
