@@ -25,7 +25,7 @@ def chunk(start):
         b'{"host":"host-%d",' % (row // 5000 + row % 50) + value[1:]
         for row, value in enumerate(events(start, CHUNK), start)
     ]
-    values[999::1000] = [b"unreadable"] * (CHUNK // 1000)
+    values[900:1000] = [b"unreadable"] * 100
     return values
 
 
