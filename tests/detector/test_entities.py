@@ -58,6 +58,21 @@ def test_accepting_one_entitys_step_does_not_hide_it_on_another(own_normal):
     assert flagged[14_001 - 4400 :: 2].mean() > 0.99
 
 
+def test_normal_verdicts_on_some_entities_leave_the_others_scores_alone():
+    frame, names = boiler(3000), np.array(list("abcdefghij") * 300)
+    frame.loc[1500:1508, "pressure"] += 4
+    frame.loc[2509, "pressure"] += 2
+    taught, untaught = Scorer(ModelSettings()), Scorer(ModelSettings())
+    for scorer in taught, untaught:
+        flags(scorer, frame[:2000], names[:2000])
+    for key in range(1500, 1509):
+        taught.teach(str(key), [taught.example(key)], anomalous=False)
+    later = as_events(frame[2000:], names[2000:], 2000)
+    first, second = (next(scorer.score(later)).probability[509] for scorer in (taught, untaught))
+    assert first == pytest.approx(second)
+    assert first > 0.1
+
+
 def test_an_anomalous_verdict_teaches_every_machine_and_a_model_made_later():
     frame, names = two_boilers(4000)
     frame.loc[2000], frame.loc[3501] = (48, 144, 12.3), (240, 720, 61.5)

@@ -98,11 +98,16 @@ def _unlabelled(evidence: Floats) -> Floats:
 def _verdict_weights(pins: Pins, places: Ints) -> Doubles:
     """Count as one verdict all that concern one entity alone, and all that accept the same fields.
 
-    They say one thing many times, and must not mute everything else.
+    They say one thing many times, and must not mute everything else. For the same reason, what is
+    normal for single entities can only offset confirmed anomalies.
     """
     topic = np.where(pins.shared[places], -pins.accepts[places], pins.rows.entity[places])
     group, weight = np.unique(topic, return_inverse=True)[1], pins.weight[places]
-    return weight / np.where(topic != 0, np.maximum(np.bincount(group, weight), 1)[group], 1)
+    weight /= np.where(topic != 0, np.maximum(np.bincount(group, weight), 1)[group], 1)
+    anomalous = pins.anomalous[places]
+    excuses = ~pins.shared[places] & ~anomalous
+    weight[excuses] *= min(weight[anomalous].sum() / max(weight[excuses].sum(), 1), 1)
+    return weight
 
 
 @kernel

@@ -41,7 +41,7 @@ def console(
 ) -> None:
     """Review episodes and give verdicts in a web page."""
     if not (find_spec("flask") and find_spec("waitress")):
-        raise ConfigError("the console needs an extra: pip install 'hyperwatch[console]'")
+        raise ConfigError("the console needs its extra: pip install '.[console]'")
     from hyperwatch.config import load_config
     from hyperwatch.console.server import serve
 
