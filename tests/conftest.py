@@ -48,6 +48,15 @@ def broker(tmp_path_factory):
         yield started
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs the tests on the broker, which mostly wait, and another runs the rest."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("broker" if "broker" in item.fixturenames else "rest")
+        )
+
+
 def _fail_if_skipped_in_ci(report):
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
         report.outcome = "failed"
