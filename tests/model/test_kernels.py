@@ -92,7 +92,7 @@ def test_clusters_keep_every_kind_of_anomaly(random):
     assert nearest(np.float32([[-5, 0, 5]]), centres)[1].max() < 0.2
 
 
-@pytest.mark.parametrize(("trees", "agreement"), [(20, 0.85), (200, 0.97)])
+@pytest.mark.parametrize(("trees", "agreement"), [(16, 0.85), (200, 0.97)])
 def test_isolation_scores_rank_like_scikit_learn(random, trees, agreement):
     points = np.hstack([random.normal(0, 1, (5, 1900)), random.uniform(-6, 6, (5, 100))])
     points = points.astype(np.float32)

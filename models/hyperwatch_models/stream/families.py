@@ -21,13 +21,13 @@ class Family(NamedTuple):
     weight: float
 
 
-ISOLATION = Family(20, NODES, 0.3)
+ISOLATION = Family(16, NODES, 0.3)
 """The leaves of the isolation trees."""
 NEIGHBOUR = Family(2, GROUP, 0.15)
 """Events that share their nearest anchor."""
 COMPANY = Family(1 + len(MOMENTS), COMPANY_CELLS, 0.05)
 """Events of one entity, and of one entity in one moment."""
-LABEL = Family(16, NODES, 0.5)
+LABEL = Family(12, NODES, 0.5)
 """The leaves of trees that split on the verdicts."""
 FAMILIES = ISOLATION, NEIGHBOUR, COMPANY, LABEL
 FIRST_LABEL_TREE = sum(family.partitions for family in FAMILIES[:-1])

@@ -19,8 +19,8 @@ from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows
 from hyperwatch_models.stream.surge import Surge
 from hyperwatch_models.stream.window import Window
 
-SAMPLE = 2000
-"""Events of the memory that the normal is fitted to. Scales and trees take half as many."""
+SAMPLE = 1500
+"""Events of the memory that the normal is fitted to. Scales and trees take 1,000."""
 BAR_STEP = 0.1
 """How far the bar moves to its new estimate at a refit. Scores stay comparable over time."""
 ODD = LOWEST_BAR / 2
@@ -48,7 +48,7 @@ class Fit:
     ) -> Self:
         """Fit everything anew, with a window of `size`, and go on from the `last` fit's scores."""
         memory, recent, pins = history.memory, history.recent, history.pins
-        sample = memory.sample(SAMPLE // 2, random)
+        sample = memory.sample(1000, random)
         history.bound_averages(sample)
         numbers, texts = (np.flatnonzero(history.active & (history.is_text == t)) for t in (0, 1))
         encoder = Encoder.fit(
@@ -143,7 +143,9 @@ class Fit:
         self._weigh_evidence(history)
 
     def _weigh_evidence(self, history: History) -> None:
-        some = history.recent.rows.evidence[history.recent.latest(4000)[::-20]]
+        if history.pins.changed.any():
+            return  # taking them up will do it
+        some = history.recent.rows.evidence[history.recent.latest(4000)[::-30]]
         some = some[~np.isnan(some[:, STRANGENESS])]
         self.weights = probability.fit(history.pins, some, self.weights)
 

@@ -24,7 +24,7 @@ from hyperwatch_models.stream.rows import (
 WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
-"""From this many events on, the memory changes so slowly that every other refit is left out."""
+"""From this many events on, the memory changes so slowly that refits are fewer."""
 CARRY = 0.45
 """In a time series, the share of an event's strangeness that comes from the events before it."""
 LINGER = 4
@@ -142,7 +142,7 @@ class StreamModel:
                 fit is None
                 or grew
                 or self.stale
-                or seen - fit.built_at >= min(fit.built_at, slower * self.window_size)
+                or seen - fit.built_at >= min(fit.built_at, slower**2 * self.window_size)
             ):
                 fit = self.fit = Fit.build(history, self.window_size, fit, random)
             else:

@@ -14,7 +14,7 @@ from hyperwatch_models.stream.rows import DRIFT, ISOLATION, SURGE, Rows
 from hyperwatch_models.stream.view import View
 from hyperwatch_models.stream.wander import spread_out
 
-LEVEL_ANCHORS = 384
+LEVEL_ANCHORS = 256
 CHANGE_ANCHORS = 128
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""

@@ -43,7 +43,7 @@ def _shake(
     points: Floats, levels: Ints, changes: Ints, sizes: Floats, random: np.random.Generator
 ) -> None:
     """Move tied columns together and in proportion, so that their relations stay as sharp."""
-    (together, spread), (in_step, _) = (_correlated(points[c, :1000]) for c in (levels, changes))
+    (together, spread), (in_step, _) = (_correlated(points[c, :500]) for c in (levels, changes))
     tied = (np.abs(together) > TIED_LEVELS) & (in_step * np.sign(together) > TIED_CHANGES)
     count, group = connected_components(tied, directed=False)
     members = np.bincount(group)[group]

@@ -21,9 +21,10 @@ from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.weighting import Weighting
 
 PIN_WEIGHT = 16.0
-TREES_PER_VERDICT = 5
+TREES_PER_VERDICT = 4
 """Label trees that are regrown, the oldest first."""
-NEWS = 0.1
+NEWS = 0.2
+"""The anomalous score in its label cells from which a "normal" verdict regrows trees."""
 PINS_PER_TREE = 200
 """Of each verdict."""
 BACKGROUND = 128
@@ -129,9 +130,8 @@ class Window:
             anomalies = self.points[: self.families.levels, np.flatnonzero(graph.targets[:, 0])]
             self.weighting.clusters = cluster(anomalies, random)
         self._regrow(min(trees, LABEL.partitions), random)
-        self.settle(
-            8 if len(changed) > len(filled) else int(trees > 0)
-        )  # a retraction must fade at once
+        # A retraction must fade at once.
+        self.settle(8 if len(changed) > len(filled) else int(trees > 0))
 
     def _mark(self, places: Ints, anomalous: Flags) -> None:
         graph = self.graph
