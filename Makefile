@@ -29,5 +29,5 @@ lint: .venv/.tools
 	@touch $@
 
 .venv/.tools: .venv/.product
-	$(INSTALL) --editable '.[dev,avro,console,faust]'
+	$(INSTALL) --editable '.[dev,avro,console,faust,methods]'
 	@touch $@
