@@ -1,11 +1,12 @@
 """What the batch estimators ask of their input, and the errors they give when it falls short."""
 
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
@@ -117,3 +118,18 @@ def check_dense_size(estimator: object, count: int, limit: int, what: str = "row
             f"The table is too large for {type(estimator).__name__}, a dense method: it has "
             f"{count:,} {what} and the limit is {limit:,}. Use fewer {what}, or another method."
         )
+
+
+def check_positive(estimator: object, *names: str, zero: bool = False) -> None:
+    """Check that the named parameters are finite numbers above zero, or from zero if `zero`."""
+    for name in names:
+        value = getattr(estimator, name)
+        check_scalar(value, name, Real, min_val=0, include_boundaries="left" if zero else "neither")
+        if not np.isfinite(value):
+            raise ValueError(f"{name} is {value}, but must be finite.")
+
+
+def check_counts(estimator: object, **least: int) -> None:
+    """Check that the named parameters are integers, each at least the given one."""
+    for name, minimum in least.items():
+        check_scalar(getattr(estimator, name), name, Integral, min_val=minimum)

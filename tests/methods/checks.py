@@ -9,15 +9,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 MINUS_ONE_IS_UNLABELLED = {
     "check_classifiers_classes": "The check uses -1 as a class; here it marks an unlabelled row.",
 }
-# These checks need a package or a setting that the project does not use, and would be skipped.
-NOT_APPLICABLE = {"check_array_api_input"}
 
 
 def sklearn_checks(*estimators, expected=None):
     """Make a test that runs every check. `expected` maps the checks that must fail to reasons."""
     expected = expected or {}
     cases = parametrize_with_checks(list(estimators))
-    chosen = [case for case in cases.args[1] if _name(case[1]) not in NOT_APPLICABLE]
+    # The estimators take NumPy arrays; the checks for other array libraries would only be skipped.
+    chosen = [case for case in cases.args[1] if not _name(case[1]).startswith("check_array_api")]
 
     @pytest.mark.parametrize(("estimator", "check"), chosen, **cases.kwargs)
     def test(estimator, check):

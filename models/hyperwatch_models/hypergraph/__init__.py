@@ -1,0 +1,1 @@
+"""Learners on a hypergraph of nearest neighbours. They share `core` and `solver`."""

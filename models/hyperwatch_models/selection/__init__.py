@@ -1,0 +1,1 @@
+"""Selection of the features and rows that a learner is trained on."""
