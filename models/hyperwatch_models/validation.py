@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 Classes = NDArray[Any]
+Seed = int | np.random.RandomState | None
 
 UNLABELLED = -1
 

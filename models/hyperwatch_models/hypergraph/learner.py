@@ -4,16 +4,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hyperwatch_models.hypergraph.core import Hypergraph, Neighbours, Vertices
 from hyperwatch_models.hypergraph.solver import Mapping, Solution, learn_edge_weights, propagate
-from hyperwatch_models.hypergraph.space import FeatureMap, Scaler, Seed
-from hyperwatch_models.validation import UNLABELLED, Codes, Floats, check_counts, check_positive
+from hyperwatch_models.hypergraph.space import FeatureMap, Scaler
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Codes,
+    Floats,
+    Seed,
+    check_counts,
+    check_positive,
+)
 
 MAX_FEATURES = 5_000
 # A share of the largest score. Below it, the solver's own error would decide the class.
 FAINT = 1e-7
+# A least-squares score f on targets of ±1 estimates the probability (1 + f) / 2. The logistic
+# function of SHARPNESS · f follows that line, and unlike clipping it keeps the order of the rows.
+SHARPNESS = 3.0
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,14 @@ class Inductive:
             settings.n_rounds,
         )
 
+    def separate(self, codes: Codes, positive: int, cost: float, settings: Settings) -> Solution:
+        """Score class `positive` above 0 and the rest below, when missing it costs `cost`."""
+        return self.solve(*signed_costs(codes, positive, cost), settings)
+
+    def row_scores(self, solution: Solution, rows: Codes) -> Floats:
+        """The first column of scores, for these rows of the table."""
+        return solution.scores[self.vertices.of_row[rows], 0]
+
     def scorer(self, coefficients: Floats) -> "MappedScores":
         return MappedScores(self.vertices.scale, self.expand, coefficients)
 
@@ -138,11 +155,3 @@ def signed_costs(codes: Codes, positive: int, miss_cost: float) -> tuple[Floats,
     labelled, hits = codes != UNLABELLED, codes == positive
     costs = np.where(hits, miss_cost, 1.0) * labelled
     return (np.where(hits, 1.0, -1.0) * labelled)[:, None], costs / costs[labelled].mean()
-
-
-def held_out_flags(
-    table: Inductive, visible: Codes, held: Codes, positive: int, cost: float, settings: Settings
-) -> NDArray[np.bool_]:
-    """Learn from the labels in `visible`, and say which of the rows `held` look `positive`."""
-    solution = table.solve(*signed_costs(visible, positive, cost), settings)
-    return solution.scores[table.vertices.of_row[held], 0] > 0

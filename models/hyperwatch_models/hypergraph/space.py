@@ -4,9 +4,7 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import StandardScaler
 
-from hyperwatch_models.validation import Floats
-
-Seed = int | np.random.RandomState | None
+from hyperwatch_models.validation import Floats, Seed
 
 
 class Scaler:
@@ -38,7 +36,9 @@ class FeatureMap:
     def __init__(self, points: Floats, n_components: int, random_state: Seed) -> None:
         self.kernel = None
         if n_components:
-            kernel = Nystroem(n_components=min(n_components, len(points)), random_state=random_state)
+            kernel = Nystroem(
+                n_components=min(n_components, len(points)), random_state=random_state
+            )
             self.kernel = kernel.set_output(transform="default").fit(points)
 
     def __call__(self, points: Floats) -> Floats:
