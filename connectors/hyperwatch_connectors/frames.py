@@ -1,5 +1,6 @@
-"""pandas frames to events."""
+"""pandas frames, and single records of Python values, to events."""
 
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -21,6 +22,7 @@ from hyperwatch_connectors.times import DateOrderError, TimeReader, time_field
 from hyperwatch_connectors.values import MAX_TEXT, Column, canonical, read_column
 
 _FEW_CELLS = 4096
+_NUMBERS = {float, int, bool, np.float64}
 
 
 def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
@@ -59,6 +61,26 @@ def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
     return Events(keys, times, tuple(fields.numbers), fields.matrix(), fields.texts, ids=fields.ids)
 
 
+def event_from_record(record: Mapping[Hashable, Any], key: int) -> Events:
+    """The event that `events_from_frame` makes of a row with these values, many times faster."""
+    keys, times, values = np.array([key], np.int64), np.full(1, NO_TIME), list(record.values())
+    names, time_name, is_plain = _names(tuple(map(str, record)))
+    if is_plain and set(map(type, values)) <= _NUMBERS:
+        with suppress(OverflowError):
+            return Events(keys, times, names, canonical(np.array([values], np.float64)))
+    cells = {
+        name: [None if pd.isna(value) is True else value]
+        for name, value in zip(names, values, strict=True)
+    }
+    if time_name is not None:
+        (time,) = cells.pop(time_name)
+        times = _read_times([time.item() if isinstance(time, np.number) else time])
+    fields = Fields(1)
+    for name in cells:
+        recognise(fields, name, cells.__getitem__, lambda name: _read(cells[name]))
+    return Events(keys, times, tuple(fields.numbers), fields.matrix(), fields.texts, ids=fields.ids)
+
+
 @lru_cache(maxsize=16)
 def _names(labels: tuple[str, ...]) -> tuple[tuple[str, ...], str | None, bool]:
     """Distinct names, the time's, and whether none suggests a role."""
@@ -74,7 +96,10 @@ def _column(series: "pd.Series[Any]") -> Column:
         return None, None
     if kind == "m":
         return series.dt.total_seconds().to_numpy(dtype=np.float64, na_value=np.nan), None
-    values = _objects(series)
+    return _read(_objects(series))
+
+
+def _read(values: list[Any]) -> Column:
     if not set(map(type, values)) <= {str, float, int, bool, type(None)}:
         values = list(map(_scalar, values))
     return read_column(values, lambda text: text[:MAX_TEXT])
@@ -99,8 +124,11 @@ def _times(series: "pd.Series[Any]") -> NDArray[np.int64]:
     if isinstance(series.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
         with suppress(pd.errors.OutOfBoundsDatetime):
             return np.array(series.dt.as_unit("ns").to_numpy("datetime64[ns]"), dtype=np.int64)
+    return _read_times(_objects(series))
+
+
+def _read_times(values: list[Any]) -> NDArray[np.int64]:
     reader = TimeReader(InputSettings())
-    values = _objects(series)
     try:
         return np.array([reader.read(value) for value in values], dtype=np.int64)
     except DateOrderError:

@@ -61,6 +61,8 @@ def load_config(path: Path | None = None, overrides: Mapping[str, object] | None
     ]
     sections: dict[str, dict[str, object]] = {section: {} for section in _TYPES}
     for origin, section, key, value in [*_from_file(path), *_from_environment(), *flags]:
+        if (section, key) == ("costs", "miss") and isinstance(value, str):
+            value = _miss_cost(origin, value)
         sections[section][key] = _checked(origin, section, key, value)
     try:
         return msgspec.convert(sections, Config)
@@ -108,6 +110,19 @@ def _parsed(text: str, kind: Any) -> object:
     return text
 
 
+def _miss_cost(origin: str, text: str) -> object:
+    """Read `50` or `5..50`."""
+    try:
+        ends = [float(end) for end in text.split("..")]
+    except ValueError:
+        ends = []
+    if len(ends) not in (1, 2) or "..." in text:
+        raise ConfigError(
+            f"{origin}: costs.miss is {text!r}, not a number or a range such as 5..50"
+        )
+    return ends if len(ends) == 2 else ends[0]
+
+
 def _checked(origin: str, section: str, key: str, value: object) -> object:
     types = _TYPES[section]
     if key not in types:
@@ -116,6 +131,8 @@ def _checked(origin: str, section: str, key: str, value: object) -> object:
         raise ConfigError(f"{origin}: unknown setting {section}.{key}; {hint}")
     try:
         msgspec.convert(value, types[key])
+        if (section, key) == ("costs", "miss"):
+            msgspec.convert({key: value}, Costs)
     except msgspec.ValidationError as error:
         raise ConfigError(f"{origin}: {section}.{key}: {error}") from None
     return value

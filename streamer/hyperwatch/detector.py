@@ -1,36 +1,49 @@
-"""The detector for pandas frames."""
+"""The detector for pandas frames, and for River."""
 
+import math
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from operator import attrgetter
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from river.base import AnomalyDetector
 
 from hyperwatch import snapshot
 from hyperwatch.errors import ConfigError, InputError, SnapshotError, UnknownEventError
-from hyperwatch.scoring.decision import decide
+from hyperwatch.scoring.decision import Outlook, next_bars, present_bar
 from hyperwatch.scoring.fields import MAX_FIELDS, code_of
 from hyperwatch.scoring.scorer import Scorer
 from hyperwatch.scoring.types import Costs, Example, Explanation, ModelSettings
-from hyperwatch_connectors.frames import events_from_frame
+from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.frames import event_from_record, events_from_frame
 
+_Settings = TypeVar("_Settings")
 _DEFAULTS = ModelSettings()
 _COLUMNS = pd.Index(["score", "probability", "expected_loss", "alert"])
+_WARM_UP_SCORE = -50.0
+"""River's filters need numbers: one NaN spoils their quantile for good. And those of the warm-up
+must fall, or `QuantileFilter` takes each for an anomaly and never lets the model learn."""
 
 
-class Detector:
+class Detector(AnomalyDetector):  # type: ignore[misc]
     """Scores events, learns what is normal from them, and learns from verdicts.
 
     Parameters
     ----------
     miss_cost, false_alarm_cost
-        What a missed anomaly and a needless alert cost, in any one unit.
+        What a missed anomaly and a needless alert cost, in any one unit. `miss_cost` may be a
+        pair, the least and the greatest that it could be. Decisions then go by its middle, which
+        gives the least mean cost over the interval and the least regret at its worse end.
     seed
         Equal seeds give equal scores, bit for bit, however the events are batched.
+    f_beta
+        Flag for the best expected F-measure instead of by costs: 1 for F1, up to 2 to favour
+        recall. The costs then give only `expected_loss`.
     window
         How many recent events the hypergraph holds.
     horizon
@@ -49,20 +62,34 @@ class Detector:
 
     def __init__(
         self,
-        miss_cost: float = 10,
+        miss_cost: float | tuple[float, float] = 10,
         false_alarm_cost: float = 1,
         seed: int = 0,
         *,
+        f_beta: float | None = None,
         window: int = _DEFAULTS.window,
         horizon: int = _DEFAULTS.horizon,
     ) -> None:
-        costs = {"miss": float(miss_cost), "false_alarm": float(false_alarm_cost)}
-        model = {"seed": int(seed), "window": int(window), "horizon": int(horizon)}
-        try:
-            self._costs = msgspec.convert(costs, Costs)
-            self._scorer = Scorer(msgspec.convert(model, ModelSettings))
-        except msgspec.ValidationError as error:
-            raise ConfigError(f"a setting of the detector is out of range: {error}") from None
+        costs = {"miss": miss_cost, "false_alarm": false_alarm_cost, "f_beta": f_beta}
+        self._costs = _checked(costs, Costs)
+        model = {"seed": seed, "window": window, "horizon": horizon}
+        self._scorer = Scorer(_checked(model, ModelSettings))
+        self._outlook = Outlook()
+        self._settled: Scorer | None = None
+        """What `score_one` asks. Whatever changes the scorer clears it."""
+
+    # River reads the parameters back under their own names, to clone and to print.
+    miss_cost = property(attrgetter("_costs.miss"))
+    false_alarm_cost = property(attrgetter("_costs.false_alarm"))
+    f_beta = property(attrgetter("_costs.f_beta"))
+    seed = property(attrgetter("_scorer.settings.seed"))
+    window = property(attrgetter("_scorer.settings.window"))
+    horizon = property(attrgetter("_scorer.settings.horizon"))
+
+    @property
+    def bar(self) -> float:
+        """The probability that the next event must pass to be an alert."""
+        return present_bar(self._costs, self._outlook)
 
     def process(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Score each row, then learn from it.
@@ -83,14 +110,39 @@ class Detector:
             events = events_from_frame(frame, _keys(frame.index))
         except ValueError as error:
             raise InputError(str(error)) from None
-        score, probability, start = np.empty(len(frame)), np.empty(len(frame)), 0
-        for scored in self._scorer.score(events):
-            run = slice(start, start := start + len(scored.events))
-            score[run], probability[run] = scored.score, scored.probability
-        columns = score, probability, *decide(probability, self._costs)
+        score, probability, alert = self._learn(events)
+        columns = score, probability, probability * self._costs.mean_miss, alert
         out = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
         out.columns = _COLUMNS.copy()  # several times as fast as parsing the names again
         return out
+
+    def score_one(self, x: Mapping[Hashable, Any]) -> float:
+        """Return the `score` that `process` would give this event next, and change nothing.
+
+        In warm-up the score is -50 or less, which no real one is, in place of NaN.
+        """
+        event = _event(x, 0)
+        self._settled = self._settled or self._scorer.settled()
+        score = self._settled.preview(event)
+        return _WARM_UP_SCORE - self._scorer.seen / 1e6 if math.isnan(score) else score
+
+    def learn_one(self, x: Mapping[Hashable, Any], event: Hashable | None = None) -> None:
+        """Learn from one event, as `process` does from a row.
+
+        `event` is its id for `label` and `explain`: by default, how many were learned before it.
+        """
+        self._learn(_event(x, self._scorer.seen if event is None else _key(event)))
+
+    def _learn(
+        self, events: Events
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]:
+        self._settled = None
+        score, probability, start = np.empty(len(events)), np.empty(len(events)), 0
+        for scored in self._scorer.score(events):
+            run = slice(start, start := start + len(scored.events))
+            score[run], probability[run] = scored.score, scored.probability
+        bars = next_bars(probability, self._costs, self._outlook)
+        return score, probability, probability > bars[:-1]
 
     def label(self, ids: Iterable[Hashable], anomalous: Iterable[bool] | bool) -> None:
         """Give verdicts on earlier events: one for each id, or one for all.
@@ -110,6 +162,7 @@ class Detector:
         if len(verdicts) != len(ids):
             raise InputError(f"there are {len(ids)} ids but {len(verdicts)} verdicts")
         examples = [self._examples(event) for event in ids]
+        self._settled = None
         for event, found, verdict in zip(ids, examples, verdicts, strict=True):
             self._scorer.teach(str(event), found, bool(verdict))
 
@@ -127,6 +180,7 @@ class Detector:
 
     def retract(self, ids: Iterable[Hashable]) -> None:
         """Withdraw the verdicts on these events, if they have any."""
+        self._settled = None
         for event in _listed(ids):
             self._scorer.retract(str(event))
 
@@ -139,8 +193,11 @@ class Detector:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to one file, atomically."""
-        model = snapshot.nest("scorer", self._scorer.to_arrays())
-        snapshot.write(Path(path), {"costs": snapshot.pack(self._costs), **model})
+        arrays = snapshot.nest("scorer", self._scorer.to_arrays())
+        arrays["costs"] = snapshot.pack(self._costs)
+        if self._costs.f_beta:
+            arrays["outlook"] = snapshot.pack(self._outlook)
+        snapshot.write(Path(path), arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -157,7 +214,30 @@ class Detector:
         detector = cls.__new__(cls)
         detector._costs = snapshot.unpack(arrays["costs"], Costs)
         detector._scorer = Scorer.from_arrays(snapshot.part("scorer", arrays))
+        detector._outlook, detector._settled = Outlook(), None
+        if detector._costs.f_beta:
+            detector._outlook = snapshot.unpack(arrays["outlook"], Outlook)
         return detector
+
+
+def _checked(given: Mapping[str, object], kind: type[_Settings]) -> _Settings:
+    """Return settings from Python's or NumPy's numbers."""
+    plain = {name: np.asarray(value).tolist() for name, value in given.items()}
+    try:
+        return msgspec.convert(plain, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"a setting of the detector is out of range: {error}") from None
+
+
+def _event(x: Mapping[Hashable, Any], key: int) -> Events:
+    if not isinstance(x, Mapping):
+        raise InputError(f"an event is a dict of its fields, not {type(x).__name__}")
+    if len(x) > MAX_FIELDS:
+        raise InputError(f"the event has {len(x)} fields; the limit is {MAX_FIELDS}")
+    try:
+        return event_from_record(x, key)
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _listed(ids: Iterable[Hashable]) -> list[Hashable]:

@@ -50,7 +50,7 @@ def test_curves_agree_with_scikit_learn_and_with_trying_every_threshold():
 
 
 def test_a_million_events_take_no_more_room_and_keep_their_one_peak():
-    kept = tally.Tally()
+    kept = tally.Tally(Costs())
     for start in range(0, 1_000_000, 50_000):
         score = np.where(np.arange(start, start + 50_000) == 654_321, 3.0, -5.0)
         out = Processed(score, score, score > 0, [])
@@ -58,7 +58,7 @@ def test_a_million_events_take_no_more_room_and_keep_their_one_peak():
     assert len(kept.bins) <= tally.BINS
     assert kept.bins[:, tally.SCORED].sum() == 1_000_000
     assert np.flatnonzero(kept.bins[:, tally.TOP] > 0).tolist() == [654_321 // kept.width]
-    assert sum(len(s.path) for s in charts.scores_chart(kept, [], Costs()).shapes) < 40_000
+    assert sum(len(s.path) for s in charts.scores_chart(kept, []).shapes) < 40_000
 
 
 def test_the_forest_sees_no_future_and_finds_odd_numbers_and_texts():

@@ -126,6 +126,14 @@ def test_crashes_at_random_moments_change_no_alert(seed, undisturbed):
     assert story.alerts == undisturbed.alerts
 
 
+def test_the_bar_of_the_f_measure_outlasts_a_crash_and_is_not_moved_by_the_replay():
+    steady = Story(costs_f_beta=1).read(6000).commit()
+    crashed = Story(costs_f_beta=1).read(1600).commit(snapshot=True).read(3400).commit().read(4500)
+    crashed.crash(costs_f_beta=1).read(6000).commit()
+    assert crashed.owner.pipeline.episodes.bar == steady.owner.pipeline.episodes.bar > 0.15
+    assert crashed.alerts == steady.alerts
+
+
 def test_a_replay_learns_each_verdict_where_it_first_took_effect():
     def tell(story):
         story.read(1200).commit(snapshot=True).read(2000).request(event="t:0:1505").commit()

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, fbeta_score
 
 from hyperwatch.cli import main
 from tests.pipeline.feeds import FIELDS, readings
@@ -144,3 +144,16 @@ def test_the_demo_shows_alerts_and_that_verdicts_lower_the_cost(hyperwatch):
     cost = next(line for line in out.splitlines() if line.startswith("  cost"))
     before, after = (float(word.replace(",", "")) for word in cost.split()[1:])
     assert after < before
+
+
+def test_replay_takes_a_range_of_costs_and_the_f_measure(hyperwatch, table, tmp_path):
+    line = "replay pump.csv --truth fault --miss-cost 5..50 --f-beta 0.5 --report report.html"
+    code, _, err = hyperwatch(f"{line} --scores scores.csv")
+    assert code == 0
+    scores, shown = pd.read_csv("scores.csv").dropna(), summary(err)
+    truth = table["fault"][scores.index]
+    assert shown["F0.5"] == f"{fbeta_score(truth, scores['alert'], beta=0.5):.3f}"
+    assert 0.2 < float(shown["bar at the end"]) < 0.8
+    assert "A miss costs 5 to 50 and a false alarm 1, but the flags aim at the best F0.5." in (
+        (tmp_path / "report.html").read_text()
+    )

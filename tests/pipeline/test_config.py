@@ -44,9 +44,17 @@ def test_a_file_saved_on_windows_is_read(toml):
         ("[costs]\nmis = 3", r"unknown setting costs\.mis; did you mean miss\?"),
         ("[cost]\nmiss = 3", "cost is not a section"),
         ("costs = 3", "costs is not a section"),
-        ("[costs]\nmiss = -1", r"hyperwatch\.toml: costs\.miss: Expected `float` > 0"),
+        ("[costs]\nmiss = -1", r"hyperwatch\.toml: costs\.miss: the cost of a miss must be over 0"),
         ("[costs]\nmiss = nan", r"costs\.miss"),
-        ("[costs]\nmiss = 'ten'", r"costs\.miss: Expected `float`, got `str`"),
+        ("[costs]\nmiss = 'ten'", r"costs\.miss is 'ten', not a number or a range"),
+        ("[costs]\nfalse_alarm = 'ten'", r"costs\.false_alarm: Expected `float`, got `str`"),
+        ("[costs]\nmiss = '5-50'", r"a range such as 5\.\.50"),
+        ("[costs]\nmiss = '5...50'", r"a range such as 5\.\.50"),
+        ("[costs]\nmiss = [50, 5]", "from 50 down to 5: give the lower end first"),
+        ("[costs]\nmiss = [0, 5]", r"costs\.miss: the cost of a miss must be over 0"),
+        ("[costs]\nmiss = [1, 2, 3]", r"costs\.miss: Expected `array` of length 2"),
+        ("[costs]\nf_beta = 3", r"costs\.f_beta: Expected `float` <= 2"),
+        ("[[attention.assets]]\nname = 'a'\nentity = 'a'\nmiss = [9, 2]", "lower end first"),
         ("[input]\ntimezone = 'Mars'", r"input\.timezone"),
         ("[costs\n", "not TOML.*line 1"),
     ],
@@ -75,3 +83,11 @@ def test_every_setting_is_in_the_manual(pytestconfig):
         text = page.split(f"## `[{section.name}]`")[1].split("\n## ")[0]
         for key in msgspec.structs.fields(section.type):
             assert f"`{key.encode_name}`" in text, f"{section.name}.{key.encode_name}"
+
+
+@pytest.mark.parametrize("text", ["5..50", "5.0 .. 5e1", "[5, 50]"])
+def test_a_range_of_costs_can_come_from_the_environment(text, monkeypatch):
+    monkeypatch.setenv("HYPERWATCH_COSTS_MISS", text)
+    monkeypatch.setenv("HYPERWATCH_COSTS_F_BETA", "1")
+    costs = load_config().costs
+    assert (costs.miss, costs.mean_miss, costs.f_beta) == ((5, 50), 27.5, 1)

@@ -23,3 +23,8 @@ def test_without_anomalies_ranking_measures_are_undefined():
     got = measure(np.zeros(4), np.arange(4.0), np.arange(4) == 3, Costs())
     assert all(map(math.isnan, (got.average_precision, got.roc_auc, got.recall)))
     assert (got.false_alarm_rate, got.cost) == (0.25, 1)
+
+
+def test_an_interval_gives_the_cost_at_its_middle_and_its_ends():
+    got = measure(np.array([1.0, 1, 0]), np.arange(3.0), np.arange(3) > 0, Costs((2, 10), 3, 2))
+    assert (got.cost, got.cost_ends, got.f_beta) == (9, (5, 13), 0.5)

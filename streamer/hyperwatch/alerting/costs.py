@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hyperwatch.alerting.patterns import Patterns
 from hyperwatch.alerting.settings import Asset
 from hyperwatch.alerting.state import Progress
-from hyperwatch.scoring.decision import decide
 from hyperwatch.scoring.types import Costs
 
 HOUR_US = 3600 * 10**6
@@ -29,29 +28,24 @@ class Assets:
 
     def __init__(self, assets: Sequence[Asset], usual: Costs) -> None:
         self._patterns = [Patterns(asset.entity) for asset in assets]
-        self._stakes = [
-            Stakes(a.name, Costs(a.miss or usual.miss, a.false_alarm or usual.false_alarm))
-            for a in assets
-        ] + [Stakes(None, usual)]
+        self._stakes = [Stakes(a.name, a.costs(usual)) for a in assets] + [Stakes(None, usual)]
         self._class_of = lru_cache(_CACHED_ENTITIES)(self._first_match)
-        self._keenest = max((s.costs for s in self._stakes), key=lambda c: c.miss / c.false_alarm)
+        # NaN for the classes that go by the usual bar, which may move.
+        self._bars = np.array([np.nan if s.costs is usual else s.costs.bar for s in self._stakes])
+        self._lowest = np.fmin.reduce(self._bars)
 
     def of(self, entity: str) -> Stakes:
         return self._stakes[self._class_of(entity)]
 
     def worth_alerts(
-        self, probability: NDArray[np.float64], entities: Sequence[str]
+        self, probability: NDArray[np.float64], usual: NDArray[np.float64], entities: Sequence[str]
     ) -> NDArray[np.int64]:
-        """Return the rows in which staying silent costs more than alerting."""
-        rows = np.flatnonzero(decide(probability, self._keenest)[1])
+        """Return the rows that pass the bar of their entity's class, or else the `usual` one."""
+        rows = np.flatnonzero(probability > np.fmin(usual, self._lowest))
         if not self._patterns:
             return rows
-        classes = np.array([self._class_of(entities[row]) for row in rows.tolist()], np.int64)
-        worth = np.empty(len(rows), np.bool_)
-        for index in np.unique(classes).tolist():
-            own = classes == index
-            worth[own] = decide(probability[rows[own]], self._stakes[index].costs)[1]
-        return rows[worth]
+        own = self._bars[[self._class_of(entities[row]) for row in rows.tolist()]]
+        return rows[probability[rows] > np.where(np.isnan(own), usual[rows], own)]
 
     def _first_match(self, entity: str) -> int:
         return next((i for i, each in enumerate(self._patterns) if each.match(entity)), -1)
@@ -66,8 +60,8 @@ class Budget:
     """
 
     def __init__(self, per_hour: float | None, usual: Costs, progress: Progress) -> None:
-        self._per_hour, self._miss, self._progress = per_hour, usual.miss, progress
-        self._span = max(1 + usual.miss / usual.false_alarm, 10)
+        self._per_hour, self._miss, self._progress = per_hour, usual.mean_miss, progress
+        self._span = max(1 + usual.mean_miss / usual.false_alarm, 10)
         self.partitions = 1
 
     def used(self, at_us: int) -> float:

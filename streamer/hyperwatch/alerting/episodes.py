@@ -21,6 +21,7 @@ from hyperwatch.alerting.wording import place_of
 from hyperwatch.config import Config
 from hyperwatch.errors import UnknownEventError
 from hyperwatch.ids import Place
+from hyperwatch.scoring.decision import next_bars, present_bar
 from hyperwatch.scoring.types import Example, Scored
 
 SWEEPS = 20
@@ -48,7 +49,7 @@ class Episodes:
         quiet_us = max(int(config.episodes.quiet_seconds * 1e6), 1)
         self._sweep_us = max(quiet_us // SWEEPS, 1)
         self._untimed_step_us = max(quiet_us // config.episodes.quiet_events, 1)
-        self._of_hosts = subject == "hosts"
+        self._costs, self._of_hosts = config.costs, subject == "hosts"
         self._ledger = ledger = Ledger(config, source, parts)
         self._anomalies = Anomalies(ledger, quiet_us, self._of_hosts)
         self._sensors = SensorFaults(ledger, quiet_us)
@@ -64,6 +65,11 @@ class Episodes:
     def budget_used(self) -> float:
         """The part of this source's budget that is in use: over 1 if it is overdrawn."""
         return self._ledger.budget.used(self._ledger.progress.stamps.elapsed)
+
+    @property
+    def bar(self) -> float:
+        """The probability that the next event must pass, unless its asset class has own costs."""
+        return present_bar(self._costs, self._ledger.progress.outlook)
 
     def share(self, partitions: int) -> None:
         """Say among how many sources the budget and the reviews are shared out."""
@@ -95,12 +101,14 @@ class Episodes:
         ledger = self._ledger
         stretch = Stretch(scorer, scored, ledger.progress, self._untimed_step_us, self._of_hosts)
         ledger.mutes.inspect(stretch, ledger.progress.stamps.now)
-        worth = ledger.assets.worth_alerts(scored.probability, stretch.entities)
+        bars = next_bars(scored.probability, self._costs, ledger.progress.outlook)[:-1]
+        worth = ledger.assets.worth_alerts(scored.probability, bars, stretch.entities)
         interest = scored.interest.copy()
         interest[worth] = np.nan
         flags = np.zeros(len(stretch), np.bool_)
         counted = considered = hits = 0
-        for position, step in sorted(self._steps(stretch, worth, findings), key=itemgetter(0)):
+        steps = self._steps(stretch, bars, worth, findings)
+        for position, step in sorted(steps, key=itemgetter(0)):
             self._anomalies.count(stretch.entities[counted:position])
             counted = position
             if isinstance(step, Hit) and step.is_near:
@@ -151,7 +159,11 @@ class Episodes:
         return self._ledger.flush()
 
     def _steps(
-        self, stretch: Stretch, worth: NDArray[np.int64], findings: Sequence[Finding]
+        self,
+        stretch: Stretch,
+        bars: NDArray[np.float64],
+        worth: NDArray[np.int64],
+        findings: Sequence[Finding],
     ) -> Iterator[tuple[int, Step]]:
         """Yield each step with how many rows have been read by then. Ties keep this order."""
         for row in self._reviews.due(stretch):
@@ -162,13 +174,14 @@ class Episodes:
         hits = self._hits(stretch, worth, is_near=False)
         if self._ledger.mutes:
             hits = [hit for hit in hits if not self._is_muted(stretch, hit)]
-        for hit in hits + self._hits(stretch, self._near(stretch, worth, hits), is_near=True):
+        near = self._near(stretch, bars, worth, hits)
+        for hit in hits + self._hits(stretch, near, is_near=True):
             yield hit.row + 1, hit
         for finding in findings:
             yield int(stretch.keys.searchsorted(finding.key, "right")), finding
 
     def _near(
-        self, stretch: Stretch, worth: NDArray[np.int64], hits: list[Hit]
+        self, stretch: Stretch, bars: NDArray[np.float64], worth: NDArray[np.int64], hits: list[Hit]
     ) -> NDArray[np.int64]:
         """Return the rows in the deadband, of the entities that may have an episode by then."""
         watched = self._ledger.progress.own
@@ -177,7 +190,8 @@ class Episodes:
         probability, entities = stretch.scored.probability, stretch.entities
         raised = DEADBAND * probability / (1 + (DEADBAND - 1) * probability)
         raised[worth] = 0
-        rows, fresh = self._ledger.assets.worth_alerts(raised, entities), {h.entity for h in hits}
+        rows = self._ledger.assets.worth_alerts(raised, bars, entities)
+        fresh = {hit.entity for hit in hits}
         return rows[[entities[row] in watched or entities[row] in fresh for row in rows.tolist()]]
 
     def _hits(self, stretch: Stretch, rows: NDArray[np.int64], is_near: bool) -> list[Hit]:

@@ -95,7 +95,7 @@ class Ledger:
 
     def admits(self, episode: Episode, weight: float, at_us: int) -> bool:
         """Ask the budget for an episode whose expected loss is `weight` misses of its entity."""
-        if self.budget.admits(weight * self.assets.of(episode.entity).costs.miss, at_us):
+        if self.budget.admits(weight * self.assets.of(episode.entity).costs.mean_miss, at_us):
             return True
         if not episode.was_held:
             episode.was_held = True

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from hyperwatch.alerting.patterns import Patterns, Written
+from hyperwatch.scoring.types import Cost, Costs, MissCost
 
 Rule = Literal["anomaly", "frozen", "silent", "bad_quality", "feed_silent"]
-Cost = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 
@@ -31,11 +31,19 @@ class Asset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     name: Name
     entity: Written
-    miss: Cost | None = None
+    miss: MissCost | None = None
     false_alarm: Cost | None = None
 
     def __post_init__(self) -> None:
         Patterns(self.entity)
+        self.costs(Costs())
+
+    def costs(self, usual: Costs) -> Costs:
+        """Return the class's costs. Any of its own hold in place of `usual.f_beta`."""
+        if self.miss is None and self.false_alarm is None:
+            return usual
+        miss = usual.miss if self.miss is None else self.miss
+        return Costs(miss, self.false_alarm or usual.false_alarm)
 
 
 class Mute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,6 +7,7 @@ import msgspec
 from hyperwatch.alerting.clock import Clock
 from hyperwatch.alerting.inputs import SensorRule
 from hyperwatch.errors import SnapshotError
+from hyperwatch.scoring.decision import Outlook
 from hyperwatch.scoring.types import Example, Explanation
 
 EXAMPLE_BYTES = 100_000
@@ -153,6 +154,7 @@ class Progress(msgspec.Struct):
     """By their own times, or else the broker's. Budgets, reviews and mutes go by it."""
     own: dict[str, int] = msgspec.field(default_factory=dict)
     """For each entity with an open anomaly, how many events it has had since."""
+    outlook: Outlook = msgspec.field(default_factory=Outlook)
     begun: int = 0
     begun_key: int = -1
     twins: int = 0

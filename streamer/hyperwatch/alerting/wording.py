@@ -108,7 +108,7 @@ def write_record(
             held_back=held_back,
             score=top.score if top else None,
             probability=probability,
-            expected_loss=probability * stakes.costs.miss,
+            expected_loss=probability * stakes.costs.mean_miss,
             reasons=[_typed(reason) for reason in story.reasons],
             nearest=top.explanation.nearest if top else None,
             sample_event_ids=[Place.of(source, key).event_id for key in samples],

@@ -22,8 +22,13 @@ class Measures:
     precision: float
     recall: float
     f1: float
+    f_beta: float
+    """With the costs' `f_beta`, or else 1."""
     false_alarm_rate: float
     cost: float
+    """At the mean cost of a miss."""
+    cost_ends: tuple[float, float]
+    """At its least and its greatest."""
     relative_cost: float
     """`cost` over that of the cheaper of never and always alerting. Under 1 is useful."""
 
@@ -39,7 +44,9 @@ def measure(
     anomalous, normal = int(actual.sum()), int((~actual).sum())
     hits, false_alarms = int((flagged & actual).sum()), int((flagged & ~actual).sum())
     misses = anomalous - hits
-    cost = misses * costs.miss + false_alarms * costs.false_alarm
+    cost = misses * costs.mean_miss + false_alarms * costs.false_alarm
+    low, high = (misses * miss + false_alarms * costs.false_alarm for miss in costs.miss_ends)
+    weight = (costs.f_beta or 1) ** 2
     return Measures(
         judged=len(actual),
         anomalous=anomalous,
@@ -50,9 +57,11 @@ def measure(
         precision=_ratio(hits, hits + false_alarms),
         recall=_ratio(hits, anomalous),
         f1=_ratio(2 * hits, 2 * hits + misses + false_alarms),
+        f_beta=_ratio((1 + weight) * hits, weight * anomalous + hits + false_alarms),
         false_alarm_rate=_ratio(false_alarms, normal),
         cost=cost,
-        relative_cost=_ratio(cost, min(anomalous * costs.miss, normal * costs.false_alarm)),
+        cost_ends=(low, high),
+        relative_cost=_ratio(cost, min(anomalous * costs.mean_miss, normal * costs.false_alarm)),
     )
 
 

@@ -4,15 +4,16 @@ import math
 from collections import Counter
 from pathlib import Path
 
-from hyperwatch.backtest.measures import Measures
 from hyperwatch.backtest.player import Player
 from hyperwatch.inspection.sample import by_fitting_preset, file_sampler
+from hyperwatch.scoring.types import Costs
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_models.stream.model import WARM_UP
 
 
 def count_rows(player: Player) -> dict[str, str]:
     """Account for every record of the file."""
+    costs, bar = player.pipeline.config.costs, player.pipeline.episodes.bar
     unscored = player.events - player.warm_up - player.scored
     rows = {
         "events": f"{player.events:,}",
@@ -21,6 +22,7 @@ def count_rows(player: Player) -> dict[str, str]:
         "rejected": itemised(player.rejects),
         **({"other records": itemised(player.skipped)} if player.skipped else {}),
         "flagged": f"{player.flagged:,}",
+        **({"bar at the end": f"{bar:.3f}"} if costs.f_beta else {}),
         "episodes": f"{player.records['open']:,}",
         **({"muted": itemised(player.mute_hits)} if player.mute_hits else {}),
         **({"episodes held back": f"{player.held_back:,}"} if player.held_back else {}),
@@ -44,6 +46,15 @@ def remarks(player: Player) -> list[str]:
     return said
 
 
+def aim(costs: Costs) -> str:
+    """Say in a sentence what the flags go by."""
+    miss = " to ".join(f"{end:,.12g}" for end in dict.fromkeys(costs.miss_ends))
+    said = f"A miss costs {miss} and a false alarm {costs.false_alarm:,.12g}"
+    return (
+        f"{said}, but the flags aim at the best F{costs.f_beta:g}." if costs.f_beta else f"{said}."
+    )
+
+
 def feed_hint(path: Path, settings: InputSettings) -> str:
     """Name the preset that a file plainly fits, if no feed is set. A pipe is left unread."""
     if settings.feed or not path.is_file():
@@ -65,8 +76,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def measure_rows(measures: Measures) -> dict[str, str]:
+def measure_rows(player: Player) -> dict[str, str]:
     """Name and round each measure."""
+    measures, beta = player.measures(), player.pipeline.config.costs.f_beta
+    low, high = measures.cost_ends
     return {
         "judged events": f"{measures.judged:,}",
         "anomalous": f"{measures.anomalous:,}",
@@ -77,8 +90,10 @@ def measure_rows(measures: Measures) -> dict[str, str]:
         "precision": _rounded(measures.precision),
         "recall": _rounded(measures.recall),
         "F1": _rounded(measures.f1),
+        **({f"F{beta:g}": _rounded(measures.f_beta)} if beta else {}),
         "false-alarm rate": _rounded(measures.false_alarm_rate, 4),
         "cost": f"{measures.cost:,.12g}",
+        **({"cost at the ends": f"{low:,.12g} to {high:,.12g}"} if low < high else {}),
         "relative cost": _rounded(measures.relative_cost),
     }
 

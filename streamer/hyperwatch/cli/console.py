@@ -6,8 +6,16 @@ from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
-from hyperwatch.cli.run import Brokers, Topic
+from hyperwatch.cli.options import (
+    Brokers,
+    ConfigFile,
+    FalseAlarmCost,
+    FBeta,
+    FeedName,
+    MissCost,
+    Topic,
+    cost_flags,
+)
 from hyperwatch.errors import ConfigError
 
 
@@ -37,6 +45,7 @@ def console(
     ] = None,
     miss_cost: MissCost = None,
     false_alarm_cost: FalseAlarmCost = None,
+    f_beta: FBeta = None,
     config: ConfigFile = None,
 ) -> None:
     """Review episodes and give verdicts in a web page."""
@@ -46,7 +55,7 @@ def console(
     from hyperwatch.console.server import serve
 
     of_kafka = {"kafka.brokers": brokers, "kafka.topic": topic}
-    of_file = {"input.feed": feed, "costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost}
+    of_file = {"input.feed": feed, **cost_flags(miss_cost, false_alarm_cost, f_beta)}
     settings = load_config(config, {"console.listen": listen, **of_kafka, **of_file})
     settings.console.address()
     if file is not None:

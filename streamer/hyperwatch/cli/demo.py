@@ -30,7 +30,7 @@ def demo(config: ConfigFile = None) -> None:
 
     from hyperwatch.backtest.analyst import Habits
     from hyperwatch.backtest.player import Player
-    from hyperwatch.backtest.summary import count_rows, measure_rows
+    from hyperwatch.backtest.summary import aim, count_rows, measure_rows
     from hyperwatch.config import load_config
 
     settings, shuttle = load_config(config), Shuttle()
@@ -55,14 +55,11 @@ def demo(config: ConfigFile = None) -> None:
     )
     taught = Player(settings, "shuttle", Habits(VERDICTS, REVIEW_EVERY, DELAY, "top"))
     _play(taught, shuttle.path)
-    before, after = (count_rows(run) | measure_rows(run.measures()) for run in (alone, taught))
+    before, after = (count_rows(run) | measure_rows(run) for run in (alone, taught))
     print(f"  {'':<19}{'no verdicts':>12}{after['verdicts'] + ' verdicts':>14}")
     for name in SHOWN_ROWS:
         print(f"  {name:<19}{before[name]:>12}{after[name]:>14}")
-    print(
-        f"\nA miss costs {settings.costs.miss:g} and a false alarm {settings.costs.false_alarm:g}. "
-        "Try your own data: hyperwatch replay FILE"
-    )
+    print(f"\n{aim(settings.costs)} Try your own data: hyperwatch replay FILE")
 
 
 def _play(player: "Player", path: Path) -> "list[Alert]":

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FeedName
-from hyperwatch.cli.run import Brokers, Topic
+from hyperwatch.cli.options import Brokers, ConfigFile, FeedName, Topic
 from hyperwatch.errors import ConfigError, InputError
 from hyperwatch_connectors.feeds import PRESETS
 

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile
-from hyperwatch.cli.run import Brokers, Topic
+from hyperwatch.cli.options import Brokers, ConfigFile, Topic
 
 
 class Verdict(StrEnum):

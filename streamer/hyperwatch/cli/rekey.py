@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FeedName
-from hyperwatch.cli.run import Brokers, Start, Topic
+from hyperwatch.cli.options import Brokers, ConfigFile, FeedName, Start, Topic
 from hyperwatch.errors import ConfigError
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
+from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FBeta, FeedName, MissCost, cost_flags
 from hyperwatch.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def replay(
     ] = None,
     miss_cost: MissCost = None,
     false_alarm_cost: FalseAlarmCost = None,
+    f_beta: FBeta = None,
     seed: Annotated[int | None, typer.Option(help="Of the model and the analyst.")] = None,
     label_budget: Annotated[
         int, typer.Option(min=0, help="Simulate an analyst who gives at most this many verdicts.")
@@ -74,7 +75,7 @@ def replay(
     from hyperwatch_connectors.feeds.roles import NO_DATA, UNNAMED
     from hyperwatch_connectors.files import read_file
 
-    costs = {"costs.miss": miss_cost, "costs.false_alarm": false_alarm_cost}
+    costs = cost_flags(miss_cost, false_alarm_cost, f_beta)
     settings = load_config(config, {**costs, "model.seed": seed, "input.feed": feed})
     if label_budget and truth is None:
         raise ConfigError("--label-budget needs --truth COLUMN, which holds the answers")
@@ -147,7 +148,7 @@ def _print_alerts(alerts: "list[Alert]") -> None:
 def _print_summary(player: "Player", measured: bool) -> None:
     from hyperwatch.backtest.summary import count_rows, measure_rows, remarks
 
-    rows = count_rows(player) | (measure_rows(player.measures()) if measured else {})
+    rows = count_rows(player) | (measure_rows(player) if measured else {})
     lines = [f"{name:<19}{value}" for name, value in rows.items()]
     lines += [f"Rejected row {reject.position}: {reject.detail}" for reject in player.first_rejects]
     print(*lines, *remarks(player), sep="\n", file=sys.stderr)

@@ -1,25 +1,22 @@
 """`hyperwatch run`: the daemon."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hyperwatch.cli.options import ConfigFile, FalseAlarmCost, FeedName, MissCost
+from hyperwatch.cli.options import (
+    Brokers,
+    ConfigFile,
+    FalseAlarmCost,
+    FBeta,
+    FeedName,
+    MissCost,
+    Start,
+    Topic,
+    cost_flags,
+)
 from hyperwatch.errors import ConfigError
-
-Brokers = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Kafka's address (kafka.brokers).")
-]
-Topic = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The topic of events (kafka.topic).")
-]
-
-
-class Start(StrEnum):
-    earliest = "earliest"
-    latest = "latest"
 
 
 def run(
@@ -51,6 +48,7 @@ def run(
     ] = None,
     miss_cost: MissCost = None,
     false_alarm_cost: FalseAlarmCost = None,
+    f_beta: FBeta = None,
     config: ConfigFile = None,
 ) -> None:
     """Watch a Kafka topic, write alerts to TOPIC.alerts and learn from TOPIC.labels."""
@@ -67,8 +65,7 @@ def run(
         "daemon.listen": listen,
         "daemon.workers": workers,
         "daemon.model": model,
-        "costs.miss": miss_cost,
-        "costs.false_alarm": false_alarm_cost,
+        **cost_flags(miss_cost, false_alarm_cost, f_beta),
     }
     settings = load_config(config, flags)
     if settings.daemon.model:  # One that does not fit is refused now, not when a partition loads.

@@ -179,6 +179,11 @@ class Metrics(Exporter):
         )
         yield _by_partition("lag", "Offsets not yet read.", {p.number: p.lag for p in partitions})
         yield _by_partition(
+            "bar_probability",
+            "The probability that an event must pass to be flagged.",
+            {partition.number: partition.pipeline.episodes.bar for partition in partitions},
+        )
+        yield _by_partition(
             "unsaved_offsets",
             "Offsets read since the latest snapshot.",
             {partition.number: partition.unsaved for partition in partitions},

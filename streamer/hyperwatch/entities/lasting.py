@@ -10,7 +10,6 @@ from hyperwatch import snapshot
 from hyperwatch.alerting.inputs import Finding
 from hyperwatch.alerting.state import trimmed
 from hyperwatch.entities.models import Lesson, Models
-from hyperwatch.scoring.decision import decide
 from hyperwatch.scoring.types import Costs, Example, Reason, Scored
 
 REVIEW_EVERY = 100
@@ -83,7 +82,7 @@ class LastingChanges:
         """Take in the run that the models have just yielded."""
         events, spells = scored.events, self._state.spells
         self._state.rows += len(events)
-        suspect = decide(scored.probability, Costs())[1]
+        suspect = scored.probability > Costs().bar
         if not spells and not suspect.any():
             return
         stamps = events.times if events.stamps is None else events.stamps

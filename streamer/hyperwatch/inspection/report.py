@@ -97,7 +97,8 @@ def _config(sample: Sample, kafka: KafkaSettings | None, costs: Costs) -> str:
     del given["registry_properties"]
     if "@" in settings.registry:  # It holds a password.
         del given["registry"]
-    sections = {"input": given, "costs": {"miss": costs.miss, "false_alarm": costs.false_alarm}}
+    stakes = {key: value for key, value in msgspec.structs.asdict(costs).items() if value}
+    sections = {"input": given, "costs": stakes}
     if kafka:
         sections["kafka"] = {"brokers": kafka.brokers, "topic": kafka.topic}
     return "".join(
@@ -107,7 +108,7 @@ def _config(sample: Sample, kafka: KafkaSettings | None, costs: Costs) -> str:
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and numbers are TOML's too, but for one control character."""
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
     return msgspec.json.encode(value).decode().replace("\x7f", "\\u007f")
 
 

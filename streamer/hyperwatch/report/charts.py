@@ -88,7 +88,7 @@ class Chart:
         self.shapes.append(Shape(kind, path, title))
 
 
-def scores_chart(tally: Tally, costliest: list[Told], costs: Costs) -> Chart:
+def scores_chart(tally: Tally, costliest: list[Told]) -> Chart:
     """Scores against time or, if the file has no times or is not in their order, against rows."""
     table = tally.bins.T
     times, rows = table[bins.TIME], table[bins.ROW]
@@ -97,9 +97,9 @@ def scores_chart(tally: Tally, costliest: list[Told], costs: Costs) -> Chart:
         at, across = times, _time_axis(times[0], times[-1])
     else:
         at, across = rows, _axis("Row of the file", 0, rows[-1])
-    bar = math.log(costs.false_alarm / costs.miss)
+    bar = np.log(table[bins.BAR] / np.maximum(1 - table[bins.BAR], 1e-16))
     mean = table[bins.SUM] / np.where(table[bins.SCORED], table[bins.SCORED], np.nan)
-    low, high = min(np.nanmin(mean), bar), max(np.nanmax(table[bins.TOP]), bar)
+    low, high = min(np.nanmin(mean), bar.min()), max(np.nanmax(table[bins.TOP]), bar.max())
     margin = (high - low) / 12
     chart = Chart(WIDE, 330, across, _axis("Score (log odds)", low - 2 * margin, high + margin))
     for rank, told in enumerate(costliest, 1):
@@ -110,7 +110,7 @@ def scores_chart(tally: Tally, costliest: list[Told], costs: Costs) -> Chart:
             chart.labels.append((x, str(rank)))
     chart.line("mean", at, mean)
     chart.line("ours", at, table[bins.TOP])
-    chart.line("bar", [across.low, across.high], [bar, bar])
+    chart.line("bar", at, bar)
     chart.dots("flagged", at, table[bins.TOP_FLAGGED])
     chart.rug("opened", at[table[bins.OPENED] > 0], TOP)
     chart.rug("truth", at[table[bins.ANOMALOUS] > 0], chart.bottom - 6)
@@ -152,7 +152,7 @@ def recall_chart(ours: Curve, peer: Curve, measures: Measures) -> Chart:
 
 def cost_chart(ours: Curve, peer: Curve, measures: Measures, costs: Costs) -> Chart:
     normal = measures.judged - measures.anomalous
-    trivial = min(measures.anomalous * costs.miss, normal * costs.false_alarm)
+    trivial = min(measures.anomalous * costs.mean_miss, normal * costs.false_alarm)
     least = max(math.floor(math.log10(measures.anomalous / measures.judged)) - 2, -7)
     ticks = [
         (power, f"{10.0 ** (power + 2):.5f}".rstrip("0").rstrip(".") + "%")

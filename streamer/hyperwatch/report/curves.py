@@ -30,7 +30,7 @@ def curve(actual: NDArray[np.bool_], score: NDArray[np.float64], costs: Costs) -
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)
     flagged, hits = ends + 1, np.cumsum(actual[order])[ends]
     recall, precision = hits / hits[-1], hits / flagged
-    cost = (hits[-1] - hits) * costs.miss + (flagged - hits) * costs.false_alarm
+    cost = (hits[-1] - hits) * costs.mean_miss + (flagged - hits) * costs.false_alarm
     by_recall = recall.searchsorted(np.linspace(0, 1, POINTS))
     by_share = flagged.searchsorted(np.geomspace(1, len(score), POINTS))
     kept = np.unique(np.concatenate([by_recall, by_share, [cost.argmin()]]).clip(max=len(ends) - 1))
@@ -40,5 +40,5 @@ def curve(actual: NDArray[np.bool_], score: NDArray[np.float64], costs: Costs) -
         precision[kept],
         cost[kept],
         float((np.diff(recall, prepend=0) * precision).sum()),
-        float(min(cost.min(), hits[-1] * costs.miss)),
+        float(min(cost.min(), hits[-1] * costs.mean_miss)),
     )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hyperwatch.backtest.measures import measure
 from hyperwatch.backtest.player import Player
-from hyperwatch.backtest.summary import count_rows, measure_rows, remarks
+from hyperwatch.backtest.summary import aim, count_rows, measure_rows, remarks
 from hyperwatch.pipeline import Processed
 from hyperwatch.report import charts
 from hyperwatch.report.curves import curve
@@ -28,7 +28,7 @@ class Report:
     """Memory is flat, but for the isolation forest's score of each event if there is a truth."""
 
     def __init__(self, player: Player, truth: str | None) -> None:
-        self.tally = Tally()
+        self.tally = Tally(player.pipeline.config.costs)
         self._player, self._truth = player, truth
         self._peer: Peer | None = None
         self._peer_scores: list[NDArray[np.float64]] = [np.empty(0)]
@@ -61,13 +61,14 @@ class Report:
         return environment.get_template("report.html").render(
             player=player,
             config=config,
+            aim=aim(config.costs),
             tally=tally,
             remarks=remarks(player),
             counts=count_rows(player),
             costliest=costliest[: charts.NUMBERED],
             entities=tally.entities.most_common(TOP_NAMES),
             reasons=tally.reasons.most_common(TOP_NAMES),
-            scores=charts.scores_chart(tally, costliest, config.costs) if player.scored else None,
+            scores=charts.scores_chart(tally, costliest) if player.scored else None,
             truth=self._truth,
             **self._rates(),
             **self._comparison(),
@@ -89,7 +90,7 @@ class Report:
             return {"measures": None}
         costs, peer_score = self._player.pipeline.config.costs, np.concatenate(self._peer_scores)
         truth, score, flagged = self._player.outcome()
-        shown = {"measures": measure_rows(self._player.measures()), "curves": None}
+        shown = {"measures": measure_rows(self._player), "curves": None}
         both = ~(np.isnan(truth) | np.isnan(score) | np.isnan(peer_score))
         actual = truth[both] != 0
         if actual.all() or not actual.any():

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from hyperwatch.alerting.records import Alert
 from hyperwatch.pipeline import Processed
+from hyperwatch.scoring.decision import Outlook, next_bars
+from hyperwatch.scoring.types import Costs
 from hyperwatch_connectors.events import NO_TIME, Events, key_positions
 from hyperwatch_models.clock import Clock
 
@@ -16,9 +18,9 @@ BINS = 1024
 EPISODES = 200
 NAMES = 10_000
 HOUR = 3600
-TOP, TOP_FLAGGED, SUM, SCORED, ANOMALOUS, ROW, TIME, OPENED = range(8)
-"""The columns of a bin. `ROW` and `TIME` are those of its last event."""
-_JOINS = np.fmax, np.fmax, np.add, np.add, np.add, np.fmax, None, np.add
+TOP, TOP_FLAGGED, SUM, SCORED, ANOMALOUS, ROW, TIME, OPENED, BAR = range(9)
+"""The columns of a bin. `ROW`, `TIME` and `BAR` are those of its last event."""
+_JOINS = np.fmax, np.fmax, np.add, np.add, np.add, np.fmax, None, np.add, None
 
 
 class Told(NamedTuple):
@@ -38,7 +40,7 @@ class Told(NamedTuple):
 class Tally:
     """Scores in bins that double in width, episodes by hour and name, and the costliest ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, costs: Costs) -> None:
         self.bins = np.empty((0, len(_JOINS)))
         self.width = 16  # So that no bin's time rests on fewer events than the clock needs.
         self.by_hour: Counter[int] = Counter()
@@ -48,6 +50,7 @@ class Tally:
         """Whether rare names were forgotten, so that counts by name may be too low."""
         self.costliest: list[Told] = []
         self._seen = 0
+        self._costs, self._outlook = costs, Outlook()
         self._clock = Clock()
         self._opened_at: dict[str, int] = {}
 
@@ -79,6 +82,7 @@ class Tally:
             rows,
             clock,
             opened,
+            next_bars(out.probability, self._costs, self._outlook)[:-1],
         ]
         self._bin(np.column_stack(columns))
 

@@ -3,6 +3,8 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Self
 
 import msgspec
@@ -14,7 +16,7 @@ from hyperwatch.errors import UnknownEventError
 from hyperwatch.scoring.fields import MAX_TEXT, Field, Fields, Vocabulary, code_of, new_fields
 from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Neighbour, Reason, Scored
 from hyperwatch_connectors.events import Events
-from hyperwatch_models.stream import explanation, state
+from hyperwatch_models.stream import explanation, preview, state
 from hyperwatch_models.stream.model import WARM_UP, StreamModel
 from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.rows import EVIDENCE, Rows
@@ -286,3 +288,25 @@ class Scorer:
         scorer._fields, scorer._vocabulary = Fields(names.fields), Vocabulary(names.texts)
         scorer._verdicts, scorer._ignored = names.verdicts, names.ignored
         return scorer
+
+    def settled(self) -> Self:
+        """Return this scorer or, if a refit or a verdict is due, a copy that has dealt with it."""
+        if preview.is_settled(self._model):
+            return self
+        ahead = deepcopy(self)
+        ahead._model._current_fit()
+        return ahead
+
+    def preview(self, event: Events) -> float:
+        """Return the score that one event would get next, changing nothing. See `settled`."""
+        known, reader = self._fields.column, copy(self)
+        reader._vocabulary = Vocabulary()
+        # A new field counts for nothing until it has warmed up.
+        kept = [j for j, name in enumerate(event.names) if (name, False) in known]
+        event = replace(
+            event,
+            names=tuple(event.names[j] for j in kept),
+            numbers=event.numbers[:, kept],
+            texts={name: texts for name, texts in event.texts.items() if (name, True) in known},
+        )
+        return preview.preview(self._model, reader._rows(event))
