@@ -44,7 +44,8 @@ def folds(codes: Codes, cv: int, random_state: Seed) -> Iterator[tuple[Codes, Co
 def interval_ends(cost_interval: ArrayLike | None, codes: Codes, positive: int) -> Floats:
     """Check a `cost_interval`. With none, take from half to twice the ratio of the classes."""
     if cost_interval is None:
-        return class_ratio(codes, positive) * np.array([0.5, 2.0])
+        ratio = class_ratio(codes, positive)
+        return np.array([ratio / 2, ratio * 2])
     ends = np.asarray(cost_interval)
     if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not 0 < ends[0] <= ends[1] < np.inf:
         raise ValueError(
@@ -74,6 +75,8 @@ def search_interval(
     and says which of the rows `held` are positive.
     """
     candidates = list(ParameterGrid({"miss_cost": [float(ends[1])], **grid}))
+    if not all(0 < candidate["miss_cost"] < np.inf for candidate in candidates):
+        raise ValueError("Each miss_cost in param_grid must be finite and above 0.")
     truth = np.concatenate([is_positive[held] for _, held in splits])
     flags = np.array([np.concatenate([flag(c, *split) for split in splits]) for c in candidates])
     misses, false_alarms = (truth & ~flags).sum(axis=1), (~truth & flags).sum(axis=1)

@@ -46,14 +46,14 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         Each vertex's hyperedge holds it and this many others.
     soft : bool
         Whether a member of a hyperedge counts less the farther it is from the centre.
-    smoothing : float or None
-        The weight of agreement within hyperedges, against agreement with the labels. None means
-        10, or 1 if `inductive`. The inductive form multiplies it by the labelled rows per vertex,
-        so that its effect does not depend on the share of labels.
+    smoothing : float
+        The weight of agreement within hyperedges, against agreement with the labels. Raise it
+        to carry very few labels far. The inductive form multiplies it by the labelled rows per
+        vertex, so that its effect does not depend on the share of labels.
     class_weight : "balanced", dict or None
         How much a label of each class counts. "balanced" makes the classes count equally.
     weight_penalty : float
-        How firmly the hyperedge weights are held at 1, in units of a hyperedge's mean roughness.
+        How firmly the hyperedge weights are held at 1, in units of their typical roughness.
     n_rounds : int
         The most rounds of weight learning; 0 leaves the weights at 1.
     alpha : float
@@ -71,7 +71,8 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     transduction_ : ndarray of shape (n_rows,)
         The class given to each training row.
     edge_weights_ : ndarray of shape (n_distinct_rows,)
-        The weight of each vertex's hyperedge, in the order of ``np.unique(X, axis=0)``.
+        The weight of each vertex's hyperedge, in the order of ``np.unique(X, axis=0)``. They
+        average 1 and are at least 0.5.
     objective_ : ndarray
         The objective at the start and after each round. It never rises.
 
@@ -88,7 +89,7 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         inductive: bool = False,
         n_neighbors: int = 10,
         soft: bool = True,
-        smoothing: float | None = None,
+        smoothing: float = 1.0,
         class_weight: str | dict[Any, float] | None = None,
         weight_penalty: float = 1.0,
         n_rounds: int = 10,
@@ -111,10 +112,7 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from all rows of `X` and the labels that `y` gives."""
-        parameters = self.get_params()
-        if self.smoothing is None:
-            parameters["smoothing"] = 1.0 if self.inductive else 10.0
-        settings = Settings.of(parameters)
+        settings = Settings.of(self.get_params())
         rows, self.classes_, codes = validate_fit(self, X, y)
         targets = (codes[:, None] == np.arange(len(self.classes_))).astype(np.float64)
         costs = self._row_costs(codes)

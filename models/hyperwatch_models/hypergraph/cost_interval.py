@@ -17,7 +17,11 @@ from hyperwatch_models.hypergraph.learner import Inductive, Settings
 from hyperwatch_models.hypergraph.solver import Solution
 from hyperwatch_models.validation import Codes, Seed, check_counts
 
-GRID = {"smoothing": [0.1, 1.0, 10.0], "alpha": [0.3, 3.0], "n_neighbors": [5, 10]}
+GRID: dict[str, list[Any]] = {
+    "smoothing": [0.1, 1.0, 10.0],
+    "alpha": [0.3, 3.0],
+    "n_neighbors": [5, 10],
+}
 TUNABLE = ["alpha", "miss_cost", "n_neighbors", "n_rounds", "smoothing", "weight_penalty"]
 
 

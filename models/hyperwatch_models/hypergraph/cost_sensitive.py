@@ -1,4 +1,4 @@
-"""Cost-sensitive hypergraph learning, after Wang et al."""
+"""Cost-sensitive hypergraph learning, after the learner inside Zhao et al. 2018."""
 
 from typing import Self
 

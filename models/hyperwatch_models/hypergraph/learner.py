@@ -107,7 +107,8 @@ class MappedScores:
     coefficients: Floats
 
     def __call__(self, rows: Floats) -> Floats:
-        return self.expand(self.scale(rows)) @ self.coefficients
+        scores: Floats = self.expand(self.scale(rows)) @ self.coefficients
+        return scores
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ RESIDUAL = 1e-10
 MAX_STEPS = 5_000
 # Weight learning stops once a round lowers the objective by less than this share.
 SETTLED = 1e-4
+# The roughest hyperedges are those that hold labels. Allowed to reach 0, they cut the labels off.
+MIN_EDGE_WEIGHT = 0.5
 MIN_VERTEX_WEIGHT = 1e-3
 MAX_REWEIGHTINGS = 200
 
@@ -120,17 +122,21 @@ def learn_edge_weights(
     weight_penalty: float,
     n_rounds: int,
 ) -> Solution:
-    """Alternate between the scores and hyperedge weights that are at least 0 and average 1.
+    """Alternate between the scores and hyperedge weights that have a floor and average 1.
 
     The penalty is ``smoothing · μ‖w - 1‖²``, which differs from ``μ‖w‖²`` by a constant. μ is
-    `weight_penalty` times the first solution's mean roughness, so it needs no unit.
+    `weight_penalty` times the first solution's typical roughness, Σr²/Σr. Unlike the mean, that
+    does not shrink as unlabelled rows are added.
     """
     solution = solve(graph)
     roughness = graph.edge_roughness(solution.scores)
-    stiffness = weight_penalty * roughness.mean()
+    stiffness = weight_penalty * float(roughness @ roughness / (roughness.sum() or 1.0))
     objective = [solution.loss + smoothing * float(graph.edge_weights @ roughness)]
     while len(objective) <= n_rounds and stiffness > 0 and not _settled(objective):
-        weights = fill(roughness / (2 * stiffness), np.ones_like(roughness), len(roughness))
+        spare = (1 - MIN_EDGE_WEIGHT) * len(roughness)
+        weights = MIN_EDGE_WEIGHT + fill(
+            roughness / (2 * stiffness), np.ones(len(roughness)), spare
+        )
         solution = solve(graph.with_edge_weights(weights))
         roughness = graph.edge_roughness(solution.scores)
         tension = weights @ roughness + stiffness * np.square(weights - 1).sum()

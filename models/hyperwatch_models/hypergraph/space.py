@@ -26,7 +26,9 @@ class Scaler:
         return scaled
 
     def _compress(self, rows: Floats) -> Floats:
-        compressed: Floats = np.arcsinh((rows - self.centre) / self.spread)
+        with np.errstate(over="ignore"):  # Some loggers write the largest float for "no value".
+            distances = np.nan_to_num((rows - self.centre) / self.spread)
+        compressed: Floats = np.arcsinh(distances)
         return compressed
 
 

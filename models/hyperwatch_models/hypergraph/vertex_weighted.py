@@ -90,7 +90,7 @@ class VertexWeightedHypergraph(KnownAnomalyClassifier):
         n_neighbors: int = 10,
         smoothing: float = 3.0,
         label_weight: float = 100.0,
-        weight_penalty: float = 10.0,
+        weight_penalty: float = 30.0,
         n_rounds: int = 10,
         isolation_weight: float = 0.5,
         normal_share: float = 0.8,

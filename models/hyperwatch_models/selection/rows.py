@@ -1,4 +1,4 @@
-"""Test-driven selection of training rows, after the neighbour filter of Turhan et al. 2009."""
+"""Test-driven selection of training rows: a nearest-neighbour filter, class by class."""
 
 from typing import Any, Self
 
