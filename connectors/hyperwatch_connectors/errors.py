@@ -12,6 +12,10 @@ class RegistryAway(ReadError):
     """The schema registry does not answer. No record is at fault: wait, and read them again."""
 
 
+class PropertyError(ValueError):
+    """A client property cannot be used. Trying again will not help."""
+
+
 class Reason(StrEnum):
     """Why a record was set aside. A fixed set, fit for a metric label."""
 

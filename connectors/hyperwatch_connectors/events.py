@@ -68,6 +68,11 @@ class Events:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def seconds(self) -> NDArray[np.float64]:
+        """`times` in seconds, and NaN for an event that has none."""
+        return np.where(self.times == NO_TIME, np.nan, self.times / 1e9)
+
     def __getitem__(self, rows: slice) -> "Events":
         return self._select(rows, lambda column: column[rows])
 

@@ -42,9 +42,11 @@ class Table:
         def pick(column: Sequence[Any]) -> list[Any]:
             return [column[row] for row in rows]
 
+        chosen = np.array(rows, np.intp)
+
         def read(name: str) -> Column:
             numbers, texts = self.read(name)
-            return None if numbers is None else numbers[rows], texts and pick(texts)
+            return None if numbers is None else numbers[chosen], texts and pick(texts)
 
         return Table(pick(self.positions), self.names, lambda name: pick(self.cells(name)), read)
 

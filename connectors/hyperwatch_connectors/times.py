@@ -70,7 +70,13 @@ class TimeReader:
         """`read` of each value, and the rows of those that are not times."""
         if isinstance(values, np.ndarray) and values.dtype == "datetime64[ns]":
             return values.astype(np.int64), {}
-        if self._unit is None and set(map(type, values)) == {float}:
+        kinds = set(map(type, values)) if self._unit is None else set()
+        if kinds == {int}:
+            low, high = min(values), max(values)
+            for unit in _UNITS.values():  # From 1973 to 2242, each size of number has one unit.
+                if low * unit >= 10**17 and high * unit < 2**33 * 10**9:
+                    return np.array(values, np.int64) * unit, {}
+        if kinds == {float}:
             seconds = np.array(values)
             if ((seconds >= 0) & (seconds < 2**33)).all():
                 whole = np.floor(seconds)

@@ -89,8 +89,8 @@ def detection():
         ),
         graph(
             "Probability of an anomaly",
-            "Over all scored events. The default costs flag an event above 9%.",
-            quantiles("probability"),
+            "Over all scored events, beside the highest bar that a partition flags them from.",
+            quantiles("probability") | {"bar": "max(@bar_probability)"},
             "percentunit",
         ),
         graph(

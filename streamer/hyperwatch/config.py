@@ -84,6 +84,8 @@ def _from_file(path: Path | None) -> Iterator[tuple[str, str, str, Any]]:
         for key, value in table.items():
             if (section, key) == ("input", "feed") and isinstance(value, str):
                 value = feed_beside(path, value)
+            if (section, key) == ("daemon", "model") and value and isinstance(value, str):
+                value = str(path.absolute().parent / value)
             yield str(path), section, key, value
 
 

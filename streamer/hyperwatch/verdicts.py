@@ -1,5 +1,6 @@
 """Verdicts in their two forms: the request that a client sends, and what is stored and taught."""
 
+import getpass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, get_args
 
@@ -20,7 +21,7 @@ _HINTS = {
     "`$.scope`": f"one of {', '.join(get_args(Scope))}",
     "`$.start`": "a time such as 2026-03-01T02:00:00Z",
     "`$.end`": "a time such as 2026-03-01T05:30:00Z",
-    "unknown field": "only alert, event, entity, start, end, verdict, by and scope",
+    "unknown field": "only alert, event, entity, start, end, verdict, by, scope and topic_id",
 }
 
 
@@ -39,6 +40,8 @@ class VerdictRequest(
     by: str
     scope: Scope | None = None
     """By default "anomalous" teaches every entity, and "normal" only its own."""
+    topic_id: str | None = None
+    """To retract a verdict on a topic that has since been created again: the id that it had."""
 
     def __post_init__(self) -> None:
         ranged = (self.entity, self.start, self.end) != (None, None, None)
@@ -46,6 +49,8 @@ class VerdictRequest(
             raise InputError("name one target: `alert`, `event`, or `start` and `end`")
         if not self.by.strip():
             raise InputError("`by` must say who gives the verdict")
+        if self.topic_id is not None and (self.verdict != "retract" or ranged):
+            raise InputError("`topic_id` is only for retracting a verdict on an alert or an event")
         if self.place is not None:
             return
         if self.start is None or self.end is None:
@@ -63,6 +68,11 @@ class VerdictRequest(
         return None if self.event is None else parse_event_id(self.event)
 
     @property
+    def everywhere(self) -> bool:
+        """Whether the verdict holds for every entity."""
+        return self.scope == "everywhere" if self.scope else self.verdict == "anomalous"
+
+    @property
     def span_ns(self) -> tuple[int, int]:
         """The time range, in nanoseconds since the epoch."""
         assert self.start is not None
@@ -78,12 +88,24 @@ class VerdictRequest(
 
 
 class StoredVerdict(msgspec.Struct, frozen=True):
-    """A resolved request, which can teach any model. The latest for each `id` holds."""
+    """A resolved request, which can teach any model. The latest for each `key` holds."""
 
     id: str
     request: VerdictRequest
     examples: list[Example]
     """Empty for a retraction."""
+    topic_id: str = ""
+    """Of the topic whose offset `id` names. A topic that is created again repeats its offsets."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.id}@{self.topic_id}" if self.topic_id else self.id
+
+    def seen_from(self, topic_id: str) -> "StoredVerdict":
+        """Return it under an id that no verdict on an event of this topic can have too."""
+        if self.topic_id in ("", topic_id):
+            return self
+        return StoredVerdict(self.key, self.request, self.examples)
 
 
 def decode_request(data: bytes) -> VerdictRequest:
@@ -114,6 +136,14 @@ def resolve_alert(request: VerdictRequest, alert: Alert) -> StoredVerdict:
         raise InputError(f"the verdict is not on the episode {details.episode}")
     examples = [] if request.verdict == "retract" else details.examples
     return StoredVerdict(details.episode, request, examples)
+
+
+def login_name() -> str:
+    """Return who gives a verdict by default, or "": a container's user may have no name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
 
 
 def _nanoseconds(time: datetime) -> int:

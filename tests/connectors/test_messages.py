@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from hyperwatch_connectors import framings
 from hyperwatch_connectors.errors import Reason
 from hyperwatch_connectors.events import NO_TIME, event_key, split_key
 from hyperwatch_connectors.framings.uniform import UniformReader
@@ -54,10 +55,23 @@ def test_a_batch_with_one_layout_takes_the_short_cut_to_the_same_events():
         b'{"flow": {"state": "NaN or so"}, "amps": true}',
     ] * 4
     alone = one_by_one(payloads)
-    assert UniformReader(lambda _: False).read(payloads, range(12)) is not None
+    assert UniformReader(lambda _: False).read(payloads, range(12), lambda _: None) is not None
     assert exact([decode(*payloads)]) == exact(alone)
     assert rows(decode(*payloads, b'{"flow": {}, "volts": 1}').events)[-1] == {"volts": 1}
     assert len(decode(*payloads, b'{"flow": {}, "timestamp": "soon"}').rejects) == 1
+
+
+@pytest.mark.parametrize("feed", ["", "zeek", "telegraf"])
+def test_unreadable_messages_do_not_cost_their_batch_the_short_cut(feed, monkeypatch):
+    good = b'{"ts": 1767225600, "id.orig_h": "10.0.0.1", "conn_state": "SF", "amps": %d}'
+    payloads = [good % n for n in range(12)]
+    payloads[0:12:2] = [None, b"", b'{"amps": 1', b"[1]", b"\x1f\x8b\xff", b"hello"]
+    alone = one_by_one(payloads, feed=feed)
+    monkeypatch.setattr(framings, "frame_each", None)
+    together = decode(*payloads, feed=feed)
+    assert exact([together]) == exact(alone)
+    assert together.rejects == [reject for run in alone for reject in run.rejects]
+    assert len(together.rejects) == 6
 
 
 def test_a_byte_order_mark_or_a_stray_byte_loses_no_event():

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hyperwatch_connectors.errors import Reason
-from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.feeds import feed_text, load_feed
 from hyperwatch_connectors.files.order import FILE_ROW
 from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.settings import InputSettings
@@ -225,3 +225,26 @@ def test_an_opc_quality_overrules_a_historians_own_in_which_0_is_good(save):
     header = "DateTime,TagName,Value,Quality,OPCQuality\n"
     rows = "2026-01-01 00:00,P.Amps,5,0,192\n2026-01-01 00:01,P.Amps,6,1,24\n"
     assert Read(save(header + rows), feed="tags").rows == [{"Amps": 5}, {"Amps.quality": "bad"}]
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "expected"),
+    [
+        ("0", "133", [{"Amps": 5}, {"Amps": 5}]),
+        ("0", "1", [{"Amps": 5}, {"Amps.quality": "bad"}]),
+        ("0", "16", [{"Amps": 5}, {"Amps.quality": "uncertain"}]),
+        ("0", "192", [{"Amps.quality": "bad"}, {"Amps": 5}]),  # An outage, in OPC's codes.
+        ("1", "0", [{"Amps": 5}, {"Amps.quality": "bad"}]),
+        ("false", "true", [{"Amps.quality": "bad"}, {"Amps": 5}]),
+    ],
+)
+def test_a_file_shows_whether_its_only_quality_is_avevas(save, usual, odd, expected):
+    codes = [usual] * 9000 + [odd]
+    rows = "".join(f"{1_767_225_600 + n},P1.Amps,5,{code}\n" for n, code in enumerate(codes))
+    assert Read(save("DateTime,TagName,Value,Quality\n" + rows), feed="tags").rows[-2:] == expected
+
+
+def test_a_topic_is_told_that_its_quality_is_avevas(tmp_path):
+    (tmp_path / "aveva.toml").write_text('quality_codes = "aveva"\n' + feed_text("tags"))
+    decoded = decode({"tag": "Amps", "value": 5, "quality": 0}, feed=str(tmp_path / "aveva.toml"))
+    assert decoded.events.numbers.tolist() == [[5]]

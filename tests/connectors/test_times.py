@@ -3,6 +3,7 @@ import pytest
 
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_connectors.times import TimeReader
 from tests.connectors.reading import NEW_YEAR, decode
 
 HOUR = 3600 * 10**9
@@ -75,3 +76,11 @@ def test_settings_give_the_zone_and_the_unit():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(msgspec.ValidationError, match=next(iter(setting))):
         msgspec.convert(setting, InputSettings)
+
+
+@pytest.mark.parametrize("size", [0, 10**8, 1_767_225_600, 2**33, 10**11, 20_260_131_080_000])
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+def test_whole_numbers_are_read_together_as_they_are_alone(size, unit):
+    reader = TimeReader(InputSettings())
+    for values in [size * unit, size * unit + 1], [size * unit, 1_767_225_600]:
+        assert reader.read_all(values)[0].tolist() == [reader.read(value) for value in values]

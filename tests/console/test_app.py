@@ -263,7 +263,7 @@ def test_a_verdict_that_kafka_or_the_daemon_refuses_returns_to_the_queue(monkeyp
     assert "waits for the daemon" in page
     assert ids(source.cases, "queue") == []
 
-    outbox = Outbox(Names.of(settings), 0, 0)
+    outbox = Outbox(Names.of(settings), 0, 0, "")
     outbox.reject(Received("t.labels", 0, 0, json.dumps(VERDICT).encode()), "unknown_event", "old")
     source.take(Run("t.rejects", 0, [0], [outbox.records[0].value], [0]))
     assert "was not taken: old" in client.get("/").text
@@ -274,3 +274,16 @@ def test_a_verdict_that_kafka_or_the_daemon_refuses_returns_to_the_queue(monkeyp
     monkeypatch.setattr(topic, "send_request", fail)
     assert client.post("/api/verdicts", json=VERDICT).status_code == 503
     assert "was not taken: cannot reach Kafka" in client.get("/").text
+
+
+@pytest.mark.parametrize("verdict_is_read_first", [True, False])
+def test_an_old_verdict_does_not_hide_a_new_episode_with_the_same_id(verdict_is_read_first):
+    cases, request = Cases(ids_repeat=True), VerdictRequest(**VERDICT)
+    verdict = StoredVerdict(request.stored_id(""), request, [])
+    steps = [lambda: cases.judge(verdict, 20), lambda: cases.add(alert(1), 30)]
+    cases.add(alert(1), 10)
+    for step in steps if verdict_is_read_first else reversed(steps):
+        step()
+    assert ids(cases, "judged") == []
+    cases.judge(verdict, 40)
+    assert ids(cases, "queue") == []

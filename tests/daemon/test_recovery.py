@@ -91,7 +91,7 @@ class Story:
     def is_source(self, source):
         return source == "t:0"
 
-    def find_alert(self, partition, first):
+    def find_alert(self, partition, first, topic_id):
         return Future()  # Never done.
 
     def _follow(self):
@@ -213,6 +213,23 @@ def test_a_partition_that_lost_its_tail_goes_on_from_its_end(caplog):
     story.crash().read(1900).commit()
     assert "t:0 ends at offset 1900, before 2000" in caplog.text
     assert (story.committed, story.tally.events) == (1900, 0)
+
+
+def test_a_verdict_on_a_topic_that_was_created_again_leaves_the_old_one_with_its_id():
+    story = Story().read(2000).request("anomalous", event="t:0:1505").commit()
+    story.topic_id, story.committed = "second", None
+    story.crash().read(2000).request("normal", event="t:0:1505").commit()
+
+    def held():
+        lessons = story.crash().read(2000).owner.pipeline.models.lessons
+        return {name: lesson.anomalous for name, lesson in lessons.items()}
+
+    assert held() == {"t:0:1505@first": True, "t:0:1505": False}
+    assert len({decode_stored(value).key for value in story.topics[NAMES.verdicts]}) == 2
+    story.request("retract", event="t:0:1505").commit()
+    assert held() == {"t:0:1505@first": True}
+    story.request("retract", event="t:0:1505", topic_id="first").commit()
+    assert held() == {}
 
 
 def test_new_costs_keep_the_model():

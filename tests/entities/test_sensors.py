@@ -6,7 +6,6 @@ import pytest
 from hyperwatch.entities.machines import Machines
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.entities.types import Times
-from hyperwatch.errors import InputError
 from hyperwatch.simulation.plant import START, pump, tag_lines, telegraf_lines
 from hyperwatch_models.clock import Clock
 from tests.entities.stories import Story
@@ -15,8 +14,8 @@ from tests.entities.stories import Story
 class Joined:
     """The rows that lines give, as dicts, and the findings, as tuples."""
 
-    def __init__(self, lines, feed="tags", is_file=False, **settings):
-        machines = Machines(EntitySettings(**settings), lambda name: "kwh" in name, is_file)
+    def __init__(self, lines, feed="tags", **settings):
+        machines = Machines(EntitySettings(**settings), lambda name: "kwh" in name)
         self.rows, self.found, clock = [], [], Clock()
         for events in Story(feed).decode(lines):
             rows, _, findings, _ = machines.describe(events, Times(*clock.read(events.times / 1e9)))
@@ -134,10 +133,8 @@ def test_one_wrong_time_silences_and_drops_nothing(shift):
     assert len(joined.rows) >= 399
 
 
-def test_a_file_sorted_by_tag_is_refused_and_a_topic_goes_on():
+def test_readings_that_come_sorted_by_tag_are_scored_alone():
     lines = [reading(10 * row, tag, row % 7) for tag in "ab" for row in range(200)]
-    with pytest.raises(InputError, match="sorted by tag: 'b' of 'M'"):
-        Joined(lines, is_file=True)
     joined = Joined(lines)
     assert list(joined.rows[300]) == ["b"]
     assert joined.found == []

@@ -157,3 +157,11 @@ def test_replay_takes_a_range_of_costs_and_the_f_measure(hyperwatch, table, tmp_
     assert "A miss costs 5 to 50 and a false alarm 1, but the flags aim at the best F0.5." in (
         (tmp_path / "report.html").read_text()
     )
+
+
+def test_feed_prints_the_configured_feed_unless_a_preset_is_named(hyperwatch, tmp_path):
+    (tmp_path / "mine.toml").write_text('entity = "pump"\n')
+    (tmp_path / "site.toml").write_text('[input]\nfeed = "mine.toml"')
+    assert hyperwatch("feed --config site.toml")[:2] == (0, 'entity = "pump"\n')
+    assert 'subject = "hosts"' in hyperwatch("feed zeek --config site.toml")[1]
+    assert "name a preset" in hyperwatch("feed")[0]

@@ -91,3 +91,8 @@ def test_a_range_of_costs_can_come_from_the_environment(text, monkeypatch):
     monkeypatch.setenv("HYPERWATCH_COSTS_F_BETA", "1")
     costs = load_config().costs
     assert (costs.miss, costs.mean_miss, costs.f_beta) == ((5, 50), 27.5, 1)
+
+
+def test_a_models_path_starts_at_the_config_file(toml):
+    path = toml("[daemon]\nmodel = 'taught.model'")
+    assert load_config(path).daemon.model == str(path.with_name("taught.model"))

@@ -10,7 +10,7 @@ import msgspec
 
 from hyperwatch_connectors.feeds.feed import Feed
 
-__all__ = ["PRESETS", "Feed", "FeedError", "feed_beside", "load_feed"]
+__all__ = ["PRESETS", "Feed", "FeedError", "feed_beside", "feed_text", "load_feed"]
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 
@@ -24,14 +24,18 @@ def feed_beside(config: Path, name: str) -> str:
     return name if not name or name.lower() in PRESETS else str(config.absolute().parent / name)
 
 
+def feed_text(name: str) -> str:
+    """The TOML of a preset or a feed file."""
+    return PRESETS.get(name.lower(), Path(name)).read_text(encoding="utf-8-sig")
+
+
 @cache  # A running daemon keeps the feed with which it began.
 def load_feed(name: str) -> Feed:
     """The preset of this name or the feed file at this path; for "", the feed with no roles."""
     if not name:
         return Feed()
     try:
-        text = PRESETS.get(name.lower(), Path(name)).read_text(encoding="utf-8-sig")
-        return msgspec.convert(tomllib.loads(text), Feed)
+        return msgspec.convert(tomllib.loads(feed_text(name)), Feed)
     except OSError as error:
         raise FeedError(
             f"the feed {name!r} is not a preset ({', '.join(PRESETS)}) "

@@ -70,7 +70,8 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     machine_in_tag: str = ""
     """A regular expression whose two groups are the machine and the rest of a tag's name."""
     quality: Names = ()
-    """As in OPC DA, where 192 is good."""
+    quality_codes: Literal["opc", "aveva"] | None = None
+    """Good is 192 in OPC DA and 0 in AVEVA Historian. By default OPC's, unless a file shows not."""
     status: Names = ()
     """As in OPC UA, where 0 is good."""
     bad_values: Values = ()

@@ -13,6 +13,8 @@ from hyperwatch_connectors.feeds.names import listed
 from hyperwatch_connectors.records import MAX_NAME, Record
 from hyperwatch_connectors.values import Column, read_labels, read_number, read_text
 
+AVEVA_CODES: dict[float, str | None] = {0: None, 1: "bad", 16: "uncertain", 133: None}
+"""AVEVA Historian's own `Quality`. 133 is the value that stood when the export begins."""
 _HEX_CODE = re.compile(r"0x([\da-f]{1,8})\b")
 
 
@@ -27,6 +29,10 @@ def _quality_of(code: float) -> str | None:
     return (
         ("bad", "uncertain", "bad", None)[int(code) >> 6 & 3] if code < 2**16 else _status_of(code)
     )
+
+
+def _aveva_quality_of(code: float) -> str | None:
+    return AVEVA_CODES.get(code, "bad")
 
 
 def _judge(cell: Any, of_number: Callable[[float], str | None]) -> str | None:
@@ -130,7 +136,9 @@ class Readings:
 
     def _doubts(self, lookup: Lookup) -> list[str | None]:
         doubts: list[str | None] = [None] * len(lookup.table)
-        for names, of_number in (self._feed.quality, _quality_of), (self._feed.status, _status_of):
+        feed = self._feed
+        quality_of = _aveva_quality_of if feed.quality_codes == "aveva" else _quality_of
+        for names, of_number in (feed.quality, quality_of), (feed.status, _status_of):
             if lookup.find(names):
                 cells = lookup.cells(names)
                 judged = {cell: _judge(cell, of_number) for cell in set(cells)}

@@ -22,6 +22,7 @@ from hyperwatch_connectors.files.csv_table import csv_batches
 from hyperwatch_connectors.files.logs import json_batches, line_batches, zeek_batches
 from hyperwatch_connectors.files.order import in_time_order
 from hyperwatch_connectors.files.parquet import parquet_batches
+from hyperwatch_connectors.files.quality import settle_quality
 from hyperwatch_connectors.files.source import format_of
 from hyperwatch_connectors.files.truth import TruthReader
 from hyperwatch_connectors.settings import InputSettings
@@ -68,6 +69,7 @@ def _chunks(path: Path, truth: str | None, settings: InputSettings, feed: Feed) 
         "zeek": partial(zeek_batches, path),
         "parquet": partial(parquet_batches, path, settings.timezone),
     }[format_of(path, feed.framing)]
+    feed = settle_quality(feed, batches())
     roles, numbering = Roles(feed, TimeReader(settings)), Numbering()
     clock = FileClock(settings, roles, batches)
     labels = None if truth is None else TruthReader(truth, batches)

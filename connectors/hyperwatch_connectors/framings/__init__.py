@@ -58,9 +58,18 @@ class Framer:
 
     def frame(self, payloads: Sequence[bytes | None], positions: Sequence[int]) -> Framed:
         """Raises `RegistryAway` if a schema is needed and cannot be had."""
-        if self._feed.framing != "opcua" and (table := self._uniform.read(payloads, positions)):
-            return Framed([table], [], 0)
+        is_plain = self._feed.framing != "opcua"
+        if is_plain and (found := self._uniform.read(payloads, positions, self._fault_of)):
+            table, errors = found
+            return Framed([table], errors, 0)
         return frame_each(self._records, payloads, positions)
+
+    def _fault_of(self, payload: bytes | None) -> RecordError | None:
+        try:
+            records = self._records(payload)
+        except RecordError as error:
+            return error.with_traceback(None)
+        return records[0] if len(records) == 1 and isinstance(records[0], RecordError) else None
 
     def _records(self, payload: bytes | None) -> Records:
         if not payload:

@@ -9,6 +9,7 @@ from uuid import UUID
 from hyperwatch_connectors.errors import ReadError, Reason, RecordError, RegistryAway
 from hyperwatch_connectors.framings.json import read_json
 from hyperwatch_connectors.records import MAX_DEPTH, too_deep
+from hyperwatch_connectors.references import expand
 from hyperwatch_connectors.settings import InputSettings
 
 _NO_SUCH_SCHEMA = 40403
@@ -29,16 +30,13 @@ class Registry:
             raise ReadError(
                 "input.registry needs the extra `avro`: pip install '.[avro]'"
             ) from None
-        from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
 
         logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each address.
         self._name = re.sub(r"//[^/]*@", "//", settings.registry)
         try:
-            cluster = Cluster("", settings.registry_properties)
-            own = {name: cluster.property(name) for name in settings.registry_properties}
-        except PropertyError as error:
-            cause = str(error).replace("kafka.properties", "input.registry_properties")
-            raise ReadError(cause) from None
+            own = {name: expand(text) for name, text in settings.registry_properties.items()}
+        except ValueError as error:
+            raise ReadError(f"input.registry_properties: {error}") from None
         # The caller waits between tries, and meanwhile stays in its consumer group.
         conf = {**own, "url": settings.registry, "timeout": _TIMEOUT_SECONDS, "max.retries": 0}
         try:

@@ -2,14 +2,14 @@
 
 msgspec fills a struct several times faster than it builds a dict, so a struct type is made from the
 fields seen so far. This is only a short cut: a batch that does not fit is read message by message,
-with the same result.
+with the same result. An unreadable message is set aside, and does not spoil its batch.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -20,6 +20,9 @@ from hyperwatch_connectors.tables import Table
 
 _Shape = tuple[tuple[str, "_Shape | None"], ...]
 """The names in an object, each with the shape of the object under it, if any."""
+
+FaultOf = Callable[[bytes | None], RecordError | None]
+"""Says why a message gives no record, if it gives none."""
 
 _FEWEST_MESSAGES = 8  # below this, making a struct type could cost more than it saves
 _MOST_WIDENINGS = 4
@@ -32,24 +35,34 @@ class UniformReader:
         self._is_envelope = is_envelope
         self._shape: _Shape = ()
 
-    def read(self, payloads: Sequence[bytes | None], positions: Sequence[int]) -> Table | None:
-        """A row for each message, or None if they do not share a layout."""
-        if len(payloads) < _FEWEST_MESSAGES or not all(payloads):
+    def read(
+        self, payloads: Sequence[bytes | None], positions: Sequence[int], fault_of: FaultOf
+    ) -> tuple[Table, list[tuple[int, RecordError]]] | None:
+        """A row for each message or its error by position; None if they do not share a layout."""
+        if len(payloads) < _FEWEST_MESSAGES:
             return None
-        messages = cast(Sequence[bytes], payloads)
+        messages = [payload or b"" for payload in payloads]
         sizes = list(map(len, messages))
         if max(sizes) > MAX_RECORD_BYTES:
             return None
         try:
             for _ in range(_MOST_WIDENINGS):
                 layout = _layout(self._shape)
-                rows: list[Any] = []
                 if len(layout.leaves) * len(sizes) > sum(sizes) // 2:
                     break  # It would be mostly gaps.
-                misfit = layout.fill(rows, messages)
-                if misfit is None:
-                    return layout.table(rows, positions)
-                self._widen(msgspec.json.decode(without_nan(misfit)))
+                rows: list[Any] = []
+                rest, faults = iter(messages), dict[int, RecordError]()
+                while not layout.fill(rows, rest):
+                    misfit = len(rows) + len(faults)
+                    if layout.mend(rows, messages[misfit]):
+                        continue
+                    if (fault := fault_of(payloads[misfit])) is None:
+                        self._widen(msgspec.json.decode(without_nan(messages[misfit])))
+                        break
+                    faults[misfit] = fault
+                else:
+                    kept = [at for row, at in enumerate(positions) if row not in faults]
+                    return layout.table(rows, kept), [(positions[r], f) for r, f in faults.items()]
             else:
                 return None  # The next batch may fit the shape as it is now.
         except _MISFITS:
@@ -101,19 +114,17 @@ class _Layout:
             "Message", members, rename=rename, kw_only=True, forbid_unknown_fields=True, gc=False
         )
 
-    def fill(self, rows: list[Any], messages: Sequence[bytes]) -> bytes | None:
-        """Append a struct for each message. Return the first that does not fit, if any."""
-        rest = iter(messages)
-        while True:
-            try:
-                rows.extend(map(self._decode, rest))
-                return None
-            except msgspec.DecodeError:
-                message = messages[len(rows)]
-            try:
-                rows.append(self._decode(without_nan(message)))
-            except msgspec.DecodeError:
-                return message
+    def fill(self, rows: list[Any], messages: Iterator[bytes]) -> bool:
+        """Append a struct for each message. Return False after taking one that does not fit."""
+        try:
+            rows.extend(map(self._decode, messages))
+        except _MISFITS:
+            return False
+        return True
+
+    def mend(self, rows: list[Any], message: bytes) -> bool:
+        """Append a message that fits but for a bare NaN."""
+        return self.fill(rows, iter([without_nan(message)]))
 
     def table(self, rows: list[Any], positions: Sequence[int]) -> Table:
         leaves = self.leaves

@@ -1,13 +1,14 @@
 """Connection properties, the secrets among them, and errors that are safe to show."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
+
+from hyperwatch_connectors.errors import PropertyError
+from hyperwatch_connectors.references import expand
 
 Client = TypeVar("Client")
 
@@ -40,7 +41,6 @@ _RESERVED = {
         "hyperwatch's guarantees depend on its own value",
     ),
 }
-_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _VARYING = re.compile(r" \(after \d+ms.*")
 _DENIED = {
@@ -48,10 +48,6 @@ _DENIED = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
-
-
-class PropertyError(ValueError):
-    """A client property cannot be used. Trying again will not help."""
 
 
 class KafkaProblem(Exception):
@@ -68,7 +64,10 @@ class Cluster:
         for name, written in _flatten(properties):
             if name in _RESERVED:
                 raise PropertyError(f"kafka.properties cannot hold {name}: {_RESERVED[name]}")
-            value = _REFERENCE.sub(self._look_up, written)
+            try:
+                value = expand(written, self._secrets)
+            except ValueError as error:
+                raise PropertyError(f"kafka.properties: {error}") from None
             if _SECRET.search(name):
                 self._secrets.add(value)
             self._properties[name] = value
@@ -112,20 +111,6 @@ class Cluster:
         for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
-
-    def _look_up(self, reference: re.Match[str]) -> str:
-        kind, name = reference.groups()
-        try:
-            value = os.environ[name] if kind == "env" else Path(name).read_text("utf-8-sig")
-        except KeyError:
-            raise PropertyError(f"kafka.properties: the variable {name} is not set") from None
-        except OSError as error:
-            raise PropertyError(f"kafka.properties: {name}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise PropertyError(f"kafka.properties: {name} is not text in UTF-8") from None
-        value = value.rstrip("\r\n")
-        self._secrets.add(value)
-        return value
 
 
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

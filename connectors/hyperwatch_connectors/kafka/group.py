@@ -5,7 +5,8 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem, PropertyError
+from hyperwatch_connectors.errors import PropertyError
+from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 
 Change = Callable[[list[int]], None]
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import msgspec
 
@@ -233,10 +232,8 @@ class Anomalies:
         return None
 
     def _is_muted(self, stretch: Stretch, hit: Hit, field: str) -> bool:
-        if not (mutes := self._ledger.mutes):
-            return False
-        now_us, event = stretch.now_us(hit.row), partial(stretch.text, hit.row)
-        return mutes.find("anomaly", hit.entity, field, now_us, event) is not None
+        mutes = self._ledger.mutes
+        return bool(mutes and mutes.find(stretch.occasion(hit.row, field)))
 
     def _tell(self, stretch: Stretch, hit: Hit, episode: Anomaly, news: Cause | None) -> None:
         """Keep what is notable of an event, and write a record if it is worth one."""

@@ -1,7 +1,6 @@
 """From scored events and findings to alert records: costs, mutes, grouping, then the budget."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import repeat
 from operator import itemgetter
 from typing import Literal
@@ -173,7 +172,8 @@ class Episodes:
             yield row + 1, "sweep"
         hits = self._hits(stretch, worth, is_near=False)
         if self._ledger.mutes:
-            hits = [hit for hit in hits if not self._is_muted(stretch, hit)]
+            is_muted = self._ledger.is_muted
+            hits = [hit for hit in hits if not is_muted(stretch.occasion(hit.row, hit.driver))]
         near = self._near(stretch, bars, worth, hits)
         for hit in hits + self._hits(stretch, near, is_near=True):
             yield hit.row + 1, hit
@@ -213,10 +213,6 @@ class Episodes:
             repeat(is_near),
         )
         return list(hits)
-
-    def _is_muted(self, stretch: Stretch, hit: Hit) -> bool:
-        now_us, event = stretch.now_us(hit.row), partial(stretch.text, hit.row)
-        return self._ledger.is_muted("anomaly", hit.entity, hit.driver, now_us, event)
 
     def _sweep(self, stretch: Stretch, position: int) -> None:
         self._anomalies.sweep(stretch.first_index + position - 1, int(stretch.elapsed[position]))

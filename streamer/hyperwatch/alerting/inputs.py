@@ -1,11 +1,13 @@
 """What the pipeline hands to `Episodes`: scored events, and the findings of plain rules."""
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch.alerting.settings import Rule
 from hyperwatch.scoring.types import Example, Explanation, Scored
 
 SensorRule = Literal["frozen", "silent", "bad_quality"]
@@ -21,6 +23,17 @@ class Explainer(Protocol):
     def explain(self, key: int) -> Explanation: ...
 
     def example(self, key: int) -> Example: ...
+
+
+class Occasion(NamedTuple):
+    """Something that could be told, in the terms by which a mute judges it."""
+
+    rule: Rule
+    now_us: int
+    entity: str = ""
+    field: str = ""
+    value_of: Callable[[str], str | None] = lambda _: None
+    """Gives a field of the event behind it."""
 
 
 class Finding(msgspec.Struct, frozen=True):

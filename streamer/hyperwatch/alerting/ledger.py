@@ -1,7 +1,7 @@
 """The open episodes of every kind, the gate that each must pass to be told, and their records."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import TypeVar
@@ -9,9 +9,9 @@ from typing import TypeVar
 import msgspec
 
 from hyperwatch.alerting.costs import Assets, Budget
+from hyperwatch.alerting.inputs import Occasion
 from hyperwatch.alerting.mutes import Mutes
 from hyperwatch.alerting.records import Alert, Cause
-from hyperwatch.alerting.settings import Rule
 from hyperwatch.alerting.state import Episode, Review, from_parts
 from hyperwatch.alerting.wording import write_record
 from hyperwatch.config import Config
@@ -77,16 +77,9 @@ class Ledger:
     def touch(self, episode: Episode) -> None:
         self._encoded.pop(episode.number, None)
 
-    def is_muted(
-        self,
-        rule: Rule,
-        entity: str,
-        field: str,
-        now_us: int,
-        event: Callable[[str], str | None] = lambda _: None,
-    ) -> bool:
+    def is_muted(self, occasion: Occasion) -> bool:
         """Tell whether a mute applies, and count the hit."""
-        if (name := self.mutes.find(rule, entity, field, now_us, event)) is None:
+        if (name := self.mutes.find(occasion)) is None:
             return False
         self.notes.mute_hits[name] += 1
         self.counts.mute_hits[name] += 1

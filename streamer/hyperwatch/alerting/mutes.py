@@ -4,8 +4,9 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from hyperwatch.alerting.inputs import Occasion
 from hyperwatch.alerting.patterns import Patterns, Written
-from hyperwatch.alerting.settings import Mute, Rule, never_matches
+from hyperwatch.alerting.settings import Mute, never_matches
 from hyperwatch.alerting.stretch import Stretch
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,18 @@ class _Compiled:
         self.entity, self.field = _matcher(mute.entity), _matcher(mute.field)
         self.values = [(name, _matcher(written)) for name, written in mute.values.items()]
 
+    def covers(self, occasion: Occasion) -> bool:
+        return (
+            self.start_us <= occasion.now_us < self.until_us
+            and self.mute.rule in (None, occasion.rule)
+            and self.entity(occasion.entity)
+            and self.field(occasion.field)
+            and all(
+                (text := occasion.value_of(name)) is not None and fits(text)
+                for name, fits in self.values
+            )
+        )
+
 
 class Mutes:
     """The mutes of one source."""
@@ -36,27 +49,9 @@ class Mutes:
     def __bool__(self) -> bool:
         return bool(self._mutes)
 
-    def find(
-        self,
-        rule: Rule,
-        entity: str,
-        field: str,
-        now_us: int,
-        event: Callable[[str], str | None] = lambda _: None,
-    ) -> str | None:
-        """Return the name of the first mute that applies. `event` gives a field's value."""
-        for each in self._mutes:
-            if (
-                each.start_us <= now_us < each.until_us
-                and each.mute.rule in (None, rule)
-                and each.entity(entity)
-                and each.field(field)
-                and all(
-                    (text := event(name)) is not None and fits(text) for name, fits in each.values
-                )
-            ):
-                return each.mute.name
-        return None
+    def find(self, occasion: Occasion) -> str | None:
+        """Return the name of the first mute that applies."""
+        return next((each.mute.name for each in self._mutes if each.covers(occasion)), None)
 
     def inspect(self, stretch: Stretch, now_us: int) -> None:
         """Note what the first events are like, and then warn of each mute that does not fit."""

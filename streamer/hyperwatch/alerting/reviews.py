@@ -1,7 +1,5 @@
 """Picks the few unflagged events on which a verdict would teach the model most."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,8 +45,7 @@ class Reviews:
         mutes = self._ledger.mutes
         drivers = stretch.drivers(better) if mutes else [""] * len(better)
         for row, driver in zip(better.tolist(), drivers, strict=True):
-            entity, now_us = stretch.entities[row], stretch.now_us(row)
-            if not mutes.find("anomaly", entity, driver, now_us, partial(stretch.text, row)):
+            if not mutes.find(stretch.occasion(row, driver)):
                 self._keep(stretch, row)
                 return
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from hyperwatch.alerting.inputs import Fault, Finding, SensorRule
+from hyperwatch.alerting.inputs import Fault, Finding, Occasion, SensorRule
 from hyperwatch.alerting.ledger import Decision, Ledger
 from hyperwatch.alerting.records import Cause
 from hyperwatch.alerting.state import SensorFault
@@ -32,7 +32,7 @@ class SensorFaults:
         value = finding.value
         episode.failing[finding.field] = value[:_LONGEST_VALUE] if isinstance(value, str) else value
         self._note(episode, finding, at_us)
-        if not ledger.is_muted(rule, finding.entity, finding.field, now_us):
+        if not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
             self._tell(episode, [finding.field], at_us)
             decision = Decision.ALERTED if episode.records else Decision.OVER_BUDGET
             ledger.counts.decisions[decision] += 1
@@ -54,7 +54,7 @@ class SensorFaults:
                 field
                 for field in episode.failing
                 if field not in episode.told
-                and not find(episode.rule, episode.entity, field, now_us)
+                and not find(Occasion(episode.rule, now_us, episode.entity, field))
             ]
             if untold or len(episode.told) > episode.announced:
                 self._tell(episode, untold, at_us)

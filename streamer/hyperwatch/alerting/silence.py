@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+from hyperwatch.alerting.inputs import Occasion
 from hyperwatch.alerting.ledger import Decision, Ledger
 from hyperwatch.alerting.state import Pause, Silence
 
@@ -80,12 +81,12 @@ class FeedWatch:
                 offsets=offsets,
             )
             self._open = ledger.begin(silence)
-            ledger.is_muted("feed_silent", "", "", now_ns // 1000)
+            ledger.is_muted(Occasion("feed_silent", now_ns // 1000))
         is_untold = is_silent and self._open and not self._open.records
         if (
             self._open
             and is_untold
-            and not ledger.mutes.find("feed_silent", "", "", now_ns // 1000)
+            and not ledger.mutes.find(Occasion("feed_silent", now_ns // 1000))
         ):
             self._open.end_ns = now_ns
             ledger.write(self._open, "flagged")

@@ -1,17 +1,16 @@
 """One scored run of events, with the feed's clocks and what episodes ask of the scorer."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.alerting.inputs import Explainer
+from hyperwatch.alerting.inputs import Explainer, Occasion
 from hyperwatch.alerting.patterns import address_of
 from hyperwatch.alerting.state import Flow, Progress, Sample, Top, trimmed
-from hyperwatch.scoring.types import Scored
+from hyperwatch.scoring.types import TELLING_SHARE, Scored
 
-TELLING_SHARE = 0.15
-"""A field with less of the blame than this is not counted as part of a fault."""
 _LONGEST_ID = 256
 
 
@@ -39,9 +38,10 @@ class Stretch:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def now_us(self, row: int) -> int:
-        """Return the time by which mutes judge an event: its own, unless the feed's is later."""
-        return max(int(self.stamps[row]) // 1000, int(self.clock[row + 1]))
+    def occasion(self, row: int, field: str) -> Occasion:
+        """Return an event as mutes judge it: at its own time, unless the feed's is later."""
+        now_us = max(int(self.stamps[row]) // 1000, int(self.clock[row + 1]))
+        return Occasion("anomaly", now_us, self.entities[row], field, partial(self.text, row))
 
     def drivers(self, rows: NDArray[np.int64]) -> list[str]:
         """Return the field that drove each of these rows."""

@@ -22,6 +22,7 @@ from hyperwatch.alerting.settings import Rule
 from hyperwatch.alerting.state import Anomaly, Episode, Flow, Review, SensorFault, Top
 from hyperwatch.ids import REVIEW, Place
 from hyperwatch.scoring.types import Reason
+from hyperwatch.text import counted, number, printable
 
 _HEADLINES: dict[Cause, tuple[Action, str]] = {
     "flagged": ("open", "{what}"),
@@ -78,7 +79,7 @@ def write_record(
     probability = top.probability if top else 1.0
     headline = headline.format(
         what=story.title + (f" on {_printable(episode.entity)}" if episode.entity else ""),
-        events=f"{story.size:,} {story.unit}{'s' * (story.size != 1)}",
+        events=counted(story.size, story.unit),
     )
     odds = f" (probability {100 * probability:.3g}%)" if top else ""
     alert = Alert(
@@ -207,15 +208,13 @@ def _value(value: float | str | None, digits: int) -> str:
         return "missing"
     if isinstance(value, str):
         return f'"{_printable(value)}"'
-    if 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:,.{digits}g}"
+    return number(value, digits)
 
 
 def _printable(text: str) -> str:
     """Keep the message to one line of plain text, whatever an event holds."""
     short = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
-    return short if short.isprintable() else repr(short)[1:-1]
+    return printable(short)
 
 
 def _iso(nanoseconds: int) -> str:

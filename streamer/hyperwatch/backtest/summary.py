@@ -7,6 +7,7 @@ from pathlib import Path
 from hyperwatch.backtest.player import Player
 from hyperwatch.inspection.sample import by_fitting_preset, file_sampler
 from hyperwatch.scoring.types import Costs
+from hyperwatch.text import printable
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_models.stream.model import WARM_UP
 
@@ -69,11 +70,6 @@ def itemised(counts: Counter[str]) -> str:
     """A total, and its parts in brackets."""
     parts = ", ".join(f"{count:,} {printable(name)}" for name, count in counts.most_common())
     return f"{counts.total():,}" + (f" ({parts})" if parts else "")
-
-
-def printable(text: str) -> str:
-    """Users' text with nothing that a terminal would act on."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def measure_rows(player: Player) -> dict[str, str]:

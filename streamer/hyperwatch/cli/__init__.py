@@ -13,7 +13,7 @@ from hyperwatch.cli.rekey import rekey
 from hyperwatch.cli.replay import replay
 from hyperwatch.cli.run import run
 from hyperwatch.errors import HyperwatchError
-from hyperwatch_connectors.errors import ReadError
+from hyperwatch_connectors.errors import PropertyError, ReadError
 
 app = typer.Typer(
     help="Streaming anomaly detection that learns from analysts' verdicts.",
@@ -37,7 +37,7 @@ def main() -> None:
     """Run a command. An error that a user can mend becomes one line and exit status 1."""
     try:
         app()
-    except (HyperwatchError, ReadError) as error:
+    except (HyperwatchError, PropertyError, ReadError) as error:
         sys.exit(f"hyperwatch: {error}")
     except OSError as error:  # Typer itself ends quietly on a closed pipe.
         culprit = f"{error.filename}: " if error.filename else ""

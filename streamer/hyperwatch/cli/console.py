@@ -67,13 +67,9 @@ def console(
         serve(settings.console, FileSource(settings, file, truth, kept))
 
     from hyperwatch.console.topic import TopicSource
-    from hyperwatch_connectors.kafka.cluster import PropertyError
 
     if not (settings.kafka.brokers or settings.kafka.topic):
         raise ConfigError("give a file to review, or --brokers and --topic")
     if any(flag is not None for flag in (truth, verdicts, *of_file.values())):
         raise ConfigError("--feed, --truth, --verdicts and the costs are for a file, not for Kafka")
-    try:
-        serve(settings.console, TopicSource(settings.kafka))
-    except PropertyError as error:
-        raise ConfigError(str(error)) from None
+    serve(settings.console, TopicSource(settings.kafka))

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from hyperwatch.cli.options import Brokers, ConfigFile, Topic
-from hyperwatch.errors import ConfigError
 
 
 def deliver(
@@ -30,7 +29,6 @@ def deliver(
     """Send the alerts in TOPIC.alerts to Alertmanager, a webhook, or both."""
     from hyperwatch.config import load_config
     from hyperwatch.delivery import main
-    from hyperwatch_connectors.kafka.cluster import PropertyError
 
     flags = {
         "kafka.brokers": brokers,
@@ -39,7 +37,4 @@ def deliver(
         "delivery.webhook": webhook,
         "delivery.listen": listen,
     }
-    try:
-        main.deliver(load_config(config, flags))
-    except PropertyError as error:
-        raise ConfigError(str(error)) from None
+    main.deliver(load_config(config, flags))

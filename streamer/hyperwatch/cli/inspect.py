@@ -7,7 +7,7 @@ import typer
 
 from hyperwatch.cli.options import Brokers, ConfigFile, FeedName, Topic
 from hyperwatch.errors import ConfigError, InputError
-from hyperwatch_connectors.feeds import PRESETS
+from hyperwatch_connectors.feeds import PRESETS, feed_text
 
 
 def inspect(
@@ -21,7 +21,7 @@ def inspect(
     from hyperwatch.config import load_config
     from hyperwatch.inspection.report import report
     from hyperwatch.inspection.sample import by_fitting_preset, file_sampler, topic_sampler
-    from hyperwatch_connectors.kafka.cluster import KafkaProblem, PropertyError
+    from hyperwatch_connectors.kafka.cluster import KafkaProblem
 
     if feed and feed.lower() not in PRESETS:
         feed = str(Path(feed).absolute())  # The config may be saved anywhere.
@@ -31,7 +31,7 @@ def inspect(
         raise ConfigError("give either a file, or --brokers and --topic")
     try:
         sampler = file_sampler(file) if file else topic_sampler(settings.kafka)
-    except (KafkaProblem, PropertyError) as error:
+    except KafkaProblem as error:
         raise ConfigError(str(error)) from None
 
     fitting = None if settings.input.feed else by_fitting_preset(sampler, settings.input)
@@ -46,8 +46,18 @@ def inspect(
         raise InputError("no event could be read")
 
 
-def feed(name: Annotated[str, typer.Argument(help=", ".join(PRESETS))]) -> None:
-    """Print a preset, to copy and change."""
-    if name.lower() not in PRESETS:
-        raise ConfigError(f"there is no preset {name!r}; there are {', '.join(PRESETS)}")
-    print(PRESETS[name.lower()].read_text("utf-8"), end="")
+def feed(
+    name: Annotated[
+        str | None, typer.Argument(help=f"{', '.join(PRESETS)}; by default input.feed.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Print a preset or the configured feed, to copy and change."""
+    from hyperwatch.config import load_config
+
+    configured, presets = load_config(config).input.feed, ", ".join(PRESETS)
+    if name and name.lower() not in PRESETS:
+        raise ConfigError(f"there is no preset {name!r}; there are {presets}")
+    if not (name := name or configured):
+        raise ConfigError(f"name a preset ({presets}), or set feed under [input] in the config")
+    print(feed_text(name), end="")

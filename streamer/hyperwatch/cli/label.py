@@ -1,6 +1,5 @@
 """`hyperwatch label`: sends one verdict request to the daemon."""
 
-import getpass
 from enum import StrEnum
 from typing import Annotated
 
@@ -37,6 +36,9 @@ def label(
         Scope | None,
         typer.Option(help="By default anomalous teaches everywhere, and normal only its entity."),
     ] = None,
+    topic_id: Annotated[
+        str | None, _text("ID", "To retract from before the topic was created again: its old id.")
+    ] = None,
     brokers: Brokers = None,
     topic: Topic = None,
     config: ConfigFile = None,
@@ -46,17 +48,13 @@ def label(
 
     from hyperwatch.config import load_config
     from hyperwatch.daemon.labels import send_request
-    from hyperwatch.verdicts import decode_request
+    from hyperwatch.verdicts import decode_request, login_name
 
+    if not (by := by or login_name()):
+        raise typer.BadParameter("say who gives the verdict", param_hint="--by")
     settings = load_config(config, {"kafka.brokers": brokers, "kafka.topic": topic}).kafka
     target = {"alert": alert, "event": event, "entity": entity, "start": start, "end": end}
-    fields = target | {"verdict": verdict, "scope": scope, "by": by or _login_name()}
+    fields = target | {"verdict": verdict, "scope": scope, "by": by}
+    fields["topic_id"] = topic_id
     names = send_request(settings, decode_request(json.dumps(fields).encode()))
     typer.echo(f"Sent to {names.labels}. If it cannot be resolved, {names.rejects} will say why.")
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        raise typer.BadParameter("say who gives the verdict", param_hint="--by") from None

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from hyperwatch.cli.options import Brokers, ConfigFile, FeedName, Start, Topic
-from hyperwatch.errors import ConfigError
 
 
 def rekey(
@@ -31,7 +30,6 @@ def rekey(
     from hyperwatch.config import load_config
     from hyperwatch.daemon.status import log_to_stderr
     from hyperwatch.rekey import Rekeyer
-    from hyperwatch_connectors.kafka.cluster import PropertyError
 
     flags = {"kafka.brokers": brokers, "kafka.topic": topic, "kafka.from": start and start.value}
     settings = load_config(config, {**flags, "input.feed": feed})
@@ -40,7 +38,4 @@ def rekey(
     for number in signal.SIGTERM, signal.SIGINT:
         # From a thread, since the signal may come while this one holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    try:
-        Rekeyer(settings, to or f"{settings.kafka.topic}.keyed", partitions).run(stop)
-    except PropertyError as error:
-        raise ConfigError(str(error)) from None
+    Rekeyer(settings, to or f"{settings.kafka.topic}.keyed", partitions).run(stop)

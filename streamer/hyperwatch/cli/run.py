@@ -16,7 +16,6 @@ from hyperwatch.cli.options import (
     Topic,
     cost_flags,
 )
-from hyperwatch.errors import ConfigError
 
 
 def run(
@@ -54,7 +53,6 @@ def run(
     """Watch a Kafka topic, write alerts to TOPIC.alerts and learn from TOPIC.labels."""
     from hyperwatch.config import load_config
     from hyperwatch.daemon.main import serve
-    from hyperwatch_connectors.kafka.cluster import PropertyError
 
     flags = {
         "kafka.brokers": brokers,
@@ -72,7 +70,4 @@ def run(
         from hyperwatch.saved_model import load_model
 
         load_model(Path(settings.daemon.model), settings, "")
-    try:
-        serve(settings)
-    except PropertyError as error:
-        raise ConfigError(str(error)) from None
+    serve(settings)

@@ -14,7 +14,7 @@ from hyperwatch.console.guard import protect
 from hyperwatch.console.source import Source
 from hyperwatch.errors import HyperwatchError, InputError
 from hyperwatch.ids import parse_alert_id
-from hyperwatch.report.text import FILTERS
+from hyperwatch.text import FILTERS
 from hyperwatch.verdicts import MAX_REQUEST_BYTES, decode_request
 
 LISTED = 200

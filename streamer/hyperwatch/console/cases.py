@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from hyperwatch.alerting.records import Alert, AlertReason, decode_alert, encode_alert
+from hyperwatch.scoring.types import TELLING_SHARE
 from hyperwatch.verdicts import StoredVerdict, VerdictRequest
 
 MOST_CASES = 5000
@@ -20,7 +21,6 @@ REVIEWS = 10
 SIMILAR = 5
 _LONGEST_TEXT = 500
 _SIGNS = 8
-_TELLING_SHARE = 0.15
 _LEAST_OVERLAP = 0.3
 
 Tab = Literal["queue", "reviews", "judged", "gone"]
@@ -64,6 +64,8 @@ class Case:
     record: bytes
     replay: int
     """Which replay of a file last raised it."""
+    is_whole: bool
+    """Whether its first record was seen, so that `opened` is true."""
     is_gone: bool = False
 
     @property
@@ -88,7 +90,8 @@ class Effect(NamedTuple):
 class Cases:
     """Bounded in count and in bytes. Hold `lock` while using it."""
 
-    def __init__(self) -> None:
+    def __init__(self, ids_repeat: bool = False) -> None:
+        self._ids_repeat = ids_repeat
         self.lock = threading.RLock()
         self.by_id: dict[str, Case] = {}
         self.verdicts: OrderedDict[str, Judgement] = OrderedDict()
@@ -121,7 +124,10 @@ class Cases:
             latest=moment,
             record=zlib.compress(encode_alert(alert), 1),
             replay=self._replay,
+            is_whole=action in ("open", "review") or bool(old and old.is_whole),
         )
+        if (held := self.verdicts.get(case.id)) and held.moment < self._raised_at(case.id):
+            del self.verdicts[case.id]
         self._bytes += len(case.record) - (len(old.record) if old else 0)
         if len(self.by_id) > MOST_CASES or self._bytes > MOST_BYTES:
             self._make_room()
@@ -130,15 +136,16 @@ class Cases:
     def judge(self, stored: StoredVerdict, moment: int) -> None:
         """Take in a stored verdict, from whichever client."""
         request, name = stored.request, stored.id[:_LONGEST_TEXT]
+        if request.topic_id or moment < self._raised_at(name):
+            return  # It is on an earlier episode of this id.
         self.verdicts.pop(name, None)
         if request.verdict != "retract":
-            everywhere = request.scope == "everywhere" or (
-                request.scope is None and request.verdict == "anomalous"
+            self.verdicts[name] = Judgement(
+                request.verdict, request.by[:80], moment, request.everywhere
             )
-            self.verdicts[name] = Judgement(request.verdict, request.by[:80], moment, everywhere)
             if len(self.verdicts) > MOST_VERDICTS:
                 self.verdicts.popitem(last=False)
-        if name in self.sent and self.sent[name].verdict == request.verdict:
+        if (sent := self.sent.get(name)) and (sent.refusal or sent.verdict == request.verdict):
             del self.sent[name]
         self.version += 1
 
@@ -222,6 +229,11 @@ class Cases:
             [other for other in later if other.is_gone],
         )
 
+    def _raised_at(self, name: str) -> int:
+        """Ids repeat when offsets do, and an older verdict must not hide the new episode."""
+        case = self.by_id.get(name)
+        return case.opened if case and case.is_whole and self._ids_repeat else -1
+
     def _make_room(self) -> None:
         """Drop a tenth: old reviews, then the oldest of what is over, then of what is open."""
         newest_reviews = {case.id for case in self.tabs()["reviews"]}
@@ -243,7 +255,7 @@ class Cases:
 
 
 def _tells(reason: AlertReason, alert: Alert) -> bool:
-    return reason.share >= _TELLING_SHARE or reason is alert.hyperwatch.reasons[0]
+    return reason.share >= TELLING_SHARE or reason is alert.hyperwatch.reasons[0]
 
 
 def _sign(reason: AlertReason) -> str:

@@ -4,6 +4,7 @@ from ipaddress import ip_address
 
 import msgspec
 
+from hyperwatch.address import split_address
 from hyperwatch.errors import ConfigError
 
 SHORTEST_TOKEN = 16
@@ -20,17 +21,13 @@ class ConsoleSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def address(self) -> tuple[str, int]:
         """Return the host and port, or raise `ConfigError` if it is not safe to listen there."""
-        host, _, port = self.listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65536):
-            raise ConfigError(
-                f"console.listen is {self.listen!r}, not HOST:PORT such as 127.0.0.1:9470"
-            )
+        host, port = split_address(self.listen, "console.listen")
         how = "set HYPERWATCH_CONSOLE_TOKEN to the output of `openssl rand -hex 16`"
         if not self.token and not is_loopback(host):
             raise ConfigError(f"other machines can reach {self.listen}, so it needs a token: {how}")
         if self.token and len(self.token.strip()) < SHORTEST_TOKEN:
             raise ConfigError(f"console.token has fewer than {SHORTEST_TOKEN} characters: {how}")
-        return host.strip("[]"), int(port)
+        return host, port
 
 
 def is_loopback(host: str) -> bool:

@@ -42,7 +42,7 @@ class TopicSource:
         self._admin = Admin(self._cluster)
         self._next: dict[tuple[str, int], int] = {}
         self._behind: set[tuple[str, int]] = set()
-        self.cases, self.name = Cases(), settings.topic
+        self.cases, self.name = Cases(ids_repeat=True), settings.topic
         self.busy, self.problem = "Connecting to Kafka", ""
 
     def submit(self, request: VerdictRequest) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hyperwatch.alerting.records import Alert, AlertReason
 from hyperwatch.ids import parse_event_id
-from hyperwatch.report.text import number
+from hyperwatch.text import number
 
 LEFT, RIGHT = 60, 290
 """The ends of a plot's axis, in the units of its SVG."""

@@ -40,8 +40,8 @@ class KafkaArchive:
         """Read a partition's state, as its last owner committed it."""
         return self._loads.submit(self._load, partition)
 
-    def find_alert(self, partition: int, first: Place) -> Future[Alert | None]:
-        return self._searches.submit(self._find_alert, partition, first)
+    def find_alert(self, partition: int, first: Place, topic_id: str) -> Future[Alert | None]:
+        return self._searches.submit(self._find_alert, partition, first, topic_id)
 
     def stored_elsewhere(self, request: Received) -> Future[bool | None]:
         return self._searches.submit(self._stored_elsewhere, request)
@@ -105,8 +105,8 @@ class KafkaArchive:
             if partition.isdecimal() and offset.isdecimal():
                 yield source, int(partition), int(offset)
 
-    def _find_alert(self, partition: int, first: Place) -> Alert | None:
-        topic, writer = self._names.alerts, f"{self._names.group}/{first.source}"
+    def _find_alert(self, partition: int, first: Place, topic_id: str) -> Alert | None:
+        topic, writer = self._names.alerts, f"{self._names.group}/{first.source}/{topic_id}"
         span = self._admin.span(topic, partition)
 
         def own(offsets: range) -> Generator[tuple[Message, int], None, None]:
@@ -122,8 +122,9 @@ class KafkaArchive:
 
         latest, key = None, first.episode_id.encode()
         with closing(own(range(bisect_offsets(span, is_past), span.stop))) as records:
-            for record, _ in islice(records, EPISODE_REACH):
-                if record.key() == key:
+            for record, read in islice(records, EPISODE_REACH):
+                # Episodes of a former topic are closed before anything of this one is read.
+                if record.key() == key and read > first.position:
                     latest = decode_alert(record.value() or b"")
                     if latest.event.action == "close":
                         break

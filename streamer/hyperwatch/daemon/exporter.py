@@ -41,8 +41,8 @@ class Exporter(Collector):
     def gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"hyperwatch_{name}", text, labels, registry=self._own)
 
-    def histogram(self, name: str, text: str, buckets: Sequence[float] = _SECONDS) -> Histogram:
-        return Histogram(f"hyperwatch_{name}", text, registry=self._own, buckets=buckets)
+    def histogram(self, name: str, text: str) -> Histogram:
+        return Histogram(f"hyperwatch_{name}", text, registry=self._own, buckets=_SECONDS)
 
     def computed(self) -> Iterator[Metric]:
         """Yield the metrics that are worked out at each scrape, in the scraper's thread."""

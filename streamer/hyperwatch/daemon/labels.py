@@ -6,8 +6,9 @@ from hyperwatch.daemon.settings import KafkaSettings
 from hyperwatch.daemon.topics import Names, Topics
 from hyperwatch.errors import HyperwatchError, InputError
 from hyperwatch.verdicts import VerdictRequest
+from hyperwatch_connectors.errors import PropertyError
 from hyperwatch_connectors.kafka.admin import Admin
-from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem, PropertyError
+from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 from hyperwatch_connectors.kafka.writing import Record, send
 
 

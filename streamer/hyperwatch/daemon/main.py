@@ -17,7 +17,8 @@ from hyperwatch.daemon.status import log_to_stderr
 from hyperwatch.daemon.supervisor import Supervisor
 from hyperwatch.daemon.topics import Names
 from hyperwatch.errors import HyperwatchError
-from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
+from hyperwatch_connectors.errors import PropertyError
+from hyperwatch_connectors.kafka.cluster import Cluster
 
 log = logging.getLogger("hyperwatch")
 
@@ -35,7 +36,7 @@ def serve(config: Config) -> None:
         from hyperwatch_connectors.framings.registry import Registry
 
         Registry(config.input)
-    probes = Probes(config.daemon.listen)
+    probes = Probes(config.daemon.listen, "daemon.listen")
 
     def show(report: Callable[[], Report]) -> None:
         probes.report = report

@@ -20,7 +20,7 @@ KEPT_BYTES = 8192
 """A reject holds at most this much of its record."""
 OWN_REASONS = ("bad_verdict", "unknown_event", "too_many_verdicts", "output_too_large")
 READ_HEADER = "hyperwatch.read"
-"""On an alert: `GROUP/TOPIC:PARTITION@OFFSET`, how far its writer had read. It only rises."""
+"""On an alert: `GROUP/TOPIC:PARTITION/TOPIC_ID@OFFSET`, how far its writer had read. It rises."""
 REQUEST_HEADER = "hyperwatch.request"
 """On a stored verdict: `TOPIC:PARTITION@PARTITION:OFFSET`, who answered, and which request."""
 
@@ -57,8 +57,8 @@ class Tally:
 class Outbox:
     """Encodes one partition's output, and holds it until the commit."""
 
-    def __init__(self, names: Names, partition: int, alert_partition: int) -> None:
-        self._names = names
+    def __init__(self, names: Names, partition: int, alert_partition: int, topic_id: str) -> None:
+        self._names, self.topic_id = names, topic_id
         self._source = names.source(partition)
         self._partition = partition
         self.alert_partition = alert_partition
@@ -72,7 +72,7 @@ class Outbox:
             cause = Received(self._names.events, self._partition, alert.hyperwatch.position, value)
             self.reject(cause, "output_too_large", f"{alert.event.id} is too large to write")
             return
-        header = READ_HEADER, f"{self._names.group}/{self._source}@{read}"
+        header = READ_HEADER, f"{self._names.group}/{self._source}/{self.topic_id}@{read}"
         key = alert.hyperwatch.episode
         self.tally.alerts[alert.event.action] += 1
         if alert.event.action == "open":
@@ -81,13 +81,16 @@ class Outbox:
 
     def verdict(self, stored: StoredVerdict, request: Received) -> None:
         """Add the answer to a request."""
+        if stored.request.place is not None:  # A range of time means the same in any topic.
+            topic_id = stored.request.topic_id or self.topic_id
+            stored = msgspec.structs.replace(stored, topic_id=topic_id)
         value = msgspec.json.encode(stored)
         if len(value) > MAX_RECORD_BYTES:
             self.reject(request, "output_too_large", "its events are too large to store")
             return
         header = REQUEST_HEADER, f"{self._source}@{request.partition}:{request.offset}"
         self.tally.stored[stored.request.verdict] += 1
-        self.records.append(Record(self._names.verdicts, stored.id, value, 0, (header,)))
+        self.records.append(Record(self._names.verdicts, stored.key, value, 0, (header,)))
 
     def reject(self, record: Received, reason: str, detail: str) -> None:
         """Set a record aside, whatever its bytes and its size."""

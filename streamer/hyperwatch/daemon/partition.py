@@ -120,7 +120,7 @@ class Partition:
             steps.append(step)
             self._touched = True
         if stored is not None:
-            self._due.append((step.offset, stored, is_new))
+            self._due.append((step.offset, stored.seen_from(self._head.topic_id), is_new))
             self._learn_due()
 
     def admit(

@@ -1,7 +1,6 @@
 """Serves `/metrics`, `/healthz` and `/readyz`."""
 
 import logging
-import socket
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hyperwatch.errors import ConfigError
+from hyperwatch.address import open_listener, url_of
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +24,13 @@ class Report(msgspec.Struct, frozen=True):
 class Probes(ThreadingHTTPServer):
     """Listens at once, and answers from a thread of its own."""
 
-    def __init__(self, listen: str, setting: str = "daemon.listen") -> None:
+    def __init__(self, listen: str, setting: str) -> None:
         self.report: Callable[[], Report] = lambda: Report([], ["starting"])
-        host, _, port = listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65536):
-            raise ConfigError(f"{setting} is {listen!r}, not HOST:PORT such as 127.0.0.1:9464")
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            super().__init__((host.strip("[]"), int(port)), _Handler)
-        except OSError as error:
-            raise ConfigError(
-                f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
-            ) from None
-        port = str(self.server_address[1])
-        log.info("listening at http://%s:%s for /metrics, /healthz and /readyz", host, port)
+        listener = open_listener(listen, setting)
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        log.info("listening at %s for /metrics, /healthz and /readyz", url_of(listen, listener))
         threading.Thread(target=self.serve_forever, name="probes", daemon=True).start()
 
 

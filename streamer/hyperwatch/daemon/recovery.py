@@ -63,7 +63,7 @@ def recover(
     _fit_verdicts(head, source, facts)
 
     head.alert_partition %= facts.alert_partitions
-    outbox = Outbox(names, number, head.alert_partition)
+    outbox = Outbox(names, number, head.alert_partition, head.topic_id)
     try:
         if parts := journal.inside("part", blobs):
             pipeline.restore_parts(parts)

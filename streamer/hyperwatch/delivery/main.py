@@ -19,8 +19,10 @@ from hyperwatch.delivery.lane import Lane, Letter
 from hyperwatch.delivery.metrics import DeliveryMetrics
 from hyperwatch.delivery.webhook import Webhook
 from hyperwatch.errors import ConfigError
-from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
+from hyperwatch_connectors.errors import PropertyError
+from hyperwatch_connectors.kafka.cluster import Cluster
 from hyperwatch_connectors.kafka.writing import send
+from hyperwatch_connectors.references import expand
 from hyperwatch_connectors.sinks import Receiver
 
 log = logging.getLogger(__name__)
@@ -93,12 +95,6 @@ def _couriers(config: Config, metrics: DeliveryMetrics) -> list[Courier]:
 
 def _receiver(setting: str, url: str, headers: Mapping[str, str], path: str = "") -> Receiver:
     try:
-        return Receiver(_expand(url), {name: _expand(text) for name, text in headers.items()}, path)
+        return Receiver(expand(url), {name: expand(text) for name, text in headers.items()}, path)
     except ValueError as error:
-        cause = str(error).removeprefix("kafka.properties: ")
-        raise ConfigError(f"delivery.{setting}: {cause}") from None
-
-
-def _expand(text: str) -> str:
-    """Fill in `${env:NAME}` and `${file:PATH}`, just as in Kafka's properties."""
-    return Cluster("", {"text": text}).property("text") or ""
+        raise ConfigError(f"delivery.{setting}: {error}") from None

@@ -15,7 +15,6 @@ from hyperwatch.entities.kinds import MODE, Classes, Modes
 from hyperwatch.entities.settings import EntitySettings
 from hyperwatch.entities.tags import FROZEN_READINGS, Rhythm, Tag
 from hyperwatch.entities.types import Described, Times
-from hyperwatch.errors import InputError
 from hyperwatch.scoring.fields import MAX_FIELDS, MAX_TEXT
 from hyperwatch.scoring.types import Example
 from hyperwatch_connectors.events import NO_TIME, Events
@@ -33,8 +32,6 @@ SETTLING = 50
 NEVER = 2**62
 SKEW = 60.0
 """Seconds by which the tags of one row may run ahead of it."""
-SORTED_BY_TAG = 50
-"""So many first readings of a tag in a row, all behind its machine, show a file sorted by tag."""
 ROUND_SECONDS = 10.0
 """How often silent machines are looked for."""
 
@@ -62,7 +59,6 @@ class Machine(msgspec.Struct, array_like=True):
     fault: str = ""
     """The rule of a finding on all of its tags at once."""
     reported: str = ""
-    behind: int = 0
 
     @property
     def clock(self) -> float:
@@ -86,16 +82,10 @@ class _Row(NamedTuple):
 
 
 class Machines:
-    """The machines of one source.
+    """The machines of one source."""
 
-    With `refuse_sorted`, rows sorted by tag raise `InputError`. Without it, as on a topic that
-    must go on, each tag is then scored alone.
-    """
-
-    def __init__(
-        self, settings: EntitySettings, is_counter: Callable[[str], bool], refuse_sorted: bool
-    ) -> None:
-        self._settings, self._refuse_sorted = settings, refuse_sorted
+    def __init__(self, settings: EntitySettings, is_counter: Callable[[str], bool]) -> None:
+        self._settings = settings
         self._is_counter = lru_cache(4096)(is_counter)
         self._modes = Modes(settings.mode_tags)
         self._classes = Classes()
@@ -242,17 +232,7 @@ class Machines:
 
     def _is_late(self, machine: Machine, name: str, time: float) -> bool:
         """Whether a reading is older than the one held, and so is to be scored by itself."""
-        tag, is_behind = machine.tags.get(name), time < machine.clock - SKEW
-        if tag is None:
-            machine.behind = int(is_behind and not machine.wide)
-        elif machine.behind:
-            machine.behind = machine.behind + 1 if tag.rhythm.count < machine.behind else 0
-        if machine.behind == SORTED_BY_TAG and self._refuse_sorted:
-            whose = f" of {machine.name!r}" if machine.name else ""
-            raise InputError(
-                f"the rows are sorted by tag: {name!r}{whose} starts over at an earlier time, so "
-                "it cannot be joined with the other tags; sort the rows by time"
-            )
+        tag = machine.tags.get(name)
         if tag is None or time >= min(tag.rhythm.time, machine.clock):
             return False
         # A clock that was put back is followed, after a second reading bears it out.

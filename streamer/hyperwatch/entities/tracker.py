@@ -10,22 +10,20 @@ from numpy.typing import NDArray
 from hyperwatch import snapshot
 from hyperwatch.alerting.inputs import Fault, Finding
 from hyperwatch.config import Config
-from hyperwatch.entities.hosts import Hosts, as_repeated
+from hyperwatch.entities.hosts import as_repeated
 from hyperwatch.entities.lasting import LastingChanges
-from hyperwatch.entities.lenses import FlowLens, Lens, MachineLens
 from hyperwatch.entities.machines import Machines
 from hyperwatch.entities.models import Lesson, Models
-from hyperwatch.entities.types import Described, Times
+from hyperwatch.entities.subjects import Subjects
 from hyperwatch.errors import ConfigError
 from hyperwatch.scoring.types import Example, Scored
 from hyperwatch.verdicts import StoredVerdict
-from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
 from hyperwatch_models.stream import state
 
 
-class Stretch(NamedTuple):
+class Outcome(NamedTuple):
     """What came of some consecutive events. The models have scored nothing since."""
 
     scored: Scored
@@ -38,32 +36,17 @@ class Tracker:
     """Depends on the order of events and verdicts alone: never on batching, costs or alerts."""
 
     def __init__(self, config: Config, source: str) -> None:
-        feed, settings = load_feed(config.input.feed), config.entities
-        self.subject, self._source = feed.subject, source
-        self._shape = f"{feed.subject or 'events'} with entities.capacity = {settings.capacity}"
-        self._clock = Clock()
-        self._entities: Hosts | Machines | None
-        if feed.subject == "machines":
-            is_file = ":" not in source
-            self._entities = machines = Machines(settings, feed.is_counter, refuse_sorted=is_file)
-            self.models = Models(config.model, MachineLens(), machines.fits)
-        elif feed.subject == "hosts":
-            self._entities = Hosts(settings)
-            self.models = Models(config.model, FlowLens(), _is_of_kind)
-        else:
-            self._entities = None
-            self.models = Models(config.model, Lens(), _is_of_kind)
+        self._subjects = subjects = Subjects(config)
+        self.subject, self._entities, self._source = subjects.name, subjects.entities, source
+        settings = config.entities
+        self._shape = f"{self.subject or 'events'} with entities.capacity = {settings.capacity}"
+        fits = self._entities.fits if isinstance(self._entities, Machines) else _is_of_kind
+        self.models = Models(config.model, subjects.lens, fits)
         self._lasting = LastingChanges(self.models, settings.accept_after_seconds, source)
 
-    def score(self, events: Events) -> Iterator[Stretch]:
+    def score(self, events: Events) -> Iterator[Outcome]:
         """Score events and learn from them."""
-        seconds = np.where(events.times == NO_TIME, np.nan, events.times / 1e9)
-        times = Times(*self._clock.read(seconds))
-        rows, origins, findings, unready = (
-            self._entities.describe(events, times)
-            if self._entities
-            else Described(events, np.arange(len(events)))
-        )
+        (rows, origins, findings, unready), times = self._subjects.describe(events)
         watched, start, told = times.watched[origins], 0, 0
         while start < len(rows):
             for scored in self.models.score(
@@ -75,7 +58,7 @@ class Tracker:
                         numbers[unready[run]] = np.nan
                 self._lasting.follow(scored, watched[run])
                 until = bisect_right(findings, rows.keys[start - 1], key=lambda found: found.key)
-                yield Stretch(scored, origins[run], findings[told:until])
+                yield Outcome(scored, origins[run], findings[told:until])
                 told = until
             stamps = rows.times if rows.stamps is None else rows.stamps
             if accepted := self._lasting.review(int(rows.keys[start - 1]), int(stamps[start - 1])):
@@ -106,7 +89,7 @@ class Tracker:
 
     def stats(self) -> dict[str, float]:
         stats = self.models.stats() | self._lasting.stats()
-        stats |= {"late_events": self._clock.late, "wild_times": self._clock.wild}
+        stats |= {"late_events": self._subjects.clock.late, "wild_times": self._subjects.clock.wild}
         if self._entities:
             own = self._entities.stats()
             own["ignored_values"] = own.get("ignored_values", 0) + stats.get("ignored_values", 0)
@@ -117,7 +100,7 @@ class Tracker:
         """Return the whole state. The arrays are live, so write them before scoring more."""
         return {
             "shape": snapshot.pack(self._shape),
-            **snapshot.nest("clock", state.flatten(self._clock)),
+            **snapshot.nest("clock", state.flatten(self._subjects.clock)),
             **snapshot.nest("entities", self._entities.to_arrays() if self._entities else {}),
             **snapshot.nest("models", self.models.to_arrays()),
             **snapshot.nest("lasting", self._lasting.to_arrays()),
@@ -127,7 +110,7 @@ class Tracker:
         """Undo `to_arrays`, or raise `ConfigError` if the settings no longer fit."""
         if (shape := snapshot.unpack(arrays["shape"], str)) != self._shape:
             raise ConfigError(f"the saved model is of {shape}, not of {self._shape}")
-        self._clock = state.unflatten(Clock, snapshot.part("clock", arrays))
+        self._subjects.clock = state.unflatten(Clock, snapshot.part("clock", arrays))
         if self._entities:
             self._entities.restore(snapshot.part("entities", arrays))
         self.models.restore(snapshot.part("models", arrays))
@@ -138,5 +121,5 @@ def _is_of_kind(model: str, example: Example) -> bool:
     return model == example.kind
 
 
-def _only(findings: Sequence[Finding], rows: Events) -> Stretch:
-    return Stretch(Scored(rows[:0], *np.empty((3, 0))), np.empty(0, np.int64), findings)
+def _only(findings: Sequence[Finding], rows: Events) -> Outcome:
+    return Outcome(Scored(rows[:0], *np.empty((3, 0))), np.empty(0, np.int64), findings)

@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from hyperwatch.backtest.summary import itemised, printable
+from hyperwatch.backtest.summary import itemised
 from hyperwatch.daemon.settings import KafkaSettings
 from hyperwatch.inspection.sample import Sample
 from hyperwatch.scoring.types import Costs
+from hyperwatch.text import printable
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.feeds import load_feed
 

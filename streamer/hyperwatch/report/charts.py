@@ -14,8 +14,8 @@ from hyperwatch.backtest.measures import Measures
 from hyperwatch.report import tally as bins
 from hyperwatch.report.curves import Curve
 from hyperwatch.report.tally import HOUR, Tally, Told
-from hyperwatch.report.text import counted, number
 from hyperwatch.scoring.types import Costs
+from hyperwatch.text import counted, number
 
 WIDE, HALF = 1040, 500
 LEFT, RIGHT, TOP, BOTTOM = 62, 20, 24, 42

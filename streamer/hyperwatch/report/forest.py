@@ -9,15 +9,10 @@ from pandas.util import hash_array
 from sklearn.ensemble import IsolationForest
 
 from hyperwatch.config import Config
-from hyperwatch.entities.hosts import Hosts
 from hyperwatch.entities.kinds import MAX_MODELS
-from hyperwatch.entities.lenses import FlowLens, Lens, MachineLens
-from hyperwatch.entities.machines import Machines
-from hyperwatch.entities.types import Described, Times
+from hyperwatch.entities.subjects import Subjects
 from hyperwatch.scoring.fields import MAX_FIELDS, Field, new_fields
-from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.feeds import load_feed
-from hyperwatch_models.clock import Clock
+from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream.model import WARM_UP
 
 SAMPLE = 8192
@@ -34,20 +29,15 @@ class Peer:
     """Scores a file's events, with a forest for each kind of event, as the pipeline has a model."""
 
     def __init__(self, config: Config) -> None:
-        feed = load_feed(config.input.feed)
-        self._seed, self._clock = config.model.seed, Clock()
-        self._entities: Hosts | Machines | None = None
-        self._lens = Lens()
-        if feed.subject == "hosts":
-            self._entities, self._lens = Hosts(config.entities), FlowLens()
-        elif feed.subject == "machines":
-            self._entities = Machines(config.entities, feed.is_counter, refuse_sorted=False)
-            self._lens = MachineLens()
+        self._seed, self._subjects = config.model.seed, Subjects(config)
         self._forests: dict[str, _Forest] = {}
 
     def score(self, events: Events) -> Table:
         """Return a score for each event, higher if more suspect, and NaN in warm-up."""
-        rows, origins = self._describe(events)[:2]
+        if not len(events):
+            return np.empty(0)
+        described, _ = self._subjects.describe(events)
+        rows, origins = self._subjects.lens.show(described.rows), described.origins
         scores = np.full(len(events), np.nan)
         names = np.array([self._name(kind) for kind in rows.kinds or [""] * len(rows)], object)
         for name in dict.fromkeys(names):
@@ -58,15 +48,8 @@ class Peer:
     def _name(self, kind: str) -> str:
         if kind not in self._forests:
             kind = kind if len(self._forests) < MAX_MODELS else ""
-            self._forests.setdefault(kind, _Forest(self._seed, self._lens.own_normal))
+            self._forests.setdefault(kind, _Forest(self._seed, self._subjects.lens.own_normal))
         return kind
-
-    def _describe(self, events: Events) -> Described:
-        if self._entities is None or not len(events):
-            return Described(events, np.arange(len(events)))
-        seconds = np.where(events.times == NO_TIME, np.nan, events.times / 1e9)
-        described = self._entities.describe(events, Times(*self._clock.read(seconds)))
-        return described._replace(rows=self._lens.show(described.rows))
 
 
 class _Forest:

@@ -13,7 +13,7 @@ from hyperwatch.pipeline import Processed
 from hyperwatch.report import charts
 from hyperwatch.report.curves import curve
 from hyperwatch.report.tally import HOUR, TIME, Tally
-from hyperwatch.report.text import FILTERS
+from hyperwatch.text import FILTERS
 from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.files import Chunk
 

@@ -11,7 +11,7 @@ from hyperwatch.alerting.records import Alert
 from hyperwatch.pipeline import Processed
 from hyperwatch.scoring.decision import Outlook, next_bars
 from hyperwatch.scoring.types import Costs
-from hyperwatch_connectors.events import NO_TIME, Events, key_positions
+from hyperwatch_connectors.events import Events, key_positions
 from hyperwatch_models.clock import Clock
 
 BINS = 1024
@@ -60,7 +60,7 @@ class Tally:
 
     def add(self, events: Events, out: Processed, truth: NDArray[np.float64] | None) -> None:
         """Take in some events, and what came of them."""
-        seconds = np.where(events.times == NO_TIME, np.nan, events.times / 1e9)
+        seconds = events.seconds
         was_timed = self.is_timed
         clock = self._clock.read(seconds)[1]
         if not was_timed:

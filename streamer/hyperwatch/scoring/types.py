@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from hyperwatch_connectors.events import Events
 
+TELLING_SHARE = 0.15
+"""A field with less of the blame than this is not counted as part of a fault."""
 _DEAREST = 1e12
 Cost = Annotated[float, msgspec.Meta(gt=0, le=_DEAREST)]
 MissCost = float | tuple[float, float]

@@ -1,4 +1,4 @@
-"""Numbers, times and users' text as the report and the console show them."""
+"""Numbers, times and users' text as alerts, summaries, the report and the console show them."""
 
 from collections.abc import Callable
 
@@ -23,10 +23,18 @@ def loss(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 100 else number(value, 3)
 
 
+def printable(text: str) -> str:
+    """Spell out what is invisible, would turn the line round, or a terminal would act on."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
+
+
 def plain(text: str, longest: int = 300) -> str:
-    """Cut a text short, and spell out what is invisible or would turn the line round."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
-    return shown + "…" * (len(text) > longest)
+    """Cut a text short, and make it `printable`."""
+    return printable(text[:longest]) + "…" * (len(text) > longest)
 
 
 def when(iso: str) -> str:
