@@ -37,12 +37,14 @@ def read_file(
     truth: str | None = None,
     settings: InputSettings | None = None,
     sort: bool = True,
+    feed: Feed | None = None,
 ) -> Iterator[Chunk]:
     """Stream a file's events, with `event_key(row, index)` as keys, counting data rows from 0.
 
     The column named by `truth` is kept out of the events. Events with no time of their own are
     stamped with the time of reading. With `sort`, a file that is newest first, or by tag or
-    machine, is given in order of time, with keys that count its rows in that order.
+    machine, is given in order of time, with keys that count its rows in that order. A `feed`
+    stands in for the one that `settings` names.
 
     Raises
     ------
@@ -50,7 +52,7 @@ def read_file(
         While iterating, if the file cannot be read or can be read in more than one way.
     """
     settings = settings or InputSettings()
-    feed = load_feed(settings.feed)
+    feed = feed or load_feed(settings.feed)
     try:
         read = partial(_chunks, Path(path), truth, settings, feed)
         yield from in_time_order(read, feed.subject == "machines") if sort else read()

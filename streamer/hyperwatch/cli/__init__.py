@@ -7,6 +7,7 @@ import typer
 from hyperwatch.cli.console import console
 from hyperwatch.cli.deliver import deliver
 from hyperwatch.cli.demo import demo
+from hyperwatch.cli.hunt import HuntCommand, hunt
 from hyperwatch.cli.inspect import feed, inspect
 from hyperwatch.cli.label import label
 from hyperwatch.cli.rekey import rekey
@@ -31,6 +32,7 @@ app.command()(deliver)
 app.command()(inspect)
 app.command()(feed)
 app.command()(rekey)
+app.command(cls=HuntCommand)(hunt)
 
 
 def main() -> None:
