@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 SECTIONS = [
     "lmdwng",
+    "sparc",
+    "hunt",
 ]
 PAGE = Path(__file__).parents[2] / "docs" / "methods-measured.md"
 

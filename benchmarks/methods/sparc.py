@@ -86,6 +86,6 @@ SPARC's defaults were chosen on these graphs among other data, and with this cla
 {markdown(with_mean(table.assign(chance=chance)), "Graph, labels")}
 
 By their means the order is {listed([f'"{name}"' for name in ranked])}. SPARC loses on
-{losses(WITH_WORDS, [*embeddings, "gradient boosting"])}. With the edges only, as the embeddings have,
-it loses on {losses(EDGES_ONLY, embeddings)}.
+{losses(WITH_WORDS, [*embeddings, "gradient boosting"])}. With the edges only, as the embeddings
+have, it loses on {losses(EDGES_ONLY, embeddings)}.
 """

@@ -198,7 +198,7 @@ LABELS = [1, -1, -1, -1]
         (DeepWalk(), [RING * np.nan], "NaN"),
         (DeepWalk(walk_length=1), [RING], "walk_length == 1, must be >= 2"),
         (DeepWalk(learning_rate=0.99, n_negatives=50), [RING], "diverged: lower learning_rate"),
-        (Node2Vec(p=0), [RING], "p is 0, but must be above 0"),
+        (Node2Vec(p=0), [RING], "p == 0, must be > 0"),
         (Node2Vec(q=np.nan), [RING], "q is nan"),
         (SPARC(coupling=0.7), [RING, LABELS], "coupling is 0.7"),
         (SPARC(), [RING, [-1] * 4], "No row is labelled"),

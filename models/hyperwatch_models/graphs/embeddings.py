@@ -1,6 +1,6 @@
 """DeepWalk and node2vec."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from hyperwatch_models.graphs.nodes import GraphEstimator, Sparse
 from hyperwatch_models.graphs.skip_gram import SkipGram
 from hyperwatch_models.graphs.walks import Walker
 from hyperwatch_models.stream.kernel import Doubles
+from hyperwatch_models.validation import Seed, check_counts, check_positive
 
 _RATE_STEPS_A_PASS = 8
 
@@ -72,7 +73,7 @@ class DeepWalk(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator
         learning_rate: float = 0.025,
         affinity: str = "auto",
         n_neighbors: int = 10,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.n_walks = n_walks
@@ -86,8 +87,8 @@ class DeepWalk(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn a vector for each node of a graph, or each row of a table. `y` is ignored."""
-        self._check_counts(n_components=1, n_walks=1, walk_length=2, window=1, n_negatives=1)
-        self._check_positive("learning_rate", 1)
+        check_counts(self, n_components=1, n_walks=1, walk_length=2, window=1, n_negatives=1)
+        check_positive(self, "learning_rate")
         graph = self._graph_of(validate_data(self, X, accept_sparse="csr", dtype=np.float64))
         walker, random = self._walker(graph.adjacency), self._generator()
         count = graph.adjacency.shape[0]
@@ -150,7 +151,7 @@ class Node2Vec(DeepWalk):
         learning_rate: float = 0.025,
         affinity: str = "auto",
         n_neighbors: int = 10,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(
             n_components,
@@ -167,6 +168,5 @@ class Node2Vec(DeepWalk):
         self.q = q
 
     def _walker(self, adjacency: Sparse) -> Walker:
-        self._check_positive("p")
-        self._check_positive("q")
+        check_positive(self, "p", "q")
         return Walker(adjacency, self.walk_length, self.p, self.q)

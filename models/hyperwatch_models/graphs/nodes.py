@@ -1,6 +1,5 @@
 """The graph behind an estimator's input, and the place of any later row in that graph."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.stream.kernel import Doubles, Ints
+from hyperwatch_models.validation import Seed, check_counts
 
 Sparse = Any
 """A `scipy.sparse.csr_array`."""
@@ -51,7 +52,7 @@ class NeighbourGraph:
     def __init__(self, table: Any, neighbours: int) -> None:
         distinct, inverse = np.unique(_dense(table), axis=0, return_inverse=True)
         self.node_of_row = inverse.ravel()
-        self._scaler = StandardScaler().fit(distinct)
+        self._scaler = Scaler(distinct)
         self.points = self.scaled(distinct)
         count = len(distinct)
         self._index = NearestNeighbors(n_neighbors=max(min(neighbours, count - 1), 1))
@@ -60,8 +61,7 @@ class NeighbourGraph:
         self.adjacency = _canonical(nearest + nearest.T)
 
     def scaled(self, table: Any) -> Doubles:
-        points: Doubles = self._scaler.transform(_dense(table))
-        return points
+        return self._scaler(_dense(table))
 
     def place(self, table: Any) -> Sparse:
         """Return weights over the nodes for each row: the node that it is, else its neighbours."""
@@ -79,14 +79,15 @@ class NeighbourGraph:
 
 
 class GraphEstimator(BaseEstimator):  # type: ignore[misc]
-    """What the estimators on walks share: reading `X` as a graph, and checking settings."""
+    """What the estimators on walks share: reading `X` as a graph, and its seed."""
 
     affinity: str
     n_neighbors: int
-    random_state: Any
+    random_state: Seed
 
     def _graph_of(self, X: Any) -> GivenGraph | NeighbourGraph:
         """`X` has been through `validate_data`."""
+        check_counts(self, n_neighbors=1)
         if self.affinity not in _AFFINITIES:
             raise ValueError(f"affinity is {self.affinity!r}, but must be one of {_AFFINITIES}.")
         is_square = X.shape[0] == X.shape[1]
@@ -110,15 +111,6 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         if isinstance(self._graph, GivenGraph):
             check_non_negative(rows, f"{type(self).__name__} as edges")
         return rows
-
-    def _check_counts(self, **least: int) -> None:
-        for name, low in {"n_neighbors": 1, **least}.items():
-            check_scalar(getattr(self, name), name, numbers.Integral, min_val=low)
-
-    def _check_positive(self, name: str, most: float = np.inf) -> None:
-        value = check_scalar(getattr(self, name), name, numbers.Real)
-        if not 0 < value < most:
-            raise ValueError(f"{name} is {value}, but must be above 0 and below {most}.")
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))

@@ -64,7 +64,8 @@ def noise_table(visits: Doubles) -> Ints:
     """A table in which each node stands in proportion to its visits to the power 0.75."""
     sums = np.cumsum(visits**0.75)
     slots = _NOISE_SLOTS_A_NODE * len(visits)
-    return np.searchsorted(sums, (np.arange(slots) + 0.5) * (sums[-1] / slots))
+    table: Ints = np.searchsorted(sums, (np.arange(slots) + 0.5) * (sums[-1] / slots))
+    return table
 
 
 @reordering_kernel
@@ -92,7 +93,7 @@ def descend(
     step = np.empty(dimension, np.float32)
     others = np.empty(4 * window + negatives, np.int64)
     for walk in walks:
-        length = np.count_nonzero(walk != END)
+        length = int(np.count_nonzero(walk != END))
         for at in range(length):
             node, reach = walk[at], 1 + int(random.random() * window)
             near = 0
@@ -113,7 +114,7 @@ def descend(
                 for k in range(dimension):
                     dot += vectors[node, k] * contexts[other, k]
                 sign, weight = (1, 1.0) if term < near else (-1, negatives * near / drawn)
-                right = 1 / (1 + math.exp(min(-sign * dot, 30.0)))
+                right = 1 / (1 + math.exp(min(-sign * float(dot), 30.0)))
                 likelihood += weight * math.log(right)
                 if chosen[node]:
                     slope = np.float32(rate * weight * sign * (1 - right))

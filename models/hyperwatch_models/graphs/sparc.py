@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import validate_data
 
@@ -18,8 +18,9 @@ from hyperwatch_models.graphs.nodes import GivenGraph, GraphEstimator, Neighbour
 from hyperwatch_models.graphs.skip_gram import SkipGram
 from hyperwatch_models.graphs.towers import Towers
 from hyperwatch_models.graphs.walks import Walker
+from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
-from hyperwatch_models.validation import UNLABELLED, Codes, encode_anomalies
+from hyperwatch_models.validation import UNLABELLED, Codes, Seed, check_counts, encode_anomalies
 
 _WARM_UP_WALKS = 20
 _WALKS_A_ROUND = 2
@@ -103,7 +104,7 @@ class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         pace_growth: float = 1.1,
         affinity: str = "auto",
         n_neighbors: int = 10,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.n_rounds = n_rounds
@@ -136,13 +137,15 @@ class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         self._graph = graph = self._graph_of(rows)
         self._scaler = None
         if attributes is not None and not sparse.issparse(attributes):
-            self._scaler = StandardScaler().fit(check_array(attributes, input_name="attributes"))
+            self._scaler = Scaler(
+                check_array(attributes, dtype=np.float64, input_name="attributes")
+            )
         if isinstance(graph, NeighbourGraph) and attributes is None:
             self._attributes = _bounded(graph.points)
         elif attributes is None:
             self._attributes = sparse.csr_array((len(codes), 0))
         else:
-            self._attributes = self._scaled(attributes, len(codes))
+            self._attributes = self._scaled(attributes, len(codes), None)
         self._learn(graph, _node_codes(codes, graph.node_of_row), self._generator())
         self.classes_ = classes
         self.embedding_ = self._vectors[graph.node_of_row].astype(np.float64)
@@ -157,12 +160,7 @@ class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         rows = self._checked_rows(X)
         weights = self._graph.place(rows)
         if attributes is not None:
-            own = self._scaled(attributes, rows.shape[0])
-            if own.shape[1] != self._attributes.shape[1]:
-                raise ValueError(
-                    f"attributes has {own.shape[1]} columns, "
-                    f"but SPARC was fitted with {self._attributes.shape[1]}."
-                )
+            own = self._scaled(attributes, rows.shape[0], self._attributes.shape[1])
         elif isinstance(self._graph, NeighbourGraph):
             own = _bounded(self._graph.scaled(rows))
         else:
@@ -181,13 +179,13 @@ class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         return labels
 
     def _check_settings(self) -> None:
-        self._check_counts(n_components=1, n_rounds=1, walk_length=2, window=1, n_negatives=1)
+        check_counts(self, n_components=1, n_rounds=1, walk_length=2, window=1, n_negatives=1)
         ranges = {"rare_walks": (0, 1), "coupling": (0, 0.4), "pace_growth": (1, 10)}
         for name, (low, high) in ranges.items():
             if not low <= check_scalar(getattr(self, name), name, numbers.Real) <= high:
                 raise ValueError(f"{name} is {getattr(self, name)}, but must be {low} to {high}.")
 
-    def _scaled(self, attributes: ArrayLike, count: int) -> Sparse:
+    def _scaled(self, attributes: ArrayLike, count: int, width: int | None) -> Sparse:
         if isinstance(self._graph, NeighbourGraph):
             raise ValueError(
                 "attributes go with an adjacency matrix, but X was read as a table. "
@@ -196,9 +194,13 @@ class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         table = check_array(attributes, "csr", dtype=np.float64, input_name="attributes")
         if table.shape[0] != count:
             raise ValueError(f"attributes has {table.shape[0]} rows, but X has {count}.")
+        if width not in (None, table.shape[1]):
+            raise ValueError(
+                f"attributes has {table.shape[1]} columns, but SPARC was fitted with {width}."
+            )
         if self._scaler is None:
             return sparse.csr_array(normalize(table))
-        return _bounded(self._scaler.transform(table))
+        return _bounded(self._scaler(table.toarray() if sparse.issparse(table) else table))
 
     def _learn(self, graph: GivenGraph | NeighbourGraph, codes: Codes, random: Generator) -> None:
         count, attributes = len(codes), self._attributes
@@ -263,7 +265,7 @@ def _node_codes(codes: Codes, node_of_row: Ints) -> Codes:
 def _examples(codes: Codes, guessed: Flags, random: Generator) -> tuple[Ints, Doubles]:
     """Draw a round's nodes and targets, with as many rare as normal: the cost-sensitive loss."""
     is_open = codes == UNLABELLED
-    count = max(_SAMPLES_A_ROUND, 2 * np.count_nonzero(~is_open)) // 2
+    count = max(_SAMPLES_A_ROUND, 2 * int(np.count_nonzero(~is_open))) // 2
     rare = _draw(codes == 1, guessed, count, random)
     normal = _draw(codes == 0, is_open, count, random)
     nodes = np.column_stack([rare, normal]).ravel()

@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 from hyperwatch.cli.options import ConfigFile, FeedName
 from hyperwatch.errors import ConfigError, InputError
 from hyperwatch.hunting.methods import DEFAULT, Method
+from hyperwatch.text import printable
 from hyperwatch_connectors.errors import quoted
 
 if TYPE_CHECKING:
@@ -134,6 +135,4 @@ def _find(graph: "HostGraph", names: list[str]) -> list[int]:
 
 
 def _tell(line: str) -> None:
-    from hyperwatch.backtest.summary import printable
-
     print(printable(line), file=sys.stderr)

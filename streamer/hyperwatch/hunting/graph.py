@@ -39,7 +39,7 @@ class HostGraph:
 
     @cached_property
     def degrees(self) -> NDArray[np.int64]:
-        return np.diff(self.peers.indptr).astype(np.int64)
+        return np.array(np.diff(self.peers.indptr), np.int64)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -72,7 +72,7 @@ class GraphBuilder:
         layout: Layout,
         advance: Callable[[float], None] = lambda done: None,
     ) -> Account:
-        """Add a log's flows. Raises `InputError` if it has none, or the graph grows too large."""
+        """Add a log's flows. Raises `InputError` if the graph grows too large."""
         account = Account()
         for chunk in read_file(path, settings=settings, sort=False, feed=layout.feed):
             events = chunk.events

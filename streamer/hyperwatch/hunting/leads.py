@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.backtest.summary import printable
 from hyperwatch.hunting.graph import HostGraph
+from hyperwatch.text import printable
 
 _MOST_LISTED = 10
 _MOST_SHOWN = 2
@@ -67,11 +67,11 @@ def leads(
 
 def table(found: Sequence[Lead]) -> Iterator[str]:
     """Lay out leads for a terminal."""
-    rows = [("rank", "host", "score", "flows out", "flows in", "peers", "shared", "evidence")]
+    rows = [["rank", "host", "score", "flows out", "flows in", "peers", "shared", "evidence"]]
     for lead in found:
         counts = lead.flows_out, lead.flows_in, lead.peers, lead.shared_peer_count
         name, sizes = printable(lead.host), [f"{count:,}" for count in counts]
-        rows.append((str(lead.rank), name, f"{lead.score:.3f}", *sizes, _evidence(lead)))
+        rows.append([str(lead.rank), name, f"{lead.score:.3f}", *sizes, _evidence(lead)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for rank, host, *numbers, evidence in rows:
         cells = [rank.rjust(widths[0]), host.ljust(widths[1])]

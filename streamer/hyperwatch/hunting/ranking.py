@@ -32,7 +32,7 @@ def resemblance(
         model = SPARC(_DIMENSION, affinity="precomputed", random_state=random)
         model.fit(graph.peers, labels, attributes(graph))
         return model.predict_proba(graph.peers)[:, 1]
-    shared = {"n_walks": 10, "walk_length": 40, "window": 5, "random_state": random}
+    shared: dict[str, Any] = {"n_walks": 10, "walk_length": 40, "window": 5, "random_state": random}
     embedding = (
         DeepWalk(_DIMENSION, **shared)
         if method is Method.DEEPWALK
