@@ -1,0 +1,1 @@
+"""The rivals against which the hypergraph learners are usually measured."""

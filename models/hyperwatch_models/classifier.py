@@ -1,0 +1,42 @@
+"""What the classifiers that take `y = -1` have in common."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import column_or_1d
+
+from hyperwatch_models.validation import Classes, labelled_rows
+
+Seed = int | np.random.RandomState | None
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass gives `fit`, and `predict_proba` or a `predict` of its own."""
+
+    classes_: Classes
+
+    def predict(self, X: ArrayLike) -> Classes:
+        """Return the most probable class of each row."""
+        best: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on the rows that have a label."""
+        labels = column_or_1d(y)
+        known = labelled_rows(labels)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(accuracy_score(labels[known], self.predict(X)[known], sample_weight=weights))
+
+
+def fresh_copy(estimator: Any, random: np.random.RandomState) -> Any:
+    """Clone a member of an ensemble, and draw every seed in it from `random`."""
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            f"{type(estimator).__name__} gives no probabilities. Choose an estimator with "
+            "predict_proba, or wrap it in CalibratedClassifierCV."
+        )
+    seeds = [name for name in estimator.get_params() if name.split("__")[-1] == "random_state"]
+    return clone(estimator).set_params(**{name: random.randint(2**31 - 1) for name in seeds})

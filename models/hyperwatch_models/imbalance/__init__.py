@@ -1,0 +1,1 @@
+"""Classifiers for a class that is rare."""

@@ -1,0 +1,1 @@
+"""Learners that use unlabelled rows beside the labelled ones."""
