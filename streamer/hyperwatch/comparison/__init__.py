@@ -1,0 +1,1 @@
+"""Batch methods side by side on a labelled table."""
