@@ -10,8 +10,6 @@ from sklearn.utils.validation import column_or_1d
 
 from hyperwatch_models.validation import Classes, labelled_rows
 
-Seed = int | np.random.RandomState | None
-
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass gives `fit`, and `predict_proba` or a `predict` of its own."""

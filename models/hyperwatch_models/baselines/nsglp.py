@@ -1,6 +1,6 @@
 """Label propagation on a non-negative sparse graph (NSGLP)."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -11,9 +11,16 @@ from scipy.sparse.linalg import cg
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state, check_scalar
 
-from hyperwatch_models.classifier import Classifier, Seed
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.space import Scaler
-from hyperwatch_models.validation import UNLABELLED, Floats, validate_fit, validate_rows
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Floats,
+    Seed,
+    check_counts,
+    validate_fit,
+    validate_rows,
+)
 
 # Of the mean squared distance. It shares weight evenly among duplicate neighbours.
 RIDGE = 1e-3
@@ -53,7 +60,7 @@ class NSGLP(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
-        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        check_counts(self, n_neighbors=1)
         check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)

@@ -10,7 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_scalar, gen_batches
 from sklearn.utils.validation import validate_data
 
-from hyperwatch_models.validation import Floats, check_dense_size, validate_rows
+from hyperwatch_models.validation import (
+    Floats,
+    check_dense_size,
+    check_positive,
+    validate_rows,
+)
 
 MAX_COLUMNS = 2_000
 
@@ -44,7 +49,7 @@ class OversamplingPCA(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the principal axes. `y` is ignored."""
-        check_scalar(self.ratio, "ratio", Real, min_val=0, include_boundaries="neither")
+        check_positive(self, "ratio")
         check_scalar(self.contamination, "contamination", Real, min_val=0, max_val=0.5)
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2, ensure_min_features=2)
         check_dense_size(self, rows.shape[1], MAX_COLUMNS, "columns")

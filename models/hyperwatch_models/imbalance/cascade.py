@@ -1,15 +1,21 @@
 """BalanceCascade: balanced samples of ever harder rows of the common class."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.ensemble import AdaBoostClassifier
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
-from hyperwatch_models.classifier import Classifier, Seed, fresh_copy
-from hyperwatch_models.validation import UNLABELLED, Floats, validate_fit, validate_rows
+from hyperwatch_models.classifier import Classifier, fresh_copy
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Floats,
+    Seed,
+    check_counts,
+    validate_fit,
+    validate_rows,
+)
 
 
 class BalanceCascade(Classifier):
@@ -43,7 +49,7 @@ class BalanceCascade(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from the labelled rows."""
-        check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
+        check_counts(self, n_estimators=1)
         rows, self.classes_, codes = validate_fit(self, X, y, binary=True)
         random = check_random_state(self.random_state)
         base = AdaBoostClassifier(n_estimators=10) if self.estimator is None else self.estimator

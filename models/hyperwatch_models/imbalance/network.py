@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,12 +12,15 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state, check_scalar
 
-from hyperwatch_models.classifier import Classifier, Seed
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.imbalance.losses import auc_loss, focal_loss
 from hyperwatch_models.validation import (
     UNLABELLED,
     Floats,
+    Seed,
+    check_counts,
+    check_positive,
     positive_code,
     validate_fit,
     validate_rows,
@@ -31,7 +34,7 @@ class RareClassNetwork(Classifier):
 
     It has one hidden layer of rectified units beside a linear term, reads scaled columns, and is
     trained by L-BFGS. Neither loss yields probabilities, so a logistic curve is then fitted to the
-    training scores, with the positive class weighted by `miss_cost`. Rows with `y = -1` are ignored.
+    training scores, with positives weighted by `miss_cost`. Rows with `y = -1` are ignored.
 
     Parameters
     ----------
@@ -127,13 +130,11 @@ class RareClassNetwork(Classifier):
     def _check_parameters(self) -> None:
         if self.loss not in ("focal", "auc"):
             raise ValueError(f"loss must be 'focal' or 'auc', not {self.loss!r}.")
-        check_scalar(self.n_hidden, "n_hidden", Integral, min_val=0)
+        check_counts(self, n_hidden=0, max_iter=1)
         check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
-        check_scalar(self.gamma, "gamma", Real, min_val=0)
-        check_scalar(self.l2, "l2", Real, min_val=0)
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_positive(self, "gamma", "l2", zero=True)
         if self.miss_cost is not None:
-            check_scalar(self.miss_cost, "miss_cost", Real, min_val=0, include_boundaries="neither")
+            check_positive(self, "miss_cost")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,5 @@
 """Undersampling by the spectrum of a neighbourhood graph's Laplacian (LMD-WNG)."""
 
-from numbers import Integral
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,9 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_scalar
 
-from hyperwatch_models.validation import Floats, check_dense_size, encode_labels, labelled_rows
+from hyperwatch_models.validation import (
+    Floats,
+    check_counts,
+    check_dense_size,
+    encode_labels,
+    labelled_rows,
+)
 
 try:
     from imblearn.under_sampling.base import BaseUnderSampler
@@ -71,7 +75,7 @@ class LMDWNG(BaseUnderSampler):  # type: ignore[misc]
         return self
 
     def _fit_resample(self, X: Any, y: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
-        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        check_counts(self, n_neighbors=1)
         if self.rule not in ("pivot", "position"):
             raise ValueError(f"rule must be 'pivot' or 'position', not {self.rule!r}.")
         classes, codes = encode_labels(y)
@@ -121,7 +125,7 @@ def neighbour_graph(points: Floats, n_neighbors: int) -> Edges:
 
 
 def smooth_modes(edges: Edges, count: int) -> tuple[Floats, Floats]:
-    """Return the smallest eigenvalues, and eigenvectors, of the heat kernel's normalised Laplacian."""
+    """Return the lowest eigenvalues and vectors of the heat kernel's normalised Laplacian."""
     width = edges.lengths.mean() or 1.0
     matrix = edges.matrix(np.maximum(np.exp(-((edges.lengths / width) ** 2)), LEAST_WEIGHT))
     roots = np.sqrt(matrix.sum(axis=1))

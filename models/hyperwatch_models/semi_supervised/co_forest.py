@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -10,9 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state, check_scalar
 
-from hyperwatch_models.classifier import Classifier, Seed, fresh_copy
+from hyperwatch_models.classifier import Classifier, fresh_copy
 from hyperwatch_models.semi_supervised.committee import Update, bootstrap
-from hyperwatch_models.validation import UNLABELLED, Codes, Floats, validate_fit, validate_rows
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Codes,
+    Floats,
+    Seed,
+    check_counts,
+    validate_fit,
+    validate_rows,
+)
 
 
 class CoForest(Classifier):
@@ -54,9 +62,10 @@ class CoForest(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
-        check_scalar(self.n_estimators, "n_estimators", Integral, min_val=3)
-        check_scalar(self.threshold, "threshold", Real, min_val=0, max_val=1, include_boundaries="left")
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_counts(self, n_estimators=3, max_iter=1)
+        check_scalar(
+            self.threshold, "threshold", Real, min_val=0, max_val=1, include_boundaries="left"
+        )
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
         base = DecisionTreeClassifier(max_features="sqrt")
@@ -68,7 +77,8 @@ class CoForest(Classifier):
         may_vote = np.array([np.bincount(bag, minlength=len(rows)) == 0 for bag in bags])
         last = [Update(i, 0.5, min(len(unknown) / 10, 100)) for i in range(len(bags))]
 
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for round_ in range(1, self.max_iter + 1):
+            self.n_iter_ = round_
             votes = np.array([tree.predict(rows) for tree in self.estimators_])
             before = len(self.updates_)
             for member, (labels, confidence) in enumerate(companions_verdicts(votes, may_vote)):

@@ -1,7 +1,6 @@
 """Co-training: two models, each with its own columns, label rows for each other."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +8,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
-from hyperwatch_models.classifier import Classifier, Seed, fresh_copy
-from hyperwatch_models.validation import UNLABELLED, Codes, Floats, validate_fit, validate_rows
+from hyperwatch_models.classifier import Classifier, fresh_copy
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Codes,
+    Floats,
+    Seed,
+    check_counts,
+    validate_fit,
+    validate_rows,
+)
 
 
 class CoTraining(Classifier):
@@ -63,8 +70,7 @@ class CoTraining(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
-        for name in "max_iter", "pool_size", "per_round":
-            check_scalar(getattr(self, name), name, Integral, min_val=1)
+        check_counts(self, max_iter=1, pool_size=1, per_round=1)
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
         self.views_ = self._views(random)
@@ -78,7 +84,8 @@ class CoTraining(Classifier):
         owed = np.zeros_like(shares)
 
         self._refit(rows, codes)
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for round_ in range(1, self.max_iter + 1):
+            self.n_iter_ = round_
             waiting = len(queue)
             for model, view in zip(self.estimators_, self.views_, strict=True):
                 if not len(pool := queue[: self.pool_size]):

@@ -1,11 +1,11 @@
 """COREG: co-training for regression, with two nearest-neighbour regressors."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
@@ -13,8 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array, check_consistent_length, check_random_state, check_scalar
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from hyperwatch_models.classifier import Seed
-from hyperwatch_models.validation import Floats, validate_rows
+from hyperwatch_models.validation import Floats, Seed, check_counts, validate_rows
 
 
 class COREG(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,8 +63,7 @@ class COREG(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have no target."""
-        for name in "n_neighbors", "max_iter", "pool_size":
-            check_scalar(getattr(self, name), name, Integral, min_val=1)
+        check_counts(self, n_neighbors=1, max_iter=1, pool_size=1)
         check_scalar(self.unlabelled, "unlabelled", Real)
         if np.shape(self.orders) != (2,) or min(self.orders) < 1:
             raise ValueError(f"orders must be two numbers of at least 1, not {self.orders!r}.")
@@ -90,10 +88,13 @@ class COREG(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.estimators_ = [KNeighborsRegressor(self.n_neighbors, p=p) for p in self.orders]
 
         self._refit(points)
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for round_ in range(1, self.max_iter + 1):
+            self.n_iter_ = round_
             pool = random.permutation(np.flatnonzero(free))[: self.pool_size]
             taught = self.targets_.copy()
-            for member, (model, held) in enumerate(zip(self.estimators_, self.targets_, strict=True)):
+            for member, (model, held) in enumerate(
+                zip(self.estimators_, self.targets_, strict=True)
+            ):
                 if not len(pool := pool[free[pool]]):
                     break
                 has = ~np.isnan(held)

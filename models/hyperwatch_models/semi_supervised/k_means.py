@@ -9,7 +9,13 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.space import Scaler
-from hyperwatch_models.validation import Classes, Codes, Floats, validate_fit, validate_rows
+from hyperwatch_models.validation import (
+    Classes,
+    Codes,
+    Floats,
+    validate_fit,
+    validate_rows,
+)
 
 
 class SeededKMeans(Classifier):
@@ -55,5 +61,7 @@ class SeededKMeans(Classifier):
 
     def _nearness(self, X: ArrayLike) -> Floats:
         rows = validate_rows(self, X)
-        squares: Floats = euclidean_distances(self.scale_(rows), self.cluster_centers_, squared=True)
+        squares: Floats = euclidean_distances(
+            self.scale_(rows), self.cluster_centers_, squared=True
+        )
         return -squares

@@ -1,7 +1,7 @@
 """A Gaussian mixture in which labelled rows stay with their class."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,9 @@ from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.validation import (
     UNLABELLED,
     Floats,
+    check_counts,
     check_dense_size,
+    check_positive,
     validate_fit,
     validate_rows,
 )
@@ -67,9 +69,9 @@ class ClampedGaussianMixture(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
         check_scalar(self.unlabelled_weight, "unlabelled_weight", Real, min_val=0, max_val=1)
-        check_scalar(self.prior_rows, "prior_rows", Real, min_val=0, include_boundaries="neither")
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_scalar(self.tol, "tol", Real, min_val=0)
+        check_positive(self, "prior_rows")
+        check_counts(self, max_iter=1)
+        check_positive(self, "tol", zero=True)
         rows, self.classes_, codes = validate_fit(self, X, y)
         check_dense_size(self, rows.shape[1], MAX_COLUMNS, "columns")
         self.scale_ = Scaler(rows)
@@ -79,7 +81,8 @@ class ClampedGaussianMixture(Classifier):
         self.responsibilities_ = shares
         self.objective_: list[float] = []
 
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for round_ in range(1, self.max_iter + 1):
+            self.n_iter_ = round_
             self._maximise(points, shares * weights[:, None])
             joint = self._log_joint(points)
             shares[~known] = softmax(joint, axis=1)[~known]

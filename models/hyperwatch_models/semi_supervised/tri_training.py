@@ -1,17 +1,23 @@
 """Tri-training: where two models agree, they teach the third."""
 
 import math
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
-from hyperwatch_models.classifier import Classifier, Seed, fresh_copy
+from hyperwatch_models.classifier import Classifier, fresh_copy
 from hyperwatch_models.semi_supervised.committee import Update, bootstrap
-from hyperwatch_models.validation import UNLABELLED, Floats, validate_fit, validate_rows
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Floats,
+    Seed,
+    check_counts,
+    validate_fit,
+    validate_rows,
+)
 
 
 class TriTraining(Classifier):
@@ -45,7 +51,7 @@ class TriTraining(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_counts(self, max_iter=1)
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
         base = DecisionTreeClassifier() if self.estimator is None else self.estimator
@@ -55,7 +61,8 @@ class TriTraining(Classifier):
         known = codes != UNLABELLED
         last = [Update(member, 0.5, 0) for member in range(3)]
 
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for round_ in range(1, self.max_iter + 1):
+            self.n_iter_ = round_
             votes = np.array([model.predict(rows) for model in self.estimators_])
             before = len(self.updates_)
             for member, model in enumerate(self.estimators_):

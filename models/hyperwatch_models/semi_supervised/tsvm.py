@@ -1,7 +1,7 @@
 """The transductive support vector machine."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,9 @@ from hyperwatch_models.validation import (
     UNLABELLED,
     Classes,
     Floats,
+    check_counts,
     check_dense_size,
+    check_positive,
     validate_fit,
     validate_rows,
 )
@@ -42,7 +44,8 @@ class TSVM(Classifier):
     It minimises ½‖w‖² + C Σξ over the boundary and the missing labels, which steers the boundary
     into a gap between the rows. A plain SVM gives the first guesses. Pairs of opposite guesses are
     swapped while that lowers the objective, many pairs at once, and the weight of the guesses
-    doubles from 0.0001 up to `C`. It holds the kernel matrix, and takes at most 8,000 rows.
+    doubles from 0.0001 up to `C`. The search is local, so poor first guesses can hold it. It keeps
+    the kernel matrix, and takes at most 8,000 rows.
 
     Parameters
     ----------
@@ -152,12 +155,12 @@ class TSVM(Classifier):
         return rbf_kernel(points, others, gamma=gamma)  # type: ignore[no-any-return]
 
     def _check_parameters(self) -> None:
-        check_scalar(self.C, "C", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_positive(self, "C")
+        check_counts(self, max_iter=1)
         if self.kernel not in ("rbf", "linear"):
             raise ValueError(f"kernel must be 'rbf' or 'linear', not {self.kernel!r}.")
         if self.gamma is not None:
-            check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
+            check_positive(self, "gamma")
         if self.positive_share is not None:
             check_scalar(self.positive_share, "positive_share", Real, min_val=0, max_val=1)
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from hyperwatch.cli.compare import compare
 from hyperwatch.cli.console import console
 from hyperwatch.cli.deliver import deliver
 from hyperwatch.cli.demo import demo
@@ -33,6 +34,7 @@ app.command()(inspect)
 app.command()(feed)
 app.command()(rekey)
 app.command(cls=HuntCommand)(hunt)
+app.command()(compare)
 
 
 def main() -> None:

@@ -33,7 +33,9 @@ def build(name: str, task: Task, **parameters: object) -> Any:
 
 def ours(name: str, **parameters: object) -> Run:
     """Fit one of our classifiers to all training rows."""
-    return lambda task: answer(build(name, task, **parameters).fit(task.rows, task.labels), task.test)
+    return lambda task: answer(
+        build(name, task, **parameters).fit(task.rows, task.labels), task.test
+    )
 
 
 def selected_features(task: Task) -> Answer:
@@ -83,7 +85,7 @@ def boosting_after(name: str) -> Run:
     """Resample the labelled rows with the sampler of this name in imbalanced-learn."""
 
     def run(task: Task) -> Answer:
-        return _boost(task, *_resample(name, task))
+        return _boost(task, *resample(name, task))
 
     return run
 
@@ -131,7 +133,7 @@ def _boost(task: Task, rows: Floats, labels: Codes, miss_cost: float = 1.0) -> A
     return answer(booster.fit(rows, labels, sample_weight=weights / weights.mean()), task.test)
 
 
-def _resample(name: str, task: Task) -> tuple[Floats, Codes]:
+def resample(name: str, task: Task) -> tuple[Floats, Codes]:
     from imblearn import over_sampling, under_sampling
 
     rows, labels = task.labelled
@@ -151,7 +153,7 @@ def _resample(name: str, task: Task) -> tuple[Floats, Codes]:
         if name != "ADASYN":
             raise
         # No rare row has a common neighbour, or every row's share of the new ones rounds to 0.
-        return _resample("SMOTE", task)
+        return resample("SMOTE", task)
     return rows, labels
 
 

@@ -57,8 +57,10 @@ def ranking(plan: Plan, outcome: Outcome) -> str:
     for name in means.sort_values(["cost", "AUC"], ascending=[True, False], kind="stable").index:
         cells = [name + "*" * (name in knowing)]
         for column in RATES + costs:
-            pair = [means.at[name, column], spreads.at[name, column]][: min(plan.repeats, 2)]
-            cells.append("±".join(_rate(v) if column in RATES else f"{v:,.{decimals}f}" for v in pair))
+            pair = [means[column][name], spreads[column][name]][: min(plan.repeats, 2)]
+            cells.append(
+                "±".join(_rate(v) if column in RATES else f"{v:,.{decimals}f}" for v in pair)
+            )
         lines.append([*cells, f"{seconds[name]:.2f}"])
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
@@ -115,7 +117,7 @@ def _counts(labels: Codes) -> str:
     return f"{len(labels):,} ({', '.join(parts)})"
 
 
-def _rate(value: object) -> str:
+def _rate(value: float) -> str:
     return f"{value:.3f}".removeprefix("0")
 
 

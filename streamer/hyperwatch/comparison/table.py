@@ -14,7 +14,7 @@ from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_connectors.files import Chunk
 from hyperwatch_models.validation import UNLABELLED, Codes, Floats
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 16
 """A text column becomes at most this many columns, and counts as many against the limits."""
@@ -149,10 +149,10 @@ def _uselessness(column: Floats, is_text: bool) -> str:
         return "empty" if np.isnan(column[0]) else "constant"
     if is_text:
         return "no text repeats" if distinct == len(column) else ""
-    # In a table that is sorted by class, a saved index would give the truth away.
-    counts_rows = distinct == len(column) and np.ptp(column) == distinct - 1
-    counts_up = len(column) >= 20 and (np.diff(column) > 0).all()
-    return "a row number" if (counts_rows or counts_up) and (column % 1 == 0).all() else ""
+    # No measurement packs whole numbers this tightly without a repeat. A saved index does, and in
+    # a table that is sorted by class it gives the truth away.
+    packed = distinct == len(column) >= 30 and column.max() < column.min() + 2 * distinct
+    return "a row number" if packed and (column % 1 == 0).all() else ""
 
 
 def _check_classes(truth: Codes) -> None:

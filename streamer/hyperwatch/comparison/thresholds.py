@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from hyperwatch.comparison.task import Answer, Run, Task
 from hyperwatch.scoring.types import Costs
+from hyperwatch_models.costs import folds
 from hyperwatch_models.validation import UNLABELLED, Codes, Floats
 
 FOLDS = 3
@@ -16,18 +16,16 @@ def with_tuned_threshold(run: Run, task: Task) -> Answer:
     """Run a method, and flag above the threshold that did best on held-out training rows."""
     if task.fewest < FOLDS:
         raise ValueError(f"tuning takes {FOLDS} labels of each class: raise --label-share")
-    known = np.flatnonzero(task.labels != UNLABELLED)
-    labels, scores = task.labels[known], np.empty(len(known))
-    for _, held in StratifiedKFold(FOLDS, shuffle=True, random_state=task.seed).split(known, labels):
-        rest = np.delete(np.arange(len(task.rows)), known[held])
-        fold = replace(task, rows=task.rows[rest], labels=task.labels[rest])
-        scores[held] = run(replace(fold, test=task.rows[known[held]])).scores
+    scores, known = np.empty(len(task.rows)), task.labels != UNLABELLED
+    for _, held in folds(task.labels, FOLDS, task.seed):
+        rows, labels = np.delete(task.rows, held, axis=0), np.delete(task.labels, held)
+        scores[held] = run(replace(task, rows=rows, labels=labels, test=task.rows[held])).scores
     final = run(task).scores
-    return Answer(final, final > best_threshold(scores, labels, task.costs))
+    return Answer(final, final > best_threshold(scores[known], task.labels[known], task.costs))
 
 
 def best_threshold(scores: Floats, labels: Codes, costs: Costs) -> float:
-    """Return the cut, midway between two scores, of least cost, or best F-measure if that is set."""
+    """Return the cut between two scores of least cost, or of best F-measure if that is set."""
     levels, level = np.unique(scores, return_inverse=True)
     cuts = np.concatenate([[-np.inf], (levels[:-1] + levels[1:]) / 2, [np.inf]])
     passed, misses = (np.append(0, np.bincount(level, labels == c).cumsum()) for c in (0, 1))
