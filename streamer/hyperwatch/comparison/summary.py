@@ -10,7 +10,7 @@ import pandas as pd
 from hyperwatch.comparison.methods import METHODS
 from hyperwatch.comparison.table import Table
 from hyperwatch.comparison.trials import Outcome, Plan
-from hyperwatch.report.text import number, plain
+from hyperwatch.text import number, plain
 from hyperwatch_connectors.errors import quoted
 from hyperwatch_models.validation import UNLABELLED, Codes
 
