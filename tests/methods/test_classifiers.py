@@ -94,7 +94,7 @@ def test_bad_input_gets_a_plain_error(model):
         (CoForest(2), "n_estimators"),
         (TSVM(kernel="poly"), "'rbf' or 'linear'"),
         (TSVM(np.nan), "C is nan"),
-        (ClampedGaussianMixture(prior_rows=0), "prior_rows"),
+        (ClampedGaussianMixture(reg_covar=0), "reg_covar"),
         (RareClassNetwork("hinge"), "'focal' or 'auc'"),
         (NSGLP(alpha=1), "alpha"),
     ],

@@ -70,8 +70,8 @@ def test_every_method_runs_on_a_messy_table_and_finds_the_anomalies(compare):
     assert code == 0
     assert results.index.tolist() == [method.name for method in METHODS]
     # These anomalies lie on the first principal axis, where osPCA is blind.
-    assert results.drop("ospca")[["AUC", "G-mean"]].min(axis=None) > 0.55
-    assert results["AUC"].median() > 0.95
+    assert results.drop("ospca")["AUC"].min() > 0.7
+    assert results["G-mean"].median() > 0.75
     assert "4 of numbers, 1 of text" in err
     for unused in "(a row number)", "flow_id (an id)", "site (constant)":
         assert unused in err

@@ -225,7 +225,14 @@ def test_the_mixture_climbs_and_keeps_labelled_rows_in_their_class():
     known = shown != -1
     np.testing.assert_array_equal(model.responsibilities_[known], np.eye(3)[shown[known]])
     parts = zip(model.weights_, model.means_, model.covariances_, strict=True)
-    joint = np.array([w * multivariate_normal(m, c).pdf(model.scale_(X)) for w, m, c in parts])
+    joint = np.array(
+        [
+            w
+            * multivariate_normal(m, c).pdf(model.scale_(X))
+            / np.exp(0.05 * np.linalg.inv(c).trace())
+            for w, m, c in parts
+        ]
+    )
     np.testing.assert_allclose(model.predict_proba(X), (joint / joint.sum(axis=0)).T, atol=1e-9)
     with pytest.warns(ConvergenceWarning):
         ClampedGaussianMixture(max_iter=2).fit(X, shown)
@@ -238,6 +245,13 @@ def test_unlabelled_rows_improve_the_mixture_and_without_them_it_holds_the_class
     means = [alone.scale_(X[shown == label]).mean(axis=0) for label in (0, 1)]
     np.testing.assert_allclose(alone.means_, means)
     assert ClampedGaussianMixture().fit(X, shown).score(X, y) > max(alone.score(X, y), 0.97)
+
+
+def test_the_mixture_does_not_close_in_on_a_column_with_two_values():
+    X, y = blobs((300, 100), gap=4)
+    X = np.column_stack([X, np.arange(400) % 2])
+    shown = hide(y, 0.1)
+    assert ClampedGaussianMixture().fit(X, shown).score(X, y) > 0.95
 
 
 def test_seeded_k_means_is_lloyds_iteration_from_the_class_means():

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
@@ -29,16 +28,18 @@ MAX_COLUMNS = 2_000
 class ClampedGaussianMixture(Classifier):
     """One Gaussian a class, on scaled columns, fitted by EM to labelled and unlabelled rows.
 
-    A labelled row belongs wholly to its class throughout. Where the classes are far from Gaussian,
-    unlabelled rows pull the components away from them: lower `unlabelled_weight` then. It holds a
-    covariance matrix for each class, and takes at most 2,000 columns.
+    A labelled row belongs wholly to its class throughout. It holds a covariance matrix for each
+    class, and takes at most 2,000 columns.
 
     Parameters
     ----------
-    unlabelled_weight : float
-        What an unlabelled row counts for, from 0 to 1.
-    prior_rows : float
-        Each covariance is drawn to the identity as by this many rows, so it is never singular.
+    unlabelled_weight : float, optional
+        What an unlabelled row counts for, from 0 to 1, which is plain EM. By default they weigh
+        no more in all than the labelled rows: unless the classes are Gaussian, more weight pulls
+        the components away from them.
+    reg_covar : float
+        Added to every variance of the scaled columns. Without it, a component gains most by
+        closing in on one value of a column that has few, whatever the labels say.
     max_iter : int
         The most rounds of EM.
     tol : float
@@ -50,33 +51,36 @@ class ClampedGaussianMixture(Classifier):
         Of each class, in the scaled columns.
     responsibilities_ : ndarray of shape (rows, classes)
     objective_ : list of float
-        The log likelihood with the covariances' prior, after each round. It never falls.
+        After each round, the log likelihood of the rows blurred by `reg_covar`. It never falls.
     """
 
     def __init__(
         self,
         *,
-        unlabelled_weight: float = 1.0,
-        prior_rows: float = 1.0,
+        unlabelled_weight: float | None = None,
+        reg_covar: float = 0.1,
         max_iter: int = 300,
         tol: float = 1e-4,
     ) -> None:
         self.unlabelled_weight = unlabelled_weight
-        self.prior_rows = prior_rows
+        self.reg_covar = reg_covar
         self.max_iter = max_iter
         self.tol = tol
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
-        check_scalar(self.unlabelled_weight, "unlabelled_weight", Real, min_val=0, max_val=1)
-        check_positive(self, "prior_rows")
+        check_positive(self, "reg_covar")
         check_counts(self, max_iter=1)
         check_positive(self, "tol", zero=True)
         rows, self.classes_, codes = validate_fit(self, X, y)
         check_dense_size(self, rows.shape[1], MAX_COLUMNS, "columns")
         self.scale_ = Scaler(rows)
         points, known = self.scale_(rows), codes != UNLABELLED
-        weights = np.where(known, 1.0, self.unlabelled_weight)
+        weight = self.unlabelled_weight
+        if weight is None:
+            weight = known.sum() / max(known.sum(), (~known).sum())
+        check_scalar(weight, "unlabelled_weight", Real, min_val=0, max_val=1)
+        weights = np.where(known, 1.0, weight)
         shares = (codes[:, None] == np.arange(len(self.classes_))).astype(np.float64)
         self.responsibilities_ = shares
         self.objective_: list[float] = []
@@ -87,7 +91,7 @@ class ClampedGaussianMixture(Classifier):
             joint = self._log_joint(points)
             shares[~known] = softmax(joint, axis=1)[~known]
             each = np.where(known, joint[np.arange(len(rows)), codes], logsumexp(joint, axis=1))
-            self.objective_.append(float(weights @ each) + self._log_prior())
+            self.objective_.append(float(weights @ each))
             if self.n_iter_ > 1 and np.diff(self.objective_[-2:])[0] <= self.tol * weights.sum():
                 return self
         message = f"EM did not settle in max_iter={self.max_iter} rounds."
@@ -116,23 +120,19 @@ class ClampedGaussianMixture(Classifier):
         totals = masses.sum(axis=0)
         self.weights_ = totals / totals.sum()
         self.means_ = masses.T @ points / totals[:, None]
-        prior = self.prior_rows * np.eye(points.shape[1])
         scatters = [
-            ((points - mean).T * mass) @ (points - mean) + prior
+            ((points - mean).T * mass) @ (points - mean)
             for mean, mass in zip(self.means_, masses.T, strict=True)
         ]
-        self.covariances_ = np.array(scatters) / (totals + self.prior_rows)[:, None, None]
+        blur = self.reg_covar * np.eye(points.shape[1])
+        self.covariances_ = np.array(scatters) / totals[:, None, None] + blur
 
     def _log_joint(self, points: Floats) -> Floats:
-        """Log of each class's weight times its density, up to one constant."""
+        """Each class's log weight, plus its mean log density around a point, less a constant."""
         columns = []
         for mean, covariance in zip(self.means_, self.covariances_, strict=True):
-            root = linalg.cholesky(covariance, lower=True)
-            white = linalg.solve_triangular(root, (points - mean).T, lower=True)
-            columns.append(-np.square(white).sum(axis=0) / 2 - np.log(np.diag(root)).sum())
+            variances, axes = np.linalg.eigh(covariance)
+            squares = np.square((points - mean) @ axes) + self.reg_covar
+            columns.append(-(squares @ (1 / variances) + np.log(variances).sum()) / 2)
         joint: Floats = np.column_stack(columns) + np.log(self.weights_)
         return joint
-
-    def _log_prior(self) -> float:
-        variances = np.linalg.eigvalsh(self.covariances_)
-        return float(-self.prior_rows / 2 * np.sum(np.log(variances) + 1 / variances))
