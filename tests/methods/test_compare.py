@@ -37,6 +37,7 @@ def frame(tmp_path):
     frame["shift"] = np.resize(["day", "night", None], 200)
     frame["flow_id"] = frame.index * 7
     frame["site"] = "north"
+    frame["No"] = frame.index + 1
     frame["label"] = np.array(["benign", "scan"])[y]
     frame.to_csv(tmp_path / "flows.csv")
     return frame
@@ -73,7 +74,7 @@ def test_every_method_runs_on_a_messy_table_and_finds_the_anomalies(compare):
     assert results.drop("ospca")["AUC"].min() > 0.7
     assert results["G-mean"].median() > 0.75
     assert "4 of numbers, 1 of text" in err
-    for unused in "(a row number)", "flow_id (an id)", "site (constant)":
+    for unused in "No (a row number)", "flow_id (an id)", "site (constant)":
         assert unused in err
     assert "training  140 (9 anomalous, 34 normal, 97 unlabelled)" in err
 
