@@ -15,6 +15,11 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 SECTIONS = [
+    "adoa",
+    "vertex_weighted",
+    "costs",
+    "f_measure",
+    "scale",
     "lmdwng",
     "sparc",
     "hunt",
@@ -42,6 +47,8 @@ Song, Sun and Mair 2013 |
 | `tables/ck/NAME.parquet` | defect sets of CK metrics; 1 is a class with any bug | Jureczko and \
 Madeyski 2010 |
 | `tables/keel/NAME.parquet` | imbalanced sets of the KEEL repository | Alcalá-Fdez et al. 2011 |
+| `tables/uci/NAME.parquet` | iris, wine and newthyroid; `label` is a class code | Fisher; Forina \
+et al.; Coomans |
 | `graphs/NAME/` | Cora and Citeseer, as `edges.parquet`, `classes.parquet` and `features.npz` | \
 Sen et al. 2008 |
 | `darpa98_edges.parquet` | a week of connections: source, destination, time, and the truth in \

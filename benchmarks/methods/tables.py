@@ -43,3 +43,15 @@ def listed(names: ArrayLike) -> str:
     """Return "a, b and c", or "none"."""
     *first, last = [str(name) for name in np.asarray(names)] or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def standing(table: pd.DataFrame, ours: str, rival: str, lower_wins: bool = False) -> str:
+    """Say in one list item how two columns compare. Under two standard errors is a tie."""
+    gap, error = difference(table[ours], table[rival])
+    sign = -1 if lower_wins else 1
+    verb = "ties with" if abs(gap) <= 2 * error else "beats" if sign * gap > 0 else "loses to"
+    behind = int((sign * (table[ours] - table[rival]).round(3) < 0).sum())
+    return (
+        f'- {verb} "{rival}": {gap:+.3f}, standard error {error:.3f}; '
+        f"worse on {behind} of {len(table)} tables."
+    )

@@ -23,36 +23,42 @@ from hyperwatch_models.validation import (
 
 
 def nearest_rows(points: Floats, codes: Codes, n_neighbors: int) -> NDArray[np.bool_]:
-    """Mark each class's `n_neighbors` nearest rows to each unlabelled row.
+    """Mark the `n_neighbors` labelled rows nearest to each unlabelled one.
 
-    Equal rows of a class count as one neighbour, and are kept or dropped together.
+    A class left with fewer than that also keeps as many of its rows as lie nearest to any
+    unlabelled one. Equal rows count as one neighbour, and are kept or dropped together.
     """
-    targets = points[codes == UNLABELLED]
-    if not len(targets):
-        return np.ones(len(codes), dtype=bool)
+    labelled = codes != UNLABELLED
+    if labelled.all():
+        return labelled
+    targets = points[~labelled]
+    distinct, of_row = np.unique(points[labelled], axis=0, return_inverse=True)
     keep = np.zeros(len(codes), dtype=bool)
+    keep[labelled] = np.isin(of_row.ravel(), Neighbours(distinct).of(targets, n_neighbors)[1])
     for code in range(codes.max() + 1):
         members = codes == code
-        distinct, of_row = np.unique(points[members], axis=0, return_inverse=True)
-        _, found = Neighbours(distinct).of(targets, n_neighbors)
-        keep[members] = np.isin(of_row.ravel(), found)
+        if keep[members].sum() < n_neighbors:
+            distances = Neighbours(targets).of(points[members], 1)[0][:, 0]
+            keep[members] |= distances <= np.sort(distances)[:n_neighbors].max()
     return keep
 
 
 class NearestTrainingRows(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Train a classifier on only those labelled rows that lie near the rows to be judged.
 
-    Pass the rows to be judged to `fit` too, with ``y = -1``: the method is transductive. Each class
-    is searched on its own, so none is lost, but the rare class's share can rise. With no unlabelled
-    row, every row is kept. It helps when the labelled rows come from a wider population, such as
-    other projects or plants.
+    Pass the rows to be judged to `fit` too, with ``y = -1``: the method is transductive. With no
+    unlabelled row, every row is kept. It is meant for labels that come from a wider population,
+    such as other projects or plants.
+
+    The classes are searched together, and one that would all but vanish keeps its nearest rows.
+    Searching each on its own would raise the rare class's share, and so the cost of missing it.
 
     Parameters
     ----------
     estimator : classifier
         Fitted on the kept rows, unscaled, and without the unlabelled ones.
     n_neighbors : int
-        How many rows of each class to keep for each unlabelled row.
+        How many labelled rows to keep for each unlabelled one.
 
     Attributes
     ----------
