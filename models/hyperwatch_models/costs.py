@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import ParameterGrid, StratifiedKFold
 from sklearn.utils import Tags
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.validation import (
     UNLABELLED,
     Classes,
@@ -91,11 +91,10 @@ def search_interval(
     return candidates[np.lexsort((worst, mean))[0]], results
 
 
-class CostSensitiveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class CostSensitiveClassifier(Classifier):
     """A classifier of two classes, one of which is costly to miss."""
 
     pos_label: object
-    classes_: Classes
     _score: Callable[[Floats], Floats]
 
     def _start_fit(self, X: ArrayLike, y: ArrayLike, min_per_class: int) -> tuple[Floats, Codes]:

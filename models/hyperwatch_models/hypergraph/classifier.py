@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.core import Vertices
 from hyperwatch_models.hypergraph.learner import (
     SHARPNESS,
@@ -19,7 +19,6 @@ from hyperwatch_models.hypergraph.learner import (
 )
 from hyperwatch_models.validation import (
     UNLABELLED,
-    Classes,
     Codes,
     Floats,
     Seed,
@@ -28,12 +27,12 @@ from hyperwatch_models.validation import (
 )
 
 
-class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class HypergraphClassifier(Classifier):
     """Spread labels over hyperedges of nearest neighbours. ``y = -1`` marks an unlabelled row.
 
     Minimises ``smoothing · tr(FᵀL(w)F) + ‖F - Y‖²`` over the class scores F and the hyperedge
     weights w; `smoothing` is the paper's 1/λ. Columns are scaled inside, and equal rows share a
-    vertex. Memory is linear in the rows. The search for neighbours is exact, so with more than ten
+    vertex. Memory is linear in the rows. The search for neighbours is exact, so above seven
     columns its time is quadratic, and more than 500,000 distinct rows are refused.
 
     Parameters
@@ -69,7 +68,7 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     ----------
     classes_ : ndarray of shape (n_classes,)
     transduction_ : ndarray of shape (n_rows,)
-        The class given to each training row.
+        The class given to each training row, which `predict` gives it too.
     edge_weights_ : ndarray of shape (n_distinct_rows,)
         The weight of each vertex's hyperedge, in the order of ``np.unique(X, axis=0)``. They
         average 1 and are at least 0.5.
@@ -150,8 +149,3 @@ class HypergraphClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         rows = validate_rows(self, X)
         scores = self._score(rows)
         return softmax(SHARPNESS * scores, axis=1) if self.inductive else scores
-
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return each row's class. On the training rows this is `transduction_`."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]  # type: ignore[no-any-return]

@@ -100,7 +100,7 @@ class Neighbours:
     def __init__(self, points: Floats) -> None:
         self.points = points
         # Trees beat the blocked matrix product only in few dimensions.
-        algorithm = "kd_tree" if points.shape[1] <= 10 else "brute"
+        algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
         self._index = NearestNeighbors(algorithm=algorithm).fit(points)
 
     def of(self, queries: Floats, count: int) -> tuple[Floats, Codes]:

@@ -9,16 +9,15 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin_min
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_scalar, validate_data
+from sklearn.utils.validation import check_scalar, column_or_1d, validate_data
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.validation import (
     UNLABELLED,
-    Classes,
     Codes,
     Floats,
     Seed,
@@ -82,7 +81,7 @@ def guess_labels(total: Floats, codes: Codes, normal_share: float) -> tuple[Code
     return guesses, confidence
 
 
-class KnownAnomalyClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class KnownAnomalyClassifier(Classifier):
     """A classifier that can learn from known anomalies and unlabelled rows alone."""
 
     isolation_weight: float
@@ -90,7 +89,6 @@ class KnownAnomalyClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     n_clusters: int | None
     n_trees: int
     random_state: Seed
-    classes_: Classes
 
     def _start_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Codes]:
         for name in ("isolation_weight", "normal_share"):
@@ -121,10 +119,15 @@ class KnownAnomalyClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         anomaly = self._anomaly_probability(validate_rows(self, X))
         return np.column_stack([1 - anomaly, anomaly])
 
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return ``classes_[1]`` where the anomaly's probability is above a half."""
-        anomalous = self.predict_proba(X)[:, 1] > 0.5
-        return self.classes_[anomalous.astype(np.intp)]
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on the labelled rows. Beside unlabelled ones, some must be normal."""
+        labels = column_or_1d(y)
+        if UNLABELLED in labels and self.classes_[0] not in labels:
+            raise ValueError(
+                "With no labelled normal row, accuracy is highest for flagging everything. "
+                'Use scoring="roc_auc", which ranks known anomalies against unlabelled rows.'
+            )
+        return super().score(X, labels, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

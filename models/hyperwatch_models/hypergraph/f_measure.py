@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.costs import folds
 from hyperwatch_models.hypergraph.learner import Inductive, Settings
 from hyperwatch_models.hypergraph.solver import Solution
@@ -46,7 +46,7 @@ def best_level(measures: Floats) -> int:
     return int(tied[len(tied) // 2])
 
 
-class FMeasureHypergraph(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class FMeasureHypergraph(Classifier):
     """Choose the costs of `CostSensitiveHypergraph` that give the best F-measure.
 
     A level t of the F-measure defines a miss cost of ``1 + β² - t`` and a false-alarm cost of t.

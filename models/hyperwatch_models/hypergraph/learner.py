@@ -92,7 +92,8 @@ class Inductive:
 
     def row_scores(self, solution: Solution, rows: Codes) -> Floats:
         """The first column of scores, for these rows of the table."""
-        return solution.scores[self.vertices.of_row[rows], 0]
+        scores: Floats = solution.scores[self.vertices.of_row[rows], 0]
+        return scores
 
     def scorer(self, coefficients: Floats) -> "MappedScores":
         return MappedScores(self.vertices.scale, self.expand, coefficients)

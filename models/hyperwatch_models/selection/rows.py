@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.core import MAX_VERTICES, Neighbours
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.validation import (
@@ -30,7 +31,7 @@ def nearest_rows(points: Floats, codes: Codes, n_neighbors: int) -> NDArray[np.b
     """
     labelled = codes != UNLABELLED
     if labelled.all():
-        return labelled
+        return np.ones(len(codes), dtype=bool)
     targets = points[~labelled]
     distinct, of_row = np.unique(points[labelled], axis=0, return_inverse=True)
     keep = np.zeros(len(codes), dtype=bool)
@@ -43,7 +44,7 @@ def nearest_rows(points: Floats, codes: Codes, n_neighbors: int) -> NDArray[np.b
     return keep
 
 
-class NearestTrainingRows(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class NearestTrainingRows(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     """Train a classifier on only those labelled rows that lie near the rows to be judged.
 
     Pass the rows to be judged to `fit` too, with ``y = -1``: the method is transductive. With no
