@@ -155,6 +155,26 @@ def test_an_old_alert_resolves_from_the_alert_topic_and_outlives_the_group(
     assert broker.read_json(f"{topic}.verdicts") == stored
 
 
+def test_a_topic_that_is_created_again_keeps_its_old_verdicts_apart(broker, topic, start, label):
+    for faults in [1500], [2500, 1500]:  # The second time, another field is at fault at 1500.
+        if broker.partitions(topic):
+            broker.admin.delete_topics([topic])[topic].result()
+            wait_for(lambda: not broker.partitions(topic))
+        broker.create(topic)
+        broker.produce(topic, make_events(3000, faults))
+        daemon = start("--f-beta", "1", "--miss-cost", "5..50")
+        daemon.wait_metric("events_total", 3000)
+        assert 1 / 11 < daemon.metric("bar_probability") < 1 / 2
+        label("normal", "--alert", f"{topic}:0:1500/open")
+        daemon.wait_metric("verdicts_total", 1)
+        daemon.stop()
+    alerts = broker.read_json(f"{topic}.alerts")
+    closed = [a["hyperwatch"] for a in alerts if a["event"]["id"] == f"{topic}:0:1500/close"]
+    stored = broker.read(f"{topic}.verdicts")
+    assert len({message.key() for message in stored}) == 2
+    assert [json.loads(m.value())["examples"] for m in stored] == [c["examples"] for c in closed]
+
+
 def test_workers_share_the_partitions_and_read_an_added_one_from_its_start(broker, topic, start):
     broker.create(topic, 2)
     broker.produce(topic, [b"before the group began"])

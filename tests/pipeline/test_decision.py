@@ -75,6 +75,7 @@ def test_clean_data_raises_no_more_than_the_default_costs_do():
     out = Detector(f_beta=1).process(frame)
     assert not (out.alert & (out.probability <= 1 / 11)).any()
     assert out.alert.mean() < 0.003
+    assert Detector(f_beta=2).process(frame).alert.mean() < 0.01
 
 
 def test_batches_and_saving_change_no_flag(faulty, tmp_path):
@@ -97,6 +98,11 @@ def test_a_pipeline_flags_what_the_detector_does_across_restarts(faulty):
         flagged += pipeline.process(batch).flagged.tolist()
         pipeline.restore_parts(pipeline.export_parts())
     assert flagged == expected.tolist()
+
+
+def test_the_settings_reach_a_supervisors_workers_as_they_are():
+    config = Config(Costs((5, 50), f_beta=1))
+    assert msgspec.json.decode(msgspec.json.encode(config), type=Config) == config
 
 
 def test_an_asset_with_costs_of_its_own_keeps_them_under_the_f_measure():

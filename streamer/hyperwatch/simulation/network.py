@@ -12,8 +12,6 @@ import numpy as np
 
 START = 1_767_258_000.0
 """2026-01-01T09:00:00Z"""
-FLOWS_A_SECOND = 7
-"""Roughly, with the default number of clients."""
 RESOLVER, FILES, MAIL, WEB, MONITOR, TIME = (f"10.0.0.{n}" for n in (53, 20, 25, 80, 9, 123))
 
 
