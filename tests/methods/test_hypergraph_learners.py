@@ -174,6 +174,17 @@ def test_isolation_alone_ranks_as_the_forest_does():
     assert_array_equal(model.sample_weight_ == 0, model.pseudo_labels_ == -1)
 
 
+def test_scattered_anomalies_shift_the_weight_from_similarity_to_isolation():
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    y = np.where(np.arange(300) < 12, 1, -1)
+    scattered, clustered = X.copy(), X.copy()
+    scattered[:12] *= 1.8
+    clustered[:12] = X[:12] / 3 + 0.7
+    model = ADOA(n_trees=30, random_state=0)
+    assert model.fit(scattered, y).isolation_weight_ > 0.5
+    assert model.fit(clustered, y).isolation_weight_ == 0.5
+
+
 def test_the_last_stage_can_be_replaced_and_has_a_class_for_each_cluster():
     X, y, _ = plant(0, size=200)
     model = ADOA(DecisionTreeClassifier(), n_clusters=3, n_trees=5, random_state=0).fit(X, y)

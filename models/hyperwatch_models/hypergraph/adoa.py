@@ -29,8 +29,9 @@ class ADOA(KnownAnomalyClassifier):
     ----------
     estimator : classifier or None
         Another last stage. It needs `predict_proba`, and `sample_weight` in `fit`.
-    isolation_weight : float
-        The paper's θ: 1 scores by isolation alone, 0 by similarity alone.
+    isolation_weight : float or None
+        The paper's θ: 1 scores by isolation alone, 0 by similarity alone. None picks from 0.5 to
+        0.8, by how well the known anomalies then rank.
     normal_share : float
         Of the unlabelled rows that are not suspects, the share taken as normal. It sets the
         paper's β.
@@ -53,6 +54,7 @@ class ADOA(KnownAnomalyClassifier):
     sample_weight_ : ndarray of shape (n_rows,)
         From 0 to 1; 0 for a row left out.
     n_clusters_ : int
+    isolation_weight_ : float
     estimator_ : classifier
         The last stage. Its class 0 is "normal".
 
@@ -69,7 +71,7 @@ class ADOA(KnownAnomalyClassifier):
         self,
         estimator: Any = None,
         *,
-        isolation_weight: float = 0.5,
+        isolation_weight: float | None = None,
         normal_share: float = 0.8,
         n_clusters: int | None = None,
         n_trees: int = 100,

@@ -5,15 +5,15 @@ hypergraph learning starts from too.
 """
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin_min
+from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin_min, roc_auc_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_scalar, column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.validation import (
@@ -27,6 +27,7 @@ from hyperwatch_models.validation import (
 )
 
 MAX_CLUSTERS = 7
+ISOLATION_WEIGHTS = (0.5, 0.65, 0.8)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,27 @@ def _to_unit(values: Floats) -> Floats:
     return scaled
 
 
+def choose_isolation_weight(
+    isolation: Floats, points: Floats, centres: Floats, known: NDArray[np.bool_]
+) -> float:
+    """Return the weight whose total score best ranks the known anomalies above the other rows.
+
+    Scattered anomalies have their centres among the normal rows, and similarity then misleads.
+    To see that, each is measured against its cluster's centre as it would be without it.
+    """
+    likeness, cluster = similarity(points, centres)
+    own, others = cluster[known], np.bincount(cluster[known])[cluster[known]] - 1
+    distances = cdist(points[known], centres)
+    at_own = np.arange(len(own)), own
+    distances[at_own] = np.where(others, distances[at_own] * (1 + 1 / others.clip(1)), np.inf)
+    held_out = likeness.copy()
+    held_out[known] = np.exp(-np.square(distances.min(axis=1)) / points.shape[1])
+    held_out /= np.ptp(likeness) or 1.0
+    return max(
+        ISOLATION_WEIGHTS, key=lambda w: roc_auc_score(known, w * isolation + (1 - w) * held_out)
+    )
+
+
 def guess_labels(total: Floats, codes: Codes, normal_share: float) -> tuple[Codes, Floats]:
     """Return the labels with guesses added, and the confidence in each row, from 0 to 1."""
     unlabelled = codes == UNLABELLED
@@ -81,19 +103,24 @@ def guess_labels(total: Floats, codes: Codes, normal_share: float) -> tuple[Code
     return guesses, confidence
 
 
+def _check_share(value: object, name: str) -> None:
+    if not (isinstance(value, int | float | np.number) and 0 <= value <= 1):
+        raise ValueError(f"{name} is {value!r}, but must be from 0 to 1.")
+
+
 class KnownAnomalyClassifier(Classifier):
     """A classifier that can learn from known anomalies and unlabelled rows alone."""
 
-    isolation_weight: float
+    isolation_weight: float | None
     normal_share: float
     n_clusters: int | None
     n_trees: int
     random_state: Seed
 
     def _start_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Codes]:
-        for name in ("isolation_weight", "normal_share"):
-            if np.isnan(check_scalar(getattr(self, name), name, Real, min_val=0, max_val=1)):
-                raise ValueError(f"{name} is NaN, but must be from 0 to 1.")
+        _check_share(self.normal_share, "normal_share")
+        if self.isolation_weight is not None:
+            _check_share(self.isolation_weight, "isolation_weight")
         check_counts(self, n_trees=1)
         if self.n_clusters is not None:
             check_counts(self, n_clusters=1)
@@ -106,7 +133,11 @@ class KnownAnomalyClassifier(Classifier):
         isolation = _to_unit(-forest.fit(points).score_samples(points))
         centres = cluster_centres(points[codes == 1], self.n_clusters, self.random_state)
         likeness, cluster = similarity(points, centres)
-        total = self.isolation_weight * isolation + (1 - self.isolation_weight) * _to_unit(likeness)
+        weight = self.isolation_weight
+        if weight is None:
+            weight = choose_isolation_weight(isolation, points, centres, codes == 1)
+        self.isolation_weight_ = weight
+        total = weight * isolation + (1 - weight) * _to_unit(likeness)
         guesses, confidence = guess_labels(total, codes, self.normal_share)
         self.total_scores_, self.pseudo_labels_, self.n_clusters_ = total, guesses, len(centres)
         return Evidence(guesses, confidence, cluster)

@@ -66,7 +66,7 @@ class VertexWeightedHypergraph(KnownAnomalyClassifier):
 
     Attributes
     ----------
-    classes_, total_scores_, pseudo_labels_, n_clusters_
+    classes_, total_scores_, pseudo_labels_, n_clusters_, isolation_weight_
         As in `ADOA`.
     scores_ : ndarray of shape (n_rows,)
         F for each training row: above 0 for an anomaly.
@@ -92,7 +92,7 @@ class VertexWeightedHypergraph(KnownAnomalyClassifier):
         label_weight: float = 100.0,
         weight_penalty: float = 30.0,
         n_rounds: int = 10,
-        isolation_weight: float = 0.5,
+        isolation_weight: float | None = None,
         normal_share: float = 0.8,
         n_clusters: int | None = None,
         n_trees: int = 100,
