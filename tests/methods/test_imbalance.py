@@ -59,6 +59,13 @@ def test_the_default_cascade_finds_a_rare_class():
     assert min(recall_score(y, model.predict(X), average=None)) > 0.75
 
 
+def test_the_cascade_ends_when_the_hardest_rows_are_copies_of_the_rare_ones():
+    X, y = np.repeat([[0], [1]], [140, 60], axis=0), np.arange(200) >= 190
+    model = BalanceCascade(random_state=0).fit(X, y)
+    assert len(model.estimators_) < 10
+    assert model.predict([[0], [1]]).tolist() == [False, True]
+
+
 def test_the_focal_loss_has_its_published_value_and_without_focus_is_cross_entropy():
     one = focal_loss(logit([0.9]), np.array([True]), alpha=0.25, gamma=2)[0]
     assert one == pytest.approx(2.634e-4, rel=1e-3)

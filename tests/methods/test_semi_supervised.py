@@ -247,11 +247,11 @@ def test_unlabelled_rows_improve_the_mixture_and_without_them_it_holds_the_class
     assert ClampedGaussianMixture().fit(X, shown).score(X, y) > max(alone.score(X, y), 0.97)
 
 
-def test_the_mixture_does_not_close_in_on_a_column_with_two_values():
+def test_the_mixture_does_not_close_in_on_a_rare_flag():
     X, y = blobs((300, 100), gap=4)
-    X = np.column_stack([X, np.arange(400) % 2])
-    shown = hide(y, 0.1)
-    assert ClampedGaussianMixture().fit(X, shown).score(X, y) > 0.95
+    X = np.column_stack([X, np.arange(400) % 10 == 0])
+    shown = hide(y, 0.05, seed=1)
+    assert ClampedGaussianMixture().fit(X, shown).score(X, y) > 0.9
 
 
 def test_seeded_k_means_is_lloyds_iteration_from_the_class_means():

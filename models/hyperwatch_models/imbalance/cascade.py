@@ -30,7 +30,7 @@ class BalanceCascade(Classifier):
     estimator : classifier with `predict_proba`, optional
         By default AdaBoost with 10 rounds.
     n_estimators : int
-        How many stages.
+        How many stages. There are fewer if the estimator refuses a later one as unlearnable.
     random_state : int, RandomState or None
 
     Attributes
@@ -63,7 +63,12 @@ class BalanceCascade(Classifier):
         for size in np.rint(np.geomspace(len(pool), len(rare), self.n_estimators)).astype(int):
             pool = pool[np.argsort(-hardness[pool], kind="stable")[:size]]
             sample = np.concatenate([rare, random.choice(pool, len(rare), replace=False)])
-            stage = fresh_copy(base, random).fit(rows[sample], codes[sample])
+            try:
+                stage = fresh_copy(base, random).fit(rows[sample], codes[sample])
+            except ValueError:
+                if not self.estimators_:
+                    raise
+                break  # AdaBoost refuses once the rows that are left look just like the rare ones.
             hardness[pool] += stage.predict_proba(rows[pool])[:, rare_code]
             self.estimators_.append(stage)
             self.pools_.append(pool)
