@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.methods.tables import difference, listed, load, markdown, with_mean
+from benchmarks.methods.tables import load, markdown, standing, with_mean
 from hyperwatch_models import LMDWNG
 
 REPEATS = 3
@@ -50,20 +50,6 @@ def trials(path: Path) -> Iterator[tuple[str, str, str, float, float]]:
                 yield path.stem, name, sampler, roc_auc_score(y[test], margins), g_mean
 
 
-def verdict(figures: pd.DataFrame, rival: str) -> str:
-    """`figures` has a row a table, and a column for each measure and sampler."""
-    parts = []
-    for measure in "AUC", "G-mean":
-        gap, error = difference(figures[measure, OURS], figures[measure, rival])
-        word = "level" if abs(gap) <= 2 * error else "better" if gap > 0 else "worse"
-        parts.append(f"{word} in {measure} ({gap:+.3f} ± {error:.3f})")
-    losses = figures.index[figures["AUC", OURS] < figures["AUC", rival]]
-    return (
-        f"LMD-WNG is {' and '.join(parts)}. "
-        f"Its AUC is lower on {len(losses)} of {len(figures)} tables: {listed(losses)}."
-    )
-
-
 def section(data: Path) -> str:
     paths = sorted((data / "tables" / "keel").glob("*.parquet"))
     rows = [row for path in paths for row in trials(path)]
@@ -73,18 +59,17 @@ def section(data: Path) -> str:
     def titled(table: pd.DataFrame) -> pd.DataFrame:
         return table.set_axis([", ".join(column) for column in table.columns], axis=1)
 
-    rivals = {RANDOM: "random undersampling", WHOLE: "training on all rows"}
     verdicts = [
-        f"- {learner}, against {words}: {verdict(means.loc[learner], rival)}"
-        for learner in (BOOSTING, SVM)
-        for rival, words in rivals.items()
+        f"With {name}, LMD-WNG's {measure}:\n\n"
+        + "\n".join(standing(means.loc[learner][measure], OURS, rival) for rival in (RANDOM, WHOLE))
+        for learner, name in {BOOSTING: "gradient boosting", SVM: "the SVM"}.items()
+        for measure in ("AUC", "G-mean")
     ]
     return "\n\n".join(
         [
             METHOD,
             markdown(with_mean(titled(means.loc[BOOSTING]))),
             markdown(titled(means.groupby("learner").mean()), "Mean over the tables"),
-            'Differences are paired by table, ± their standard error; "level" is within two.',
-            "\n".join(verdicts),
+            *verdicts,
         ]
     )

@@ -60,7 +60,7 @@ def test_the_default_cascade_finds_a_rare_class():
 
 
 def test_the_cascade_ends_when_the_hardest_rows_are_copies_of_the_rare_ones():
-    X, y = np.repeat([[0], [1]], [140, 60], axis=0), np.arange(200) >= 190
+    X, y = np.repeat([[0], [1]], [140, 60], axis=0), np.arange(200) >= 192
     model = BalanceCascade(random_state=0).fit(X, y)
     assert len(model.estimators_) < 10
     assert model.predict([[0], [1]]).tolist() == [False, True]
