@@ -70,8 +70,8 @@ def offices(seed: int) -> Iterator[Case]:
 
 def scores(graph: HostGraph, known: np.ndarray, method: str, seed: int) -> np.ndarray:
     is_known = np.isin(np.arange(len(graph.hosts)), known)
-    if method == COUNT:  # Adamic and Adar's index, summed over the known hosts.
-        return graph.peers @ (graph.peers @ is_known / np.log(np.maximum(graph.degrees, 2)))
+    if method == COUNT:  # The resource-allocation index, summed over the known hosts.
+        return graph.peers @ (graph.peers @ is_known / graph.degrees)
     if method == BOOSTING:
         table, weights = attributes(graph), compute_sample_weight("balanced", is_known)
         table.indices, table.indptr = table.indices.astype(np.int32), table.indptr.astype(np.int32)
@@ -127,13 +127,14 @@ figure is the average precision over the others, as a mean of {REPEATS} draws (s
 {errors.max().max():.2f}). The DARPA week, without the spoofed `smurf` flows, has
 {len(real[0].hosts):,} hosts. {len(real[2]["DARPA, sources only"])} of them begin flows, and the
 {len(real[1])} whose flows are mostly attacks count as bad. Most of those call one FTP server, and
-merely being a source says much, so the second row is the harder one.
+merely being a source says much, so the second row judges the sources alone.
 
 The office logs come from this project's simulator, with 200 clients. Ten clients also call 2 of 4
 control servers (bots), or 25 of 250 unused addresses (scanners), or 4 of 12 servers, which are then
-the hosts sought (bad servers). SPARC's settings were chosen on other draws of these logs, among
-other data. Two rivals are not in the command: Adamic and Adar's count of shared peers, and gradient
-boosting on the attributes that SPARC gets, with all other hosts taken for normal.
+the hosts sought (bad servers). SPARC's settings were chosen on this same DARPA week and on other
+offices, among other data, which favours it. Two rivals are not in the command: a count of the peers
+shared with known hosts, in which a peer of n hosts counts 1/n, and gradient boosting on the
+attributes that SPARC gets, with all other hosts taken for normal. The embeddings get none.
 
 {markdown(with_mean(table.assign(chance=chance)), "Log")}
 

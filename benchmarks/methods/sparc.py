@@ -81,7 +81,7 @@ unlabelled nodes, as a mean of {REPEATS} draws of the labels (standard errors up
 DeepWalk and node2vec (q = 0.5) get the edges, and a logistic regression on their vectors of length
 1. Gradient boosting gets the words and node2vec's vectors. Those three weigh the classes alike,
 and where only rare nodes are labelled they take all others for normal. All else is at its default.
-SPARC's defaults were chosen on these graphs among other data, and with this class among others.
+SPARC's defaults were chosen on other classes of these graphs, and on the logs of the next section.
 
 {markdown(with_mean(table.assign(chance=chance)), "Graph, labels")}
 

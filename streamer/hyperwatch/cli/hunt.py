@@ -85,9 +85,9 @@ def hunt(
     with progress_bar("Ranking"):
         scores = resemblance(graph, numbers, method, settings.model.seed)
     found = leads(graph, numbers, scores, top or None)
-    lines = (msgspec.json.encode(lead).decode() for lead in found) if as_json else table([*found])
-    for line in lines:
-        print(line)
+    lines = map(msgspec.json.encode, found) if as_json else map(str.encode, table([*found]))
+    sys.stdout.buffer.writelines(line + b"\n" for line in lines)  # UTF-8 in any locale.
+    sys.stdout.flush()
 
 
 def _read(

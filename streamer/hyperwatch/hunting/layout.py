@@ -127,7 +127,9 @@ def _by_columns(feed: Feed, source: str, destination: str) -> Layout:
 def _field_names(path: Path, settings: InputSettings, feed: Feed) -> list[str]:
     everything = replace(_framing_of(feed), only={}, fields={"*": "id"})
     runs = _sample(path, settings, everything)
-    return list(dict.fromkeys(name for run in runs for name in run.ids))
+    if names := list(dict.fromkeys(name for run in runs if len(run) for name in run.ids)):
+        return names
+    raise InputError(f"{path} holds no record that could be read; `hyperwatch inspect` shows why")
 
 
 def _sample(path: Path, settings: InputSettings, feed: Feed) -> Iterator[Events]:
@@ -140,7 +142,5 @@ def _sample(path: Path, settings: InputSettings, feed: Feed) -> Iterator[Events]
 
 
 def _listed(names: list[str]) -> str:
-    if not names:
-        return "no record of it could be read, and `hyperwatch inspect` shows why"
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return f"it has {', '.join(map(quoted, names[:_NAMES_SHOWN]))}{more}"

@@ -49,8 +49,8 @@ def attributes(graph: HostGraph) -> Any:
     contacts = sparse.hstack([edges, edges.T], format="csr")
     counts = contacts.sum(axis=0)
     shared = np.flatnonzero(counts > 1)  # A peer of one host alone relates it to no other.
-    rarity = np.log1p(len(graph.hosts) / counts[shared])
-    peers = contacts[:, shared] @ sparse.diags_array(rarity)
+    # In a product of two rows, a peer of n hosts then counts 1/n.
+    peers = contacts[:, shared] @ sparse.diags_array(counts[shared] ** -0.5)
     peers = normalize(peers) if len(shared) else peers
     sizes = [matrix.sum(axis=axis) for matrix in (edges, graph.flows) for axis in (1, 0)]
     return sparse.hstack([peers, *[_SIZE_WEIGHT * _bands(size) for size in sizes]], format="csr")
