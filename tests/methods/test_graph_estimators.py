@@ -136,6 +136,7 @@ def test_sparc_recovers_a_planted_community(normals):
     assert model.classes_.tolist() == [0, 1]
     assert average_precision_score(group[open_] == 0, found[open_]) > 0.95
     assert (model.predict(graph) == (group == 0)).mean() > 0.95
+    assert model.score(graph, labels) > 0.9  # On the labelled nodes alone.
     assert model.pseudo_labelled_.sum() > 8
     assert (group[model.pseudo_labelled_] == 0).mean() > 0.9
 

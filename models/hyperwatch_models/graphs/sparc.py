@@ -9,11 +9,11 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import validate_data
 
+from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.graphs.nodes import GivenGraph, GraphEstimator, NeighbourGraph, Sparse
 from hyperwatch_models.graphs.skip_gram import SkipGram
 from hyperwatch_models.graphs.towers import Towers
@@ -39,7 +39,7 @@ def select(losses: Doubles, pace: float, coupling: float, other: Flags) -> Flags
     return losses < pace + coupling * other
 
 
-class SPARC(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
+class SPARC(Classifier, GraphEstimator):
     """Finds a rare class from a few examples, after Zhou, He, Yang and Fan (2018).
 
     A small network gives each node a probability p from its attributes and its vector, while the
