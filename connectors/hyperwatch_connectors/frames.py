@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from hyperwatch_connectors.errors import RecordError
 from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_connectors.feeds.recognition import guess, recognise
+from hyperwatch_connectors.floats import canonical
 from hyperwatch_connectors.records import distinct_names
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.tables import Fields
 from hyperwatch_connectors.times import DateOrderError, TimeReader, time_field
-from hyperwatch_connectors.values import MAX_TEXT, Column, canonical, read_column
+from hyperwatch_connectors.values import MAX_TEXT, Column, read_column
 
 _FEW_CELLS = 4096
 _NUMBERS = {float, int, bool, np.float64}
@@ -35,8 +36,8 @@ def events_from_frame(frame: pd.DataFrame, keys: NDArray[np.int64]) -> Events:
     keys = np.array(keys, dtype=np.int64)
     names, time_name, is_plain = _names(tuple(map(str, frame.columns.tolist())))
     times = np.full(len(frame), NO_TIME)
-    # Even asking for the types costs more than scoring a few rows, so try those as they are.
-    if is_plain and frame.size <= _FEW_CELLS:
+    # Asking each column for its type costs more than scoring a few rows, so try them as a whole.
+    if is_plain and (frame.size <= _FEW_CELLS or frame.iloc[:1].to_numpy().dtype.kind in "fiub"):
         whole = frame.to_numpy()
         if whole.dtype.kind in "fiub":
             return Events(keys, times, names, canonical(whole))

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch_connectors.floats import canonical
 from hyperwatch_connectors.records import Record
-from hyperwatch_connectors.values import Column, canonical, read_column
+from hyperwatch_connectors.values import Column, read_column
 
 _SPARE_CELLS = 1 << 15
 

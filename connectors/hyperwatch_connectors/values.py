@@ -20,7 +20,6 @@ Column = tuple[NDArray[np.float64] | None, list[str | None] | None]
 
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING_WORDS, math.nan)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d$|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d\d?:\d\d")
-_POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])
 
 
 def read_text(text: str) -> float | str:
@@ -120,43 +119,3 @@ def _label(cell: Any) -> str | None:
     if not number.is_integer():
         return repr(number)
     return str(int(cell if isinstance(cell, int) else number))
-
-
-_TYPED_DIGITS = 10
-
-
-def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
-    """A row-major copy in which each quantity has one bit pattern, however it was written.
-
-    Infinities become NaN and -0.0 becomes 0.0. Some writers spell a 32-bit float as 0.1 and others
-    as 0.10000000149011612, so a fraction that is exactly a 32-bit float takes the short spelling.
-    One of up to ten digits, such as a counter's 65012.0625, was meant as written and is left.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        result: NDArray[np.float64] = np.add(numbers, 0.0, dtype=np.float64, order="C")
-        if numbers.dtype.kind != "f":
-            return result
-        flat = result.reshape(-1)
-        flat[~np.isfinite(flat)] = np.nan
-        (narrow,) = ((flat.astype(np.float32) == flat) & (np.rint(flat) != flat)).nonzero()
-    if len(narrow):
-        flat[narrow] = _shortest_decimals(flat[narrow])
-    return result
-
-
-def _shortest_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`float(str(np.float32(x)))` for fractions, without the cost of making strings."""
-    narrow = wide.astype(np.float32)
-    exponent = np.floor(np.log10(np.abs(wide))).astype(np.intp)
-    # Six digits always survive a 32-bit float and nine always identify one.
-    result = wide
-    for digits in (9, 8, 7, 6):
-        scale = _POWERS_OF_TEN.take(digits - 1 - exponent, mode="clip")
-        rounded = np.rint(wide * scale) / scale
-        result = np.where(rounded.astype(np.float32) == narrow, rounded, result)
-    scale = _POWERS_OF_TEN.take(_TYPED_DIGITS - 1 - exponent, mode="clip")
-    result = np.where(np.rint(wide * scale) / scale == wide, wide, result)
-    tiny = exponent < -14  # their scale is not exact as a float
-    if tiny.any():
-        result[tiny] = narrow[tiny].astype(str).astype(np.float64)
-    return result

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hyperwatch_connectors.errors import ReadError
 from hyperwatch_connectors.events import split_key
 from hyperwatch_connectors.files import read_file
-from hyperwatch_connectors.values import canonical
+from hyperwatch_connectors.floats import canonical
 from tests.connectors.reading import decode, exact, one_by_one
 
 fuzz = settings(

@@ -8,6 +8,7 @@ from hyperwatch.config import Config
 from hyperwatch.pipeline import Pipeline
 from hyperwatch.verdicts import VerdictRequest
 from hyperwatch_connectors.events import Events, event_keys
+from hyperwatch_connectors.floats import canonical
 
 _EVENTS = 2200
 
@@ -15,7 +16,7 @@ _EVENTS = 2200
 def compile_kernels(config: Config) -> None:
     """Take a throwaway pipeline through warm-up, an alert, a verdict and a refit."""
     rows = np.arange(_EVENTS)
-    numbers = np.random.default_rng(0).normal(size=(_EVENTS, 3))
+    numbers = canonical(np.random.default_rng(0).normal(size=(_EVENTS, 3)))
     numbers[1100:1110] += 50
     times = rows * 10**9
     texts = {"kind": ["a", "b"] * (_EVENTS // 2)}
