@@ -1,4 +1,8 @@
-"""A feed's own clock, which a few wrong times do not move and which never runs backwards."""
+"""The time by which episodes close, mutes expire and the budget refills. It never runs backwards.
+
+The models' `Clock` follows a feed back at once, and is saved with a model. This one is journalled
+with the episodes, so it outlasts a model that is built anew.
+"""
 
 import msgspec
 import numpy as np
@@ -13,7 +17,7 @@ _FAR_BEHIND_US = 60 * 10**6
 """A feed that stays this far behind its clock for `_PATIENCE` events has had its time set back."""
 
 
-class Clock(msgspec.Struct):
+class ForwardClock(msgspec.Struct):
     """Counts in microseconds, in which no span of times overflows."""
 
     recent: list[int] = msgspec.field(default_factory=list)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from hyperwatch.alerting.clock import Clock
+from hyperwatch.alerting.clock import ForwardClock
 from hyperwatch.alerting.inputs import SensorRule
 from hyperwatch.errors import SnapshotError
 from hyperwatch.scoring.decision import Outlook
@@ -148,9 +148,9 @@ class Progress(msgspec.Struct):
 
     seen: int = 0
     last_key: int = 0
-    times: Clock = msgspec.field(default_factory=Clock)
+    times: ForwardClock = msgspec.field(default_factory=ForwardClock)
     """By the events' own times, or else by their count. Episodes close by it."""
-    stamps: Clock = msgspec.field(default_factory=Clock)
+    stamps: ForwardClock = msgspec.field(default_factory=ForwardClock)
     """By their own times, or else the broker's. Budgets, reviews and mutes go by it."""
     own: dict[str, int] = msgspec.field(default_factory=dict)
     """For each entity with an open anomaly, how many events it has had since."""
