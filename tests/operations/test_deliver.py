@@ -1,9 +1,13 @@
 import json
 import subprocess
 import time
+from unittest.mock import Mock
 
 import pytest
 
+from hyperwatch.alerting.records import decode_alert
+from hyperwatch.delivery.lane import Lane, Letter
+from hyperwatch.delivery.webhook import Webhook
 from hyperwatch_connectors.sinks import Receiver, Refused, SinkProblem
 from tests.daemon.harness import HYPERWATCH, free_port
 from tests.operations.services import Deliver, Hook, alertmanager, get, record
@@ -42,7 +46,7 @@ def test_outages_and_a_crash_delay_alerts_and_lose_none(broker, hook, tmp_path):
         assert deliver.log.count("answers 503") == 1
         assert "hush" not in deliver.log + deliver.get("/readyz")[1]
         assert hook.requests[0].path == "/hush"
-        assert hook.requests[0].headers["Idempotency-Key"] == "t:0:1/open"
+        assert hook.requests[0].headers["Idempotency-Key"].startswith("t:0:1/open@")
 
     hook.status = lambda body: 422 if body["event"]["id"] == "t:0:4/open" else 200
     broker.produce("outage.alerts", [record("4/open", now), record("4/close", now)])
@@ -63,6 +67,16 @@ def test_outages_and_a_crash_delay_alerts_and_lose_none(broker, hook, tmp_path):
     assert broker.committed("outage.alerts", "hyperwatch.outage.webhook") == [8]
     assert broker.committed("outage.alerts", "hyperwatch.outage.alertmanager") == [2]
     assert all(json.loads(line)["log.level"] for line in deliver.log.splitlines())
+
+
+def test_only_a_repeat_of_the_same_record_has_the_same_idempotency_key(hook):
+    webhook, lane = Webhook(Receiver(hook.url, {}), Mock(), Mock()), Lane(0, 0, 0, 0)
+    for offset, moment in enumerate([1e9, 1e9, 2e9]):  # The last is of a topic created again.
+        value = record("1/open", moment)
+        webhook.take(lane, Letter(offset, moment, value, decode_alert(value)), now=0)
+        webhook.send(now=0)
+    first, repeat, namesake = (sent.headers["Idempotency-Key"] for sent in hook.requests)
+    assert first == repeat != namesake
 
 
 @pytest.mark.parametrize("status", [302, 401, 404, 429, 500])

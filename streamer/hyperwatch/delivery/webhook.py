@@ -1,5 +1,6 @@
 """Posts each record as it is, in order, until the receiver takes it."""
 
+import hashlib
 import logging
 from collections import deque
 from collections.abc import Callable
@@ -32,7 +33,7 @@ class Webhook:
         lane, letter = self._queue[0]
         name = letter.alert.event.id
         try:
-            self._receiver.post(letter.value, {"Idempotency-Key": quote(name, safe=":/")})
+            self._receiver.post(letter.value, {"Idempotency-Key": _key(letter)})
         except Refused as refusal:
             self._set_aside(lane, letter, f"{refusal} to {name}")
             log.error("%s to %s, which is set aside in the reject topic", refusal, name)
@@ -45,3 +46,9 @@ class Webhook:
 
     def drop(self, lane: Lane) -> None:
         self._queue = deque(entry for entry in self._queue if entry[0] is not lane)
+
+
+def _key(letter: Letter) -> str:
+    """Ids repeat when offsets do, as in a topic that was created again, so the content counts."""
+    digest = hashlib.sha256(letter.value).hexdigest()[:16]
+    return f"{quote(letter.alert.event.id, safe=':/')}@{digest}"
