@@ -91,7 +91,7 @@ class Story:
     def is_source(self, source):
         return source == "t:0"
 
-    def find_alert(self, partition, first, topic_id):
+    def find_alert(self, partition, first, topic_id, rewinds):
         return Future()  # Never done.
 
     def _follow(self):

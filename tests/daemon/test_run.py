@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
@@ -153,6 +154,25 @@ def test_an_old_alert_resolves_from_the_alert_topic_and_outlives_the_group(
     daemon.wait_metric("verdicts_learned_total", 6)
     daemon.stop()
     assert broker.read_json(f"{topic}.verdicts") == stored
+
+
+def test_an_alert_from_before_the_group_was_moved_back_is_found(broker, topic, start, label):
+    broker.create(topic)
+    broker.produce(topic, make_events(4000, [1500, 3000]))
+    daemon = start()
+    daemon.wait_metric("events_total", 4000)
+    daemon.stop()
+    with closing(broker.consumer(f"hyperwatch.{topic}")) as operator:
+        operator.commit(offsets=[TopicPartition(topic, 0, 0)], asynchronous=False)
+    broker.produce(f"{topic}.alerts", [b"{}"] * 1000)  # The bisection starts between the two runs.
+
+    muted = '[[attention.mutes]]\nname = "f1"\nfield = "f1"\nuntil = 2100-01-01T00:00:00Z'
+    daemon = start(config=muted)
+    daemon.wait_metric("events_total", 4000)
+    assert opened(filter(None, broker.read_json(f"{topic}.alerts"))) == [1500, 3000, 1500]
+    label("normal", "--alert", f"{topic}:0:3000/open")
+    daemon.wait(lambda: daemon.metric("verdicts_total") + daemon.metric("rejects_total"))
+    assert daemon.metric("verdicts_total") == 1
 
 
 def test_a_topic_that_is_created_again_keeps_its_old_verdicts_apart(broker, topic, start, label):

@@ -24,6 +24,9 @@ EPISODE_REACH = 20_000
 """An episode's later records are looked for among this many that follow its first."""
 _LINEAR = 256
 
+Read = tuple[int, int]
+"""The rewinds and the offset in an alert's `READ_HEADER`."""
+
 
 class KafkaArchive:
     """Loads partitions, and finds what verdict requests refer to."""
@@ -40,8 +43,10 @@ class KafkaArchive:
         """Read a partition's state, as its last owner committed it."""
         return self._loads.submit(self._load, partition)
 
-    def find_alert(self, partition: int, first: Place, topic_id: str) -> Future[Alert | None]:
-        return self._searches.submit(self._find_alert, partition, first, topic_id)
+    def find_alert(
+        self, partition: int, first: Place, topic_id: str, rewinds: int
+    ) -> Future[Alert | None]:
+        return self._searches.submit(self._find_alert, partition, first, topic_id, rewinds)
 
     def stored_elsewhere(self, request: Received) -> Future[bool | None]:
         return self._searches.submit(self._stored_elsewhere, request)
@@ -105,30 +110,41 @@ class KafkaArchive:
             if partition.isdecimal() and offset.isdecimal():
                 yield source, int(partition), int(offset)
 
-    def _find_alert(self, partition: int, first: Place, topic_id: str) -> Alert | None:
+    def _find_alert(
+        self, partition: int, first: Place, topic_id: str, rewinds: int
+    ) -> Alert | None:
         topic, writer = self._names.alerts, f"{self._names.group}/{first.source}/{topic_id}"
         span = self._admin.span(topic, partition)
 
-        def own(offsets: range) -> Generator[tuple[Message, int], None, None]:
+        def own(offsets: range) -> Generator[tuple[Message, Read], None, None]:
             with closing(self._searcher.scan(topic, partition, offsets)) as records:
                 for record in records:
                     by, _, read = _header(record, READ_HEADER).rpartition("@")
-                    if by == writer and read.isdecimal():
-                        yield record, int(read)
+                    lap, _, offset = read.partition(":")
+                    if by == writer and lap.isdecimal() and offset.isdecimal():
+                        yield record, (int(lap), int(offset))
 
-        def is_past(offsets: range) -> bool:
-            with closing(own(offsets)) as records:
-                return next((read > first.position for _, read in records), True)
+        def search(lap: int) -> Alert | None:
+            """Look among the alerts that were written after this many rewinds, and no more."""
+            began = lap, first.position
 
-        latest, key = None, first.episode_id.encode()
-        with closing(own(range(bisect_offsets(span, is_past), span.stop))) as records:
-            for record, read in islice(records, EPISODE_REACH):
-                # Episodes of a former topic are closed before anything of this one is read.
-                if record.key() == key and read > first.position:
-                    latest = decode_alert(record.value() or b"")
-                    if latest.event.action == "close":
+            def is_past(offsets: range) -> bool:
+                with closing(own(offsets)) as records:
+                    return next((read > began for _, read in records), True)
+
+            latest, key = None, first.episode_id.encode()
+            with closing(own(range(bisect_offsets(span, is_past), span.stop))) as records:
+                for record, read in islice(records, EPISODE_REACH):
+                    if read[0] > lap:
                         break
-        return latest
+                    # Episodes of a former topic are closed before anything of this one is read.
+                    if record.key() == key and read > began:
+                        latest = decode_alert(record.value() or b"")
+                        if latest.event.action == "close":
+                            break
+            return latest
+
+        return next(filter(None, map(search, range(rewinds, -1, -1))), None)
 
 
 def bisect_offsets(span: range, is_past: Callable[[range], bool]) -> int:

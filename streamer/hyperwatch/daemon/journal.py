@@ -61,6 +61,8 @@ class Head(Formats):
     """How many the input had when this one was first read."""
     alert_partition: int
     """Where its alerts go. This stays as it is when the alert topic grows."""
+    rewinds: int = 0
+    """How often it has gone back to read offsets a second time."""
 
 
 class Note(msgspec.Struct, frozen=True):

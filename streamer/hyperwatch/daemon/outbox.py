@@ -20,7 +20,10 @@ KEPT_BYTES = 8192
 """A reject holds at most this much of its record."""
 OWN_REASONS = ("bad_verdict", "unknown_event", "too_many_verdicts", "output_too_large")
 READ_HEADER = "hyperwatch.read"
-"""On an alert: `GROUP/TOPIC:PARTITION/TOPIC_ID@OFFSET`, how far its writer had read. It rises."""
+"""On an alert: `GROUP/TOPIC:PARTITION/TOPIC_ID@REWINDS:OFFSET`, how far its writer had read.
+
+The pair rises from alert to alert, even where the group was moved back.
+"""
 REQUEST_HEADER = "hyperwatch.request"
 """On a stored verdict: `TOPIC:PARTITION@PARTITION:OFFSET`, who answered, and which request."""
 
@@ -57,8 +60,10 @@ class Tally:
 class Outbox:
     """Encodes one partition's output, and holds it until the commit."""
 
-    def __init__(self, names: Names, partition: int, alert_partition: int, topic_id: str) -> None:
-        self._names, self.topic_id = names, topic_id
+    def __init__(
+        self, names: Names, partition: int, alert_partition: int, topic_id: str, rewinds: int = 0
+    ) -> None:
+        self._names, self.topic_id, self.rewinds = names, topic_id, rewinds
         self._source = names.source(partition)
         self._partition = partition
         self.alert_partition = alert_partition
@@ -72,7 +77,8 @@ class Outbox:
             cause = Received(self._names.events, self._partition, alert.hyperwatch.position, value)
             self.reject(cause, "output_too_large", f"{alert.event.id} is too large to write")
             return
-        header = READ_HEADER, f"{self._names.group}/{self._source}/{self.topic_id}@{read}"
+        writer = f"{self._names.group}/{self._source}/{self.topic_id}"
+        header = READ_HEADER, f"{writer}@{self.rewinds}:{read}"
         key = alert.hyperwatch.episode
         self.tally.alerts[alert.event.action] += 1
         if alert.event.action == "open":

@@ -52,6 +52,7 @@ def recover(
         head = _new_head(config, source, number, facts)
     journalled, marks = head.offset, list(head.marks)
     was_rewound = _settle_offset(head, source, facts)
+    head.rewinds += was_rewound
     # A jump is not made up for by replaying all that was skipped.
     recent = max(head.offset - (0 if is_new else config.model.horizon), facts.events.start)
     pipeline = None if was_rewound else _load_model(config, source, head, blobs)
@@ -63,7 +64,7 @@ def recover(
     _fit_verdicts(head, source, facts)
 
     head.alert_partition %= facts.alert_partitions
-    outbox = Outbox(names, number, head.alert_partition, head.topic_id)
+    outbox = Outbox(names, number, head.alert_partition, head.topic_id, head.rewinds)
     try:
         if parts := journal.inside("part", blobs):
             pipeline.restore_parts(parts)

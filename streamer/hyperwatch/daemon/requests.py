@@ -29,7 +29,9 @@ _RETRY_SECONDS = 2.0
 class Archive(Protocol):
     """Searches of Kafka that take too long for the main loop."""
 
-    def find_alert(self, partition: int, first: Place, topic_id: str) -> Future[Alert | None]:
+    def find_alert(
+        self, partition: int, first: Place, topic_id: str, rewinds: int
+    ) -> Future[Alert | None]:
         """In a partition of the alert topic, find the latest record of an episode."""
 
     def stored_elsewhere(self, request: Received) -> Future[bool | None]:
@@ -185,8 +187,10 @@ class Requests:
             elif self._outbox.tally.alerts:
                 return False  # The episode's records may be among those not yet committed.
             else:
-                partition, topic_id = self._outbox.alert_partition, self._outbox.topic_id
-                waiting.search = archive.find_alert(partition, waiting.place, topic_id)
+                outbox = self._outbox
+                waiting.search = archive.find_alert(
+                    outbox.alert_partition, waiting.place, outbox.topic_id, outbox.rewinds
+                )
         if not waiting.search.done():
             return False
         search, waiting.search, waiting.retry_at = waiting.search, None, now + _RETRY_SECONDS
