@@ -26,7 +26,7 @@ def deliver(
     ] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Send the alerts in TOPIC.alerts to Alertmanager, a webhook, or both."""
+    """Send alerts on to Alertmanager, a webhook, or both."""
     from hyperwatch.config import load_config
     from hyperwatch.delivery import main
 

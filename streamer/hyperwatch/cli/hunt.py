@@ -61,7 +61,7 @@ def hunt(
     config: ConfigFile = None,
     seed: Annotated[int | None, typer.Option(help="Of the random walks (model.seed).")] = None,
 ) -> None:
-    """Rank the hosts of a flow log by how much they resemble a few known bad ones."""
+    """Rank a flow log's hosts by their likeness to known bad ones."""
     import msgspec
     import numpy as np
 

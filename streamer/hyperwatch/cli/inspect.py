@@ -17,7 +17,7 @@ def inspect(
     topic: Topic = None,
     config: ConfigFile = None,
 ) -> None:
-    """Show how a file or a topic would be read, and print a config to start from."""
+    """Show how a file or a topic would be read. Prints a config to start from."""
     from hyperwatch.config import load_config
     from hyperwatch.inspection.report import report
     from hyperwatch.inspection.sample import by_fitting_preset, file_sampler, topic_sampler

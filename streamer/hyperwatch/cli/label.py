@@ -43,7 +43,7 @@ def label(
     topic: Topic = None,
     config: ConfigFile = None,
 ) -> None:
-    """Give or retract a verdict on an alert, an event, or an entity's events in a time range."""
+    """Give or retract a verdict. It names an alert, an event, or an entity's time range."""
     import json
 
     from hyperwatch.config import load_config

@@ -23,7 +23,7 @@ def rekey(
     ] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Copy a topic with each message keyed by its host or machine, exactly once."""
+    """Copy a topic, keyed by host or machine, exactly once."""
     import signal
     import threading
 

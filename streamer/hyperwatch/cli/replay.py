@@ -61,7 +61,7 @@ def replay(
         Choice, typer.Option(help="Review the event with the top score, or a random one.")
     ] = Choice.TOP,
 ) -> None:
-    """Backtest on a file: alerts as JSON Lines on stdout, a summary on stderr."""
+    """Backtest on a file. Alerts go to stdout as JSON Lines, and a summary to stderr."""
     from hyperwatch import saved_model
     from hyperwatch.backtest.analyst import Habits
     from hyperwatch.backtest.player import Player

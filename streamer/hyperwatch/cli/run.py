@@ -50,7 +50,7 @@ def run(
     f_beta: FBeta = None,
     config: ConfigFile = None,
 ) -> None:
-    """Watch a Kafka topic, write alerts to TOPIC.alerts and learn from TOPIC.labels."""
+    """Watch a Kafka topic. Writes alerts to TOPIC.alerts and learns from TOPIC.labels."""
     from hyperwatch.config import load_config
     from hyperwatch.daemon.main import serve
 
