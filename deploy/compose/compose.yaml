@@ -1,4 +1,4 @@
-# A trial stack with simulated pumps. Every port is published on loopback only. See docs/deploy.md.
+# A trial stack with simulated pumps. Every port is published on loopback only. See docs/operations.md.
 name: hyperwatch
 
 x-hyperwatch: &hyperwatch

@@ -1,4 +1,4 @@
-# Alerts on hyperwatch itself. docs/runbook.md has an entry for each.
+# Alerts on hyperwatch itself. docs/operations.md has an entry for each.
 groups:
   - name: hyperwatch
     rules:

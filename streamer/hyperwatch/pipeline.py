@@ -70,7 +70,7 @@ class Pipeline:
             pass
 
     def stats(self) -> dict[str, float]:
-        """Return sizes and counts of the model side, which docs/entities.md lists."""
+        """Return sizes and counts of the model side, which the daemon serves as metrics."""
         return self._tracker.stats()
 
     def tick(self, now_ns: int) -> list[Alert]:

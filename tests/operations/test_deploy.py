@@ -33,7 +33,7 @@ def test_every_rule_has_a_unit_test_and_an_entry_in_the_runbook():
 
     rules = found(r"- alert: (\w+)", "deploy/prometheus/rules.yml")
     assert rules == found(r"^ +alertname: (\w+)", "deploy/prometheus/rules.test.yml")
-    assert rules == found(r"^## (Hyperwatch\w+)", "docs/runbook.md")
+    assert rules == found(r"^### (Hyperwatch\w+)", "docs/operations.md")
 
 
 def test_alertmanager_accepts_its_settings():

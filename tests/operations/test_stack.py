@@ -86,7 +86,7 @@ def test_a_fault_pages_and_resolves_and_every_panel_has_data(broker, hook, tmp_p
         for name in {n for r in group["rules"] for n in re.findall(r"hyperwatch_\w+", r["expr"])}:
             assert query(name), name
 
-        manual = (ROOT / "docs/monitoring.md").read_text()
+        manual = (ROOT / "docs/operations.md").read_text()
         for each in daemon, deliver:
             promtool("check", "metrics", text=(text := each.get("/metrics")[1]))
             for name in re.findall(r"# TYPE hyperwatch_(?!process_)(\w+)", text):

@@ -1,4 +1,4 @@
-"""The keys of a feed file. docs/feeds.md describes them for users."""
+"""The keys of a feed file. docs/input.md describes them for users."""
 
 import re
 from typing import Annotated, Literal

@@ -85,7 +85,7 @@ def _advice(sample: Sample, kafka: KafkaSettings | None) -> Iterator[str]:
         yield f"Run `hyperwatch rekey`, and watch {kafka.topic}.keyed instead."
     if not sample.settings.feed:
         yield "All events share one normal. To watch each host or machine, name the entity in a"
-        yield "feed file (docs/feeds.md), or use --feed historian for a column for each tag."
+        yield "feed file (docs/input.md), or use --feed historian for a column for each tag."
 
 
 def _config(sample: Sample, kafka: KafkaSettings | None, costs: Costs) -> str:
