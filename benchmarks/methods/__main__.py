@@ -31,7 +31,11 @@ OPENING = """\
 
 `python -m benchmarks.methods DATA_FOLDER` writes this page, verdicts included; `--only SECTION`
 prints one section. [methods.md](methods.md) describes the methods. This run took {minutes:.0f}
-minutes on one of {cores} {machine} cores, with Python {python} and scikit-learn {sklearn}."""
+minutes on one of {cores} {machine} cores, with Python {python} and scikit-learn {sklearn}.
+
+Each method has one set of defaults for all tables. Those of ADOA, of the hypergraph learners
+(plain, vertex-weighted and cost-sensitive) and of SPARC were chosen in trials on the data that is
+measured here. That favours them: expect less on your own data."""
 
 DATA = """\
 ## The data

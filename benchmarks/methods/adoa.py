@@ -29,8 +29,8 @@ TEXT = """\
 As in the paper, a fixed number of anomalies is known, every other training row is unlabelled, and
 the figure is the test AUC over {repeats} resamplings. The stratified 70/30 split is ours, and
 shuttle is cut to {cap:,} rows. Gradient boosting (50 regularised trees, classes balanced) takes
-the unlabelled rows as normal. One set of defaults serves every table; it was chosen in trials on
-the ODDS tables, these eight among them.
+the unlabelled rows as normal. ADOA's defaults were chosen in trials on the ODDS tables, these eight
+among them.
 
 {table}
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import StratifiedKFold
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.methods.known_anomalies import restrained_booster
@@ -34,9 +35,12 @@ TEXT = """\
 
 Software modules with and without defects, each table cut to at most {cap:,} rows, under
 {folds}-fold stratified cross-validation. A miss costs {cost} false alarms; the interval learners
-are told only {low} to {high}. A figure is a method's total cost over that of the plain inductive
-hypergraph, which ignores costs, averaged over the tables. Gradient boosting (50 regularised trees)
-weights the classes by cost. Row selection sees the test rows, but not their labels.
+are told only {low} to {high}, whose middle is the true cost. A figure is a method's total cost over
+that of the plain inductive hypergraph, which ignores costs, averaged over the tables. Gradient
+boosting (50 regularised trees) weights the classes by cost. The tuned threshold is scikit-learn's
+`TunedThresholdClassifierCV`, set for the least cost on three inner folds. Row selection sees the
+test rows, but not their labels. The defaults of the plain and the cost learners were chosen in
+trials on these tables.
 
 {table}
 
@@ -46,17 +50,28 @@ paired difference in the ratio, where lower is better, it:
 
 {verdicts}
 
+The interval learner costs more than the plain one on {ranged_dearer}. It:
+
+{ranged_verdicts}
+
 Row selection is meant for labels from elsewhere. Trained on the other CK projects and tested on
 each table in turn, it keeps {kept:.0%} of the rows, and with it the learner:
 
 {across}"""
 
 
+def cost(truth: Codes, predicted: Codes) -> int:
+    return int(MISS_COST * np.sum(predicted < truth) + np.sum(predicted > truth))
+
+
 def methods() -> dict[str, BaseEstimator]:
     sensitive = CostSensitiveHypergraph(MISS_COST, random_state=0)
     selector = CostSensitiveLaplacianSelector(miss_cost=MISS_COST)
+    plain = HypergraphClassifier(inductive=True, random_state=0)
+    cheapest = make_scorer(cost, greater_is_better=False)
     return {
-        PLAIN: HypergraphClassifier(inductive=True, random_state=0),
+        PLAIN: plain,
+        "Plain, tuned threshold": TunedThresholdClassifierCV(plain, scoring=cheapest, cv=3),
         SENSITIVE: sensitive,
         COLUMNS: make_pipeline(selector, sensitive),
         ROWS: NearestTrainingRows(sensitive),
@@ -70,8 +85,7 @@ def methods() -> dict[str, BaseEstimator]:
 def total_cost(model: BaseEstimator, X: Floats, y: Codes, test: Floats, truth: Codes) -> int:
     if isinstance(model, NearestTrainingRows):
         X, y = np.vstack([X, test]), np.append(y, np.full(len(test), -1))
-    predicted = model.fit(X, y).predict(test)
-    return int(MISS_COST * np.sum(predicted < truth) + np.sum(predicted > truth))
+    return cost(truth, model.fit(X, y).predict(test))
 
 
 def within(path: Path) -> pd.Series:
@@ -125,6 +139,10 @@ def section(data: Path) -> str:
         ranged="meets" if meets[RANGED] else "misses",
         dearer=listed(every.index[every[SENSITIVE] > 1]),
         verdicts="\n".join(standing(every, SENSITIVE, r, lower_wins=True) for r in rivals),
+        ranged_dearer=listed(every.index[every[RANGED] > 1]),
+        ranged_verdicts="\n".join(
+            standing(every, RANGED, r, lower_wins=True) for r in ("CISVM", "Gradient boosting")
+        ),
         kept=elsewhere["kept"].mean(),
         across=standing(elsewhere, "selected", "Training on every row", lower_wins=True),
     )

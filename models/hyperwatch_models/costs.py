@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import ParameterGrid, StratifiedKFold
-from sklearn.utils import Tags
 
-from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.classifier import MarginClassifier
 from hyperwatch_models.validation import (
     UNLABELLED,
-    Classes,
     Codes,
     Floats,
     Seed,
@@ -91,9 +89,10 @@ def search_interval(
     return candidates[np.lexsort((worst, mean))[0]], results
 
 
-class CostSensitiveClassifier(Classifier):
+class CostSensitiveClassifier(MarginClassifier):
     """A classifier of two classes, one of which is costly to miss."""
 
+    _multi_class = False
     pos_label: object
     _score: Callable[[Floats], Floats]
 
@@ -110,13 +109,3 @@ class CostSensitiveClassifier(Classifier):
         rows = validate_rows(self, X)
         scores = self._score(rows).ravel()
         return scores if self._positive else -scores
-
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return each row's cheaper class."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(np.intp)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

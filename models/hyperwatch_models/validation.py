@@ -97,11 +97,24 @@ def positive_code(classes: Classes, codes: Codes, pos_label: object = None) -> i
     return 1
 
 
+def validate_pair(
+    estimator: object, X: ArrayLike, y: ArrayLike, **options: object
+) -> tuple[Any, NDArray[Any]]:
+    """Check that `X` is finite and that each of its rows has a label, if only -1."""
+    given = np.asarray(y)
+    if given.ndim and given.dtype.kind in "fO":
+        gaps = given[np.isin(given.astype(str), ["nan", "None", "<NA>"])]
+        if not all(isinstance(gap, str) for gap in gaps):
+            raise ValueError("Input y contains NaN or None. Mark a row that has no label with -1.")
+    rows, labels = validate_data(estimator, X, y, dtype=np.float64, **options)
+    return rows, labels
+
+
 def validate_fit(
     estimator: object, X: ArrayLike, y: ArrayLike, *, binary: bool = False, min_per_class: int = 1
 ) -> tuple[Floats, Classes, Codes]:
     """Check the input of a classifier's `fit`; return finite rows and `encode_labels` of `y`."""
-    rows, labels = validate_data(estimator, X, y, dtype=np.float64)
+    rows, labels = validate_pair(estimator, X, y)
     return rows, *encode_labels(labels, binary=binary, min_per_class=min_per_class)
 
 
@@ -128,6 +141,24 @@ def check_positive(estimator: object, *names: str, zero: bool = False) -> None:
         check_scalar(value, name, Real, min_val=0, include_boundaries="left" if zero else "neither")
         if not np.isfinite(value):
             raise ValueError(f"{name} is {value}, but must be finite.")
+
+
+def check_range(
+    estimator: object, name: str, low: float, high: float, *, ends: bool = True
+) -> None:
+    """Check that a parameter is a number from `low` to `high`, or without `ends` between them."""
+    value = getattr(estimator, name)
+    if not (
+        isinstance(value, Real) and (low < float(value) < high or (ends and value in (low, high)))
+    ):
+        span = f"from {low} to {high}" if ends else f"above {low} and below {high}"
+        raise ValueError(f"{name} is {value!r}, but must be {span}.")
+
+
+def check_choice(estimator: object, name: str, *choices: str) -> None:
+    """Check that a parameter is one of these words."""
+    if (value := getattr(estimator, name)) not in choices:
+        raise ValueError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")
 
 
 def check_counts(estimator: object, **least: int) -> None:

@@ -130,6 +130,7 @@ def test_memory_does_not_grow_with_the_file_and_progress_reaches_one(save, line)
         (["no", " Yes", "?"], [0, 1, None]),
         (["DDoS", "BENIGN", "PortScan"], [1, 0, 1]),
         (["normal.", "smurf.", "No Attack"], [0, 1, 0]),
+        (["normal", "\uff2f\uff2b", "normal\u200b", "DDoS"], [0, 0, 0, 1]),  # A full-width OK.
         (["DDoS"] * 3000 + ["benign"], [1] * 3000 + [0]),
     ],
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import clone, config_context
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -21,6 +22,7 @@ from hyperwatch_models import (
     SeededKMeans,
     TriTraining,
 )
+from hyperwatch_models.classifier import labelled_scorer
 from tests.methods.blobs import blobs, hide
 from tests.methods.checks import MINUS_ONE_IS_UNLABELLED, sklearn_checks
 
@@ -66,6 +68,25 @@ def test_a_grid_search_over_a_pipeline_scores_the_labelled_rows_only(model):
     assert set(search.predict(X)) == {0, 1}
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, pd.DataFrame])
+def test_a_search_can_take_any_measure_of_the_labelled_rows(form):
+    X, y = blobs((80, 40), gap=1.5)
+    shown, train, test = hide(y, 0.5), np.arange(0, 120, 2), np.arange(1, 120, 2)
+    scoring, grid = labelled_scorer("roc_auc"), {"C": [15.0]}
+    search = GridSearchCV(TSVM(), grid, scoring=scoring, cv=[(train, test)], error_score="raise")
+    judged = test[shown[test] != -1]
+    margins = TSVM().fit(X[train], shown[train]).decision_function(X[judged])
+    assert search.fit(form(X), shown).best_score_ == roc_auc_score(y[judged], margins)
+
+
+def test_a_missing_label_is_told_how_to_be_written_and_a_class_may_be_called_none():
+    X, y = blobs((10, 10))
+    for labels in ([np.nan, 1.0], [None, "fault"], [pd.NA, "fault"]):
+        with pytest.raises(ValueError, match="no label with -1"):
+            SeededKMeans().fit(X, pd.Series(labels).iloc[y])
+    assert SeededKMeans().fit(X, pd.Series(["None", "fault"]).iloc[y]).classes_[0] == "None"
+
+
 @each
 def test_one_label_a_class_and_fewer_rows_than_neighbours_are_enough(model):
     X, y = blobs((3, 3), gap=20)
@@ -97,6 +118,7 @@ def test_bad_input_gets_a_plain_error(model):
         (ClampedGaussianMixture(reg_covar=0), "reg_covar"),
         (RareClassNetwork("hinge"), "'focal' or 'auc'"),
         (NSGLP(alpha=1), "alpha"),
+        (CoForest(threshold=np.nan), "threshold is nan"),
     ],
 )
 def test_a_bad_parameter_is_named(model, message):
@@ -107,5 +129,7 @@ def test_a_bad_parameter_is_named(model, message):
 def test_dense_methods_refuse_a_table_that_is_too_large():
     with pytest.raises(ValueError, match=r"too large for TSVM.*8,002 rows"):
         TSVM().fit(*blobs((4001, 4001)))
+    with pytest.raises(ValueError, match=r"too large for NSGLP.*500,002 rows"):
+        NSGLP().fit(*blobs((250_001, 250_001), width=1))
     with pytest.raises(ValueError, match=r"too large.*2,001 columns"):
         ClampedGaussianMixture().fit(*blobs((3, 3), width=2001))

@@ -16,6 +16,8 @@ from hyperwatch.hunting import graph as graph_module
 from hyperwatch.hunting.graph import GraphBuilder
 from hyperwatch.hunting.hosts import host_name
 from hyperwatch.hunting.layout import find_layout
+from hyperwatch.hunting.methods import Method
+from hyperwatch.hunting.ranking import resemblance
 from hyperwatch.simulation import network
 from hyperwatch_connectors.settings import InputSettings
 
@@ -266,3 +268,13 @@ def test_memory_does_not_grow_with_repeated_flows(monkeypatch):
         return size
 
     assert kept(300) < kept(30) + 100_000  # Eight bytes a flow would be 290,000 more.
+
+
+@pytest.mark.parametrize("method", Method)
+def test_the_ranking_tells_its_progress(method):
+    builder, path, settings = GraphBuilder(), Path("flows.csv"), InputSettings()
+    builder.read(path, settings, find_layout(path, settings))
+    shares = [0]
+    resemblance(builder.graph(), np.array([0, 1]), method, 0, shares.append)
+    assert 0 < np.diff(shares).min() <= np.diff(shares).max() < 0.05
+    assert shares[-1] == 1

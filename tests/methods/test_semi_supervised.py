@@ -1,5 +1,6 @@
 """Each semi-supervised learner against the property that defines it."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from hyperwatch_models import (
     COREG,
@@ -24,7 +27,7 @@ from hyperwatch_models import (
     TriTraining,
 )
 from hyperwatch_models.semi_supervised.co_forest import companions_verdicts
-from hyperwatch_models.semi_supervised.committee import Update
+from hyperwatch_models.semi_supervised.committee import Update, in_proportion
 from hyperwatch_models.semi_supervised.coreg import gains
 from hyperwatch_models.semi_supervised.tri_training import accepted_size
 from hyperwatch_models.semi_supervised.tsvm import swaps
@@ -82,7 +85,7 @@ def test_tri_training_takes_as_many_rows_as_its_rule_allows(offered, error, last
     assert accepted_size(offered, error, Update(0, *last)) == size
 
 
-@pytest.mark.parametrize("learner", [TriTraining, CoForest])
+@pytest.mark.parametrize("learner", [partial(TriTraining, DecisionTreeClassifier()), CoForest])
 def test_every_refit_expects_fewer_wrong_labels_than_the_last(learner):
     X, y = blobs((300, 300), gap=2.5)
     steps = []
@@ -106,6 +109,27 @@ def test_tri_training_refits_on_the_labels_and_the_last_lesson_and_follows_the_m
     votes = sum(member.predict(X) for member in model.estimators_)
     assert {1, 2} & set(votes)
     np.testing.assert_array_equal(model.predict(X), votes >= 2)
+
+
+def test_a_lesson_holds_the_classes_in_the_proportions_of_the_labels():
+    codes = np.array([0, 0, 0, 1, *[-1] * 12])
+    guesses = np.array([0, 0, 0, 1, *[0] * 10, 1, 1])
+    offered = np.arange(15, 3, -1)
+    assert in_proportion(offered, guesses, codes).tolist() == [13, 12, 11, 10, 9, 8, 15, 14]
+    assert not len(in_proportion(offered[2:], guesses, codes)), "no lesson without the rare class"
+
+
+@pytest.mark.parametrize("learner", [CoTraining, TriTraining, CoForest])
+def test_unlabelled_rows_do_not_spoil_the_ranking_of_a_rare_class(learner):
+    def auc(seed, with_unlabelled):
+        X, y = blobs((950, 50), gap=3, seed=seed)
+        shown = hide(y, 0.1, seed)
+        rows = (shown != -1) | with_unlabelled
+        model = learner(random_state=seed).fit(X[rows], shown[rows])
+        return roc_auc_score(y[shown == -1], model.predict_proba(X[shown == -1])[:, 1])
+
+    taught, untaught = (np.mean([auc(seed, use) for seed in range(3)]) for use in (True, False))
+    assert taught > max(untaught - 0.01, 0.9)
 
 
 def test_in_coforest_a_tree_hears_only_the_others_that_may_vote():

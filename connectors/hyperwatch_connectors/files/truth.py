@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -103,5 +104,7 @@ class TruthReader:
 
 def _word(value: Any) -> float | str:
     if isinstance(value, str):
-        return read_text(value.strip().lower().removesuffix(".").replace(",", "."))
+        # Full-width letters or an invisible mark must not make "normal" the name of an attack.
+        seen = (c for c in unicodedata.normalize("NFKC", value) if unicodedata.category(c) != "Cf")
+        return read_text("".join(seen).strip().lower().removesuffix(".").replace(",", "."))
     return read_number(value)

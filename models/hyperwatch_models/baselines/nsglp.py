@@ -1,6 +1,5 @@
 """Label propagation on a non-negative sparse graph (NSGLP)."""
 
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,15 +8,18 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.sparse.linalg import cg
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.hypergraph.core import MAX_VERTICES
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.validation import (
     UNLABELLED,
     Floats,
     Seed,
     check_counts,
+    check_dense_size,
+    check_range,
     validate_fit,
     validate_rows,
 )
@@ -32,6 +34,7 @@ class NSGLP(Classifier):
     Labels are dropped at random until the classes have equally many. Each row, on scaled columns,
     is written as a weighted mean of its neighbours; weights may not be negative, so most are zero.
     Labels spread along those weights, and a new row takes the same mean of its neighbours' scores.
+    The search for neighbours is exact, and it takes at most 500,000 rows.
 
     Parameters
     ----------
@@ -61,8 +64,9 @@ class NSGLP(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
         check_counts(self, n_neighbors=1)
-        check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_range(self, "alpha", 0, 1, ends=False)
         rows, self.classes_, codes = validate_fit(self, X, y)
+        check_dense_size(self, len(rows), MAX_VERTICES)
         random = check_random_state(self.random_state)
         counts = np.bincount(codes[codes != UNLABELLED])
         members = (np.flatnonzero(codes == code) for code in range(len(counts)))

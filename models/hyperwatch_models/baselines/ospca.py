@@ -1,19 +1,19 @@
 """Oversampling PCA: an outlier is a row whose copies would turn the first principal axis."""
 
-from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_scalar, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
 
 from hyperwatch_models.validation import (
     Floats,
     check_dense_size,
     check_positive,
+    check_range,
     validate_rows,
 )
 
@@ -21,7 +21,7 @@ MAX_COLUMNS = 2_000
 
 
 class OversamplingPCA(OutlierMixin, BaseEstimator):  # type: ignore[misc]
-    """osPCA, after Lee, Yeh and Wang (2013). It takes no labels.
+    """osPCA, after Yeh, Lee and Lee (2009). It takes no labels.
 
     A row's outlyingness is 1 - |cos| of the angle by which the first principal axis of the
     standardised table would turn if many copies of the row were added. It is blind to a row that
@@ -50,7 +50,7 @@ class OversamplingPCA(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the principal axes. `y` is ignored."""
         check_positive(self, "ratio")
-        check_scalar(self.contamination, "contamination", Real, min_val=0, max_val=0.5)
+        check_range(self, "contamination", 0, 0.5)
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2, ensure_min_features=2)
         check_dense_size(self, rows.shape[1], MAX_COLUMNS, "columns")
         self.scaler_ = StandardScaler().set_output(transform="default").fit(rows)

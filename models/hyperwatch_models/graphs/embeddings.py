@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from hyperwatch_models.graphs.nodes import GraphEstimator, Sparse
+from hyperwatch_models.graphs.nodes import Advance, GraphEstimator, Sparse
 from hyperwatch_models.graphs.skip_gram import SkipGram
 from hyperwatch_models.graphs.walks import Walker
 from hyperwatch_models.stream.kernel import Doubles
@@ -85,8 +85,11 @@ class DeepWalk(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator
         self.n_neighbors = n_neighbors
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Learn a vector for each node of a graph, or each row of a table. `y` is ignored."""
+    def fit(self, X: ArrayLike, y: object = None, advance: Advance = lambda done: None) -> Self:
+        """Learn a vector for each node of a graph, or each row of a table. `y` is ignored.
+
+        `advance` is told, again and again, what share of the training is done.
+        """
         check_counts(self, n_components=1, n_walks=1, walk_length=2, window=1, n_negatives=1)
         check_positive(self, "learning_rate")
         graph = self._graph_of(validate_data(self, X, accept_sparse="csr", dtype=np.float64))
@@ -98,6 +101,7 @@ class DeepWalk(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator
             for part, starts in enumerate(parts):
                 left = 1 - (done + part / _RATE_STEPS_A_PASS) / self.n_walks
                 model.train(starts, self.learning_rate * left)
+                advance((done + (part + 1) / _RATE_STEPS_A_PASS) / self.n_walks)
         if not np.isfinite(model.vectors).all():
             raise ValueError(f"Training diverged: lower learning_rate from {self.learning_rate}.")
         self._graph, self._vectors = graph, graph.pooled(model.vectors)

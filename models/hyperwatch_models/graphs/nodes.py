@@ -1,5 +1,6 @@
 """The graph behind an estimator's input, and the place of any later row in that graph."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from hyperwatch_models.hypergraph.core import MAX_VERTICES
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.stream.kernel import Doubles, Ints
-from hyperwatch_models.validation import Seed, check_counts
+from hyperwatch_models.validation import Seed, check_choice, check_counts, check_dense_size
 
+Advance = Callable[[float], None]
+"""Is told what share of a fit is done."""
 Sparse = Any
 """A `scipy.sparse.csr_array`."""
-
-_AFFINITIES = ("auto", "nearest_neighbors", "precomputed")
 
 
 class GivenGraph:
@@ -88,8 +90,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _graph_of(self, X: Any) -> GivenGraph | NeighbourGraph:
         """`X` has been through `validate_data`."""
         check_counts(self, n_neighbors=1)
-        if self.affinity not in _AFFINITIES:
-            raise ValueError(f"affinity is {self.affinity!r}, but must be one of {_AFFINITIES}.")
+        check_choice(self, "affinity", "auto", "nearest_neighbors", "precomputed")
         is_square = X.shape[0] == X.shape[1]
         if self.affinity == "auto" and sparse.issparse(X) and not is_square:
             raise ValueError(
@@ -99,6 +100,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             )
         looks_like_graph = is_square and (sparse.issparse(X) or np.array_equal(X, X.T))
         if self.affinity != "precomputed" and not (self.affinity == "auto" and looks_like_graph):
+            check_dense_size(self, X.shape[0], MAX_VERTICES)
             return NeighbourGraph(X, self.n_neighbors)
         check_non_negative(X, f"{type(self).__name__} as an adjacency matrix")
         if not is_square:

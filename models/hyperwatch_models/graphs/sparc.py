@@ -1,7 +1,6 @@
 """SPARC: self-paced learning of a rare class and of node vectors that set it apart."""
 
 import math
-import numbers
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +9,30 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_array, check_scalar
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array
 
 from hyperwatch_models.classifier import Classifier
-from hyperwatch_models.graphs.nodes import GivenGraph, GraphEstimator, NeighbourGraph, Sparse
+from hyperwatch_models.graphs.nodes import (
+    Advance,
+    GivenGraph,
+    GraphEstimator,
+    NeighbourGraph,
+    Sparse,
+)
 from hyperwatch_models.graphs.skip_gram import SkipGram
 from hyperwatch_models.graphs.towers import Towers
 from hyperwatch_models.graphs.walks import Walker
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
-from hyperwatch_models.validation import UNLABELLED, Codes, Seed, check_counts, encode_anomalies
+from hyperwatch_models.validation import (
+    UNLABELLED,
+    Codes,
+    Seed,
+    check_counts,
+    check_range,
+    encode_anomalies,
+    validate_pair,
+)
 
 _WARM_UP_WALKS = 20
 _WALKS_A_ROUND = 2
@@ -91,6 +103,8 @@ class SPARC(Classifier, GraphEstimator):
     [0, 1, 2, 3]
     """
 
+    _multi_class = False
+
     def __init__(
         self,
         n_components: int = 128,
@@ -118,7 +132,13 @@ class SPARC(Classifier, GraphEstimator):
         self.n_neighbors = n_neighbors
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, attributes: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        attributes: ArrayLike | None = None,
+        advance: Advance = lambda done: None,
+    ) -> Self:
         """Learn from a graph or a table.
 
         Parameters
@@ -130,9 +150,11 @@ class SPARC(Classifier, GraphEstimator):
         attributes : array or sparse matrix of shape (n_samples, n_attributes), optional
             For the nodes of a graph. Dense columns are standardised. Sparse rows, such as counts
             of words, are scaled to length 1.
+        advance : callable, optional
+            Is told, again and again, what share of the training is done.
         """
         self._check_settings()
-        rows, labels = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        rows, labels = validate_pair(self, X, y, accept_sparse="csr")
         classes, codes = encode_anomalies(labels)
         self._graph = graph = self._graph_of(rows)
         self._scaler = None
@@ -146,7 +168,7 @@ class SPARC(Classifier, GraphEstimator):
             self._attributes = sparse.csr_array((len(codes), 0))
         else:
             self._attributes = self._scaled(attributes, len(codes), None)
-        self._learn(graph, _node_codes(codes, graph.node_of_row), self._generator())
+        self._learn(graph, _node_codes(codes, graph.node_of_row), self._generator(), advance)
         self.classes_ = classes
         self.embedding_ = self._vectors[graph.node_of_row].astype(np.float64)
         return self
@@ -180,10 +202,9 @@ class SPARC(Classifier, GraphEstimator):
 
     def _check_settings(self) -> None:
         check_counts(self, n_components=1, n_rounds=1, walk_length=2, window=1, n_negatives=1)
-        ranges = {"rare_walks": (0, 1), "coupling": (0, 0.4), "pace_growth": (1, 10)}
-        for name, (low, high) in ranges.items():
-            if not low <= check_scalar(getattr(self, name), name, numbers.Real) <= high:
-                raise ValueError(f"{name} is {getattr(self, name)}, but must be {low} to {high}.")
+        check_range(self, "rare_walks", 0, 1)
+        check_range(self, "coupling", 0, 0.4)
+        check_range(self, "pace_growth", 1, 10)
 
     def _scaled(self, attributes: ArrayLike, count: int, width: int | None) -> Sparse:
         if isinstance(self._graph, NeighbourGraph):
@@ -202,7 +223,9 @@ class SPARC(Classifier, GraphEstimator):
             return sparse.csr_array(normalize(table))
         return _bounded(self._scaler(table.toarray() if sparse.issparse(table) else table))
 
-    def _learn(self, graph: GivenGraph | NeighbourGraph, codes: Codes, random: Generator) -> None:
+    def _learn(
+        self, graph: GivenGraph | NeighbourGraph, codes: Codes, random: Generator, advance: Advance
+    ) -> None:
         count, attributes = len(codes), self._attributes
         walker = Walker(graph.adjacency, self.walk_length)
         model = SkipGram(walker, self.n_components, self.window, self.n_negatives, random)
@@ -210,9 +233,11 @@ class SPARC(Classifier, GraphEstimator):
         is_known, is_open = codes == 1, codes == UNLABELLED
         guessed, learned = np.zeros(count, np.bool_), np.ones(count, np.bool_)
 
-        for _ in range(_WARM_UP_WALKS):
+        walks = _WARM_UP_WALKS + _WALKS_A_ROUND * self.n_rounds
+        for done in range(_WARM_UP_WALKS):
             model.take_losses()
             model.train(random.permutation(count), _VECTOR_RATE)
+            advance((done + 1) / walks)
         examples = _examples(codes, guessed, random)
         towers.train(attributes, model.vectors, *examples, _CLASSIFIER_RATE)
         context_losses = model.take_losses()
@@ -231,6 +256,7 @@ class SPARC(Classifier, GraphEstimator):
             towers.train(attributes, model.vectors, *examples, _CLASSIFIER_RATE * left)
             label_pace = min(label_pace * self.pace_growth, _LAST_PACE - self.coupling)
             context_pace *= self.pace_growth
+            advance((_WARM_UP_WALKS + _WALKS_A_ROUND * (done + 1)) / walks)
 
         self._towers, self._vectors = towers, graph.pooled(model.vectors)
         self.pseudo_labelled_ = guessed[graph.node_of_row]
@@ -241,11 +267,6 @@ class SPARC(Classifier, GraphEstimator):
         moved = random.random(len(starts)) < self.rare_walks
         starts[moved] = random.choice(np.flatnonzero(is_rare), np.count_nonzero(moved))
         return starts
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
 
 def _bounded(standardised: Doubles) -> Sparse:

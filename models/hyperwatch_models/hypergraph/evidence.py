@@ -12,8 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin_min, roc_auc_score
-from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.validation import (
@@ -22,7 +21,9 @@ from hyperwatch_models.validation import (
     Floats,
     Seed,
     check_counts,
+    check_range,
     encode_anomalies,
+    validate_pair,
     validate_rows,
 )
 
@@ -103,14 +104,10 @@ def guess_labels(total: Floats, codes: Codes, normal_share: float) -> tuple[Code
     return guesses, confidence
 
 
-def _check_share(value: object, name: str) -> None:
-    if not (isinstance(value, int | float | np.number) and 0 <= value <= 1):
-        raise ValueError(f"{name} is {value!r}, but must be from 0 to 1.")
-
-
 class KnownAnomalyClassifier(Classifier):
     """A classifier that can learn from known anomalies and unlabelled rows alone."""
 
+    _multi_class = False
     isolation_weight: float | None
     normal_share: float
     n_clusters: int | None
@@ -118,13 +115,13 @@ class KnownAnomalyClassifier(Classifier):
     random_state: Seed
 
     def _start_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Codes]:
-        _check_share(self.normal_share, "normal_share")
+        check_range(self, "normal_share", 0, 1)
         if self.isolation_weight is not None:
-            _check_share(self.isolation_weight, "isolation_weight")
+            check_range(self, "isolation_weight", 0, 1)
         check_counts(self, n_trees=1)
         if self.n_clusters is not None:
             check_counts(self, n_clusters=1)
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        rows, labels = validate_pair(self, X, y)
         self.classes_, codes = encode_anomalies(labels)
         return rows, codes
 
@@ -159,8 +156,3 @@ class KnownAnomalyClassifier(Classifier):
                 'Use scoring="roc_auc", which ranks known anomalies against unlabelled rows.'
             )
         return super().score(X, labels, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

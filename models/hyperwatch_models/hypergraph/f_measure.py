@@ -1,6 +1,6 @@
 """Hypergraph learning with costs chosen for the F-measure.
 
-After Wang, Liang, Zhao and Gao, and Parambath, Usunier and Grandvalet 2014.
+After Wang, Liang, Zhao and Gao 2021, and Parambath, Usunier and Grandvalet 2014.
 """
 
 from typing import Self
@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.classifier import MarginClassifier
 from hyperwatch_models.costs import folds
 from hyperwatch_models.hypergraph.learner import Inductive, Settings
 from hyperwatch_models.hypergraph.solver import Solution
 from hyperwatch_models.validation import (
-    Classes,
     Codes,
     Floats,
     Seed,
+    check_choice,
     check_counts,
     check_positive,
     positive_code,
@@ -46,7 +46,7 @@ def best_level(measures: Floats) -> int:
     return int(tied[len(tied) // 2])
 
 
-class FMeasureHypergraph(Classifier):
+class FMeasureHypergraph(MarginClassifier):
     """Choose the costs of `CostSensitiveHypergraph` that give the best F-measure.
 
     A level t of the F-measure defines a miss cost of ``1 + β² - t`` and a false-alarm cost of t.
@@ -116,8 +116,7 @@ class FMeasureHypergraph(Classifier):
         settings = Settings.of(self.get_params())
         check_positive(self, "beta")
         check_counts(self, n_levels=1, cv=2)
-        if self.average not in ("macro", "micro"):
-            raise ValueError(f"average is {self.average!r}, but must be 'macro' or 'micro'.")
+        check_choice(self, "average", "macro", "micro")
         rows, self.classes_, codes = validate_fit(self, X, y, min_per_class=2)
         normal = self._normal_code(codes)
         self._scored = np.array([code for code in range(len(self.classes_)) if code != normal])
@@ -179,9 +178,3 @@ class FMeasureHypergraph(Classifier):
         rows = validate_rows(self, X)
         scores = self._all_classes(self._score(rows))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return the class of highest score."""
-        scores = self.decision_function(X)
-        best: Codes = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        return self.classes_[best]

@@ -13,6 +13,7 @@ from hyperwatch_models.validation import (
     Codes,
     Floats,
     Seed,
+    check_choice,
     check_counts,
     check_positive,
 )
@@ -41,8 +42,7 @@ class Settings:
         check_counts(self, n_neighbors=1, n_rounds=0)
         check_positive(self, "weight_penalty", "alpha")
         check_positive(self, "smoothing", zero=True)
-        if self.penalty not in ("l2", "l21"):
-            raise ValueError(f"penalty is {self.penalty!r}, but must be 'l2' or 'l21'.")
+        check_choice(self, "penalty", "l2", "l21")
 
     @classmethod
     def of(cls, parameters: dict[str, Any]) -> "Settings":

@@ -16,11 +16,10 @@ from hyperwatch_models.validation import (
     Codes,
     Floats,
     Seed,
+    check_choice,
     check_counts,
     check_positive,
 )
-
-WEIGHTINGS = ("evidence", "class_spread", "equal")
 
 
 def class_spread(points: Floats, codes: Codes) -> Floats:
@@ -115,8 +114,7 @@ class VertexWeightedHypergraph(KnownAnomalyClassifier):
         check_counts(self, n_neighbors=1, n_rounds=0)
         check_positive(self, "label_weight", "weight_penalty")
         check_positive(self, "smoothing", zero=True)
-        if self.weighting not in WEIGHTINGS:
-            raise ValueError(f"weighting is {self.weighting!r}, but must be one of {WEIGHTINGS}.")
+        check_choice(self, "weighting", "evidence", "class_spread", "equal")
         rows, codes = self._start_fit(X, y)
         vertices = Vertices(rows)
         points = vertices.points[vertices.of_row]

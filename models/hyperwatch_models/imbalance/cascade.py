@@ -40,6 +40,8 @@ class BalanceCascade(Classifier):
         The rows of the common class from which each stage drew.
     """
 
+    _multi_class = False
+
     def __init__(
         self, estimator: Any = None, *, n_estimators: int = 10, random_state: Seed = None
     ) -> None:
@@ -79,8 +81,3 @@ class BalanceCascade(Classifier):
         rows = validate_rows(self, X)
         mean: Floats = np.mean([stage.predict_proba(rows) for stage in self.estimators_], axis=0)
         return mean
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.costs import class_ratio
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.imbalance.losses import auc_loss, focal_loss
 from hyperwatch_models.validation import (
     UNLABELLED,
     Floats,
     Seed,
+    check_choice,
     check_counts,
     check_positive,
+    check_range,
     positive_code,
     validate_fit,
     validate_rows,
@@ -55,6 +57,8 @@ class RareClassNetwork(Classifier):
     random_state : int, RandomState or None
     """
 
+    _multi_class = False
+
     def __init__(
         self,
         loss: Literal["focal", "auc"] = "focal",
@@ -83,7 +87,8 @@ class RareClassNetwork(Classifier):
         self._check_parameters()
         rows, self.classes_, codes = validate_fit(self, X, y, binary=True)
         rows, codes = rows[codes != UNLABELLED], codes[codes != UNLABELLED]
-        positive = codes == positive_code(self.classes_, codes, self.pos_label)
+        rare = positive_code(self.classes_, codes, self.pos_label)
+        positive = codes == rare
         self.scale_ = Scaler(rows)
         points = self._points(rows)
         loss: Loss = partial(auc_loss, positive=positive)
@@ -105,7 +110,7 @@ class RareClassNetwork(Classifier):
 
         scores = forward(self.weights_, points)[0]
         centre, spread = scores.mean(), scores.std() or 1.0
-        cost = self.miss_cost or (~positive).sum() / positive.sum()
+        cost = self.miss_cost or class_ratio(codes, rare)
         prices = np.where(positive, cost, 1.0)
         curve = LogisticRegression().fit(
             (scores[:, None] - centre) / spread, codes, sample_weight=prices / prices.mean()
@@ -128,18 +133,12 @@ class RareClassNetwork(Classifier):
         return np.column_stack([np.ones(len(rows)), self.scale_(rows)])
 
     def _check_parameters(self) -> None:
-        if self.loss not in ("focal", "auc"):
-            raise ValueError(f"loss must be 'focal' or 'auc', not {self.loss!r}.")
+        check_choice(self, "loss", "focal", "auc")
         check_counts(self, n_hidden=0, max_iter=1)
-        check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_range(self, "alpha", 0, 1, ends=False)
         check_positive(self, "gamma", "l2", zero=True)
         if self.miss_cost is not None:
             check_positive(self, "miss_cost")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
 
 def _layers(weights: Floats, width: int) -> tuple[Floats, Floats, Floats]:

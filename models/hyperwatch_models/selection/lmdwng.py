@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from hyperwatch_models.validation import (
     Floats,
+    check_choice,
     check_counts,
     check_dense_size,
     encode_labels,
@@ -76,8 +77,7 @@ class LMDWNG(BaseUnderSampler):  # type: ignore[misc]
 
     def _fit_resample(self, X: Any, y: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
         check_counts(self, n_neighbors=1)
-        if self.rule not in ("pivot", "position"):
-            raise ValueError(f"rule must be 'pivot' or 'position', not {self.rule!r}.")
+        check_choice(self, "rule", "pivot", "position")
         classes, codes = encode_labels(y)
         check_dense_size(self, len(y), MAX_ROWS)
         self.sampling_strategy_ = check_sampling_strategy(

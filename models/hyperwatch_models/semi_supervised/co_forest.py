@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from numbers import Real
+from copy import deepcopy
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from hyperwatch_models.classifier import Classifier, fresh_copy
-from hyperwatch_models.semi_supervised.committee import Update, bootstrap
+from hyperwatch_models.semi_supervised.committee import Update, bootstrap, in_proportion
 from hyperwatch_models.validation import (
     UNLABELLED,
     Codes,
     Floats,
     Seed,
     check_counts,
+    check_range,
     validate_fit,
     validate_rows,
 )
@@ -29,6 +30,10 @@ class CoForest(Classifier):
     A tree is refitted on its bootstrap sample and on unlabelled rows about which the other trees
     are confident, weighted by that confidence. Their error is measured out of bag, and error times
     total weight must fall from one refit to the next.
+
+    Our departures: a lesson holds the classes in the proportions of the given labels; and the trees
+    as they were before any lesson keep half of the vote, since taught trees grow alike and then
+    rank rows poorly.
 
     Parameters
     ----------
@@ -49,7 +54,7 @@ class CoForest(Classifier):
 
     def __init__(
         self,
-        n_estimators: int = 7,
+        n_estimators: int = 30,
         *,
         threshold: float = 0.75,
         max_iter: int = 30,
@@ -63,14 +68,13 @@ class CoForest(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of which some have `y = -1`, no label."""
         check_counts(self, n_estimators=3, max_iter=1)
-        check_scalar(
-            self.threshold, "threshold", Real, min_val=0, max_val=1, include_boundaries="left"
-        )
+        check_range(self, "threshold", 0, 1, ends=False)
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
         base = DecisionTreeClassifier(max_features="sqrt")
         bags = [bootstrap(codes, random) for _ in range(self.n_estimators)]
         self.estimators_ = [fresh_copy(base, random).fit(rows[bag], codes[bag]) for bag in bags]
+        self._untaught = deepcopy(self.estimators_)
         self.updates_: list[Update] = []
         known = codes != UNLABELLED
         unknown = np.flatnonzero(~known)
@@ -91,7 +95,7 @@ class CoForest(Classifier):
                 budget = last[member].error * last[member].size
                 count = max(math.ceil(budget / error) - 1, 0) if error else len(unknown)
                 drawn = random.permutation(unknown)[:count]
-                drawn, bag = drawn[sure[drawn]], bags[member]
+                drawn, bag = in_proportion(drawn[sure[drawn]], labels, codes), bags[member]
                 weight = float(confidence[drawn].sum())
                 if len(drawn) > last[member].size and error * weight < budget:
                     self.estimators_[member].fit(
@@ -108,7 +112,8 @@ class CoForest(Classifier):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return the trees' mean probabilities, of shape (rows, classes)."""
         rows = validate_rows(self, X)
-        mean: Floats = np.mean([tree.predict_proba(rows) for tree in self.estimators_], axis=0)
+        trees = self.estimators_ + self._untaught
+        mean: Floats = np.mean([tree.predict_proba(rows) for tree in trees], axis=0)
         return mean
 
 

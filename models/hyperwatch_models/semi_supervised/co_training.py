@@ -1,16 +1,15 @@
 """Co-training: two models, each with its own columns, label rows for each other."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 
 from hyperwatch_models.classifier import Classifier, fresh_copy
+from hyperwatch_models.semi_supervised.committee import member_or_default
 from hyperwatch_models.validation import (
     UNLABELLED,
     Codes,
@@ -28,6 +27,8 @@ class CoTraining(Classifier):
     In each round, each view's model labels the rows of a random pool of which it is surest, and
     both learn from them. The classes are drawn in their proportions among the given labels. It
     helps when each view alone is enough to tell the classes apart, and the two err independently.
+    Where they do not, each confirms the other's errors. So, unlike in the paper, the models as they
+    were before any lesson keep half of the vote.
 
     Parameters
     ----------
@@ -74,9 +75,7 @@ class CoTraining(Classifier):
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
         self.views_ = self._views(random)
-        base = self.estimator
-        if base is None:
-            base = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        base = member_or_default(self.estimator)
         self.estimators_ = [fresh_copy(base, random) for _ in self.views_]
         self.labeled_iter_ = np.where(codes == UNLABELLED, -1, 0)
         queue = random.permutation(np.flatnonzero(codes == UNLABELLED))
@@ -84,6 +83,7 @@ class CoTraining(Classifier):
         owed = np.zeros_like(shares)
 
         self._refit(rows, codes)
+        self._untaught = deepcopy(self.estimators_)
         for round_ in range(1, self.max_iter + 1):
             self.n_iter_ = round_
             waiting = len(queue)
@@ -104,9 +104,9 @@ class CoTraining(Classifier):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return the mean of the two models' probabilities, of shape (rows, classes)."""
+        """Return the mean of the models' probabilities, of shape (rows, classes)."""
         rows = validate_rows(self, X)
-        pairs = zip(self.estimators_, self.views_, strict=True)
+        pairs = zip(self.estimators_ + self._untaught, self.views_ * 2, strict=True)
         mean: Floats = np.mean([model.predict_proba(rows[:, view]) for model, view in pairs], 0)
         return mean
 

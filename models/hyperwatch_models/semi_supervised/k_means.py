@@ -7,18 +7,16 @@ from numpy.typing import ArrayLike
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import euclidean_distances
 
-from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.classifier import MarginClassifier
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.validation import (
-    Classes,
-    Codes,
     Floats,
     validate_fit,
     validate_rows,
 )
 
 
-class SeededKMeans(Classifier):
+class SeededKMeans(MarginClassifier):
     """Seeded k-means, after Basu, Banerjee and Mooney (2002).
 
     There is one cluster a class, on scaled columns. It starts at the mean of the class's labelled
@@ -51,17 +49,8 @@ class SeededKMeans(Classifier):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return minus each centre's squared distance; for two classes, the second's lead."""
-        nearness = self._nearness(X)
-        return nearness[:, 1] - nearness[:, 0] if len(self.classes_) == 2 else nearness
-
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return the class of the nearest centre."""
-        nearest: Codes = self._nearness(X).argmax(axis=1)
-        return self.classes_[nearest]
-
-    def _nearness(self, X: ArrayLike) -> Floats:
         rows = validate_rows(self, X)
         squares: Floats = euclidean_distances(
             self.scale_(rows), self.cluster_centers_, squared=True
         )
-        return -squares
+        return squares[:, 0] - squares[:, 1] if len(self.classes_) == 2 else -squares

@@ -1,14 +1,12 @@
 """A Gaussian mixture in which labelled rows stay with their class."""
 
 import warnings
-from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_scalar
 
 from hyperwatch_models.classifier import Classifier
 from hyperwatch_models.hypergraph.space import Scaler
@@ -18,6 +16,7 @@ from hyperwatch_models.validation import (
     check_counts,
     check_dense_size,
     check_positive,
+    check_range,
     validate_fit,
     validate_rows,
 )
@@ -71,6 +70,8 @@ class ClampedGaussianMixture(Classifier):
         """Learn from rows of which some have `y = -1`, no label."""
         check_positive(self, "reg_covar")
         check_counts(self, max_iter=1)
+        if self.unlabelled_weight is not None:
+            check_range(self, "unlabelled_weight", 0, 1)
         check_positive(self, "tol", zero=True)
         rows, self.classes_, codes = validate_fit(self, X, y)
         check_dense_size(self, rows.shape[1], MAX_COLUMNS, "columns")
@@ -79,7 +80,6 @@ class ClampedGaussianMixture(Classifier):
         weight = self.unlabelled_weight
         if weight is None:
             weight = known.sum() / max(known.sum(), (~known).sum())
-        check_scalar(weight, "unlabelled_weight", Real, min_val=0, max_val=1)
         weights = np.where(known, 1.0, weight)
         shares = (codes[:, None] == np.arange(len(self.classes_))).astype(np.float64)
         self.responsibilities_ = shares

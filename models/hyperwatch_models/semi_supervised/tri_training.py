@@ -5,11 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
 from hyperwatch_models.classifier import Classifier, fresh_copy
-from hyperwatch_models.semi_supervised.committee import Update, bootstrap
+from hyperwatch_models.semi_supervised.committee import (
+    Update,
+    bootstrap,
+    in_proportion,
+    member_or_default,
+)
 from hyperwatch_models.validation import (
     UNLABELLED,
     Floats,
@@ -25,12 +29,13 @@ class TriTraining(Classifier):
 
     Three models start from bootstrap samples. One is refitted with the unlabelled rows on which
     the other two agree, but only while the number of wrong labels to be expected among those rows
-    falls from one refit to the next.
+    falls from one refit to the next. Unlike the paper's, a lesson holds the classes in the
+    proportions of the given labels.
 
     Parameters
     ----------
     estimator : classifier with `predict_proba`, optional
-        By default a decision tree. The three must differ to be of use, so an unstable one suits.
+        By default, logistic regression on standardised columns. For curved classes, try a forest.
     max_iter : int
         The most rounds. It usually stops by itself after a few.
     random_state : int, RandomState or None
@@ -54,7 +59,7 @@ class TriTraining(Classifier):
         check_counts(self, max_iter=1)
         rows, self.classes_, codes = validate_fit(self, X, y)
         random = check_random_state(self.random_state)
-        base = DecisionTreeClassifier() if self.estimator is None else self.estimator
+        base = member_or_default(self.estimator)
         bags = [bootstrap(codes, random) for _ in range(3)]
         self.estimators_ = [fresh_copy(base, random).fit(rows[bag], codes[bag]) for bag in bags]
         self.updates_: list[Update] = []
@@ -70,7 +75,8 @@ class TriTraining(Classifier):
                 if not (judged := known & (first == second)).any():
                     continue
                 error = float(np.mean(first[judged] != codes[judged]))
-                agreed = np.flatnonzero(~known & (first == second))
+                agreed = random.permutation(np.flatnonzero(~known & (first == second)))
+                agreed = in_proportion(agreed, first, codes)
                 if size := accepted_size(len(agreed), error, last[member]):
                     taught = codes.copy()
                     chosen = random.choice(agreed, size, replace=False)

@@ -1,25 +1,25 @@
 """The transductive support vector machine."""
 
 import warnings
-from numbers import Real
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
-from sklearn.utils import check_scalar, gen_batches
+from sklearn.utils import gen_batches
 
-from hyperwatch_models.classifier import Classifier
+from hyperwatch_models.classifier import MarginClassifier
 from hyperwatch_models.hypergraph.space import Scaler
 from hyperwatch_models.validation import (
     UNLABELLED,
-    Classes,
     Floats,
+    check_choice,
     check_counts,
     check_dense_size,
     check_positive,
+    check_range,
     validate_fit,
     validate_rows,
 )
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     positives: int
 
 
-class TSVM(Classifier):
+class TSVM(MarginClassifier):
     """A transductive SVM for two classes, after Joachims (1999).
 
     It minimises ½‖w‖² + C Σξ over the boundary and the missing labels, which steers the boundary
@@ -68,6 +68,8 @@ class TSVM(Classifier):
     steps_ : list of (weight, objective, positives)
         One for each fit with guesses.
     """
+
+    _multi_class = False
 
     def __init__(
         self,
@@ -125,11 +127,6 @@ class TSVM(Classifier):
         ]
         return np.concatenate(margins) + self.intercept_
 
-    def predict(self, X: ArrayLike) -> Classes:
-        """Return the class on whose side each row lies."""
-        sides = (self.decision_function(X) > 0).astype(np.intp)
-        return self.classes_[sides]
-
     def _settle(
         self, gram: Floats, signs: Floats, unknown: NDArray[np.intp], weight: float
     ) -> None:
@@ -157,17 +154,11 @@ class TSVM(Classifier):
     def _check_parameters(self) -> None:
         check_positive(self, "C")
         check_counts(self, max_iter=1)
-        if self.kernel not in ("rbf", "linear"):
-            raise ValueError(f"kernel must be 'rbf' or 'linear', not {self.kernel!r}.")
+        check_choice(self, "kernel", "rbf", "linear")
         if self.gamma is not None:
             check_positive(self, "gamma")
         if self.positive_share is not None:
-            check_scalar(self.positive_share, "positive_share", Real, min_val=0, max_val=1)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+            check_range(self, "positive_share", 0, 1)
 
 
 def _solve(gram: Floats, signs: Floats, prices: Floats) -> tuple[Floats, float]:

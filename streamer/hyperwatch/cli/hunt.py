@@ -82,8 +82,8 @@ def hunt(
         f"Ranking {len(graph.hosts):,} hosts with {graph.peers.nnz // 2:,} links "
         f"by {method}, from {len(numbers):,} known."
     )
-    with progress_bar("Ranking"):
-        scores = resemblance(graph, numbers, method, settings.model.seed)
+    with progress_bar("Ranking") as advance:
+        scores = resemblance(graph, numbers, method, settings.model.seed, advance)
     found = leads(graph, numbers, scores, top or None)
     lines = map(msgspec.json.encode, found) if as_json else map(str.encode, table([*found]))
     sys.stdout.buffer.writelines(line + b"\n" for line in lines)  # UTF-8 in any locale.

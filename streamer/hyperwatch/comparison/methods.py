@@ -72,7 +72,7 @@ METHODS = [
     Method("self-training", recipes.self_training, needs_unlabelled=True),
     Method("co-training", ours("CoTraining"), needs_unlabelled=True),
     Method("tri-training", ours("TriTraining"), needs_unlabelled=True),
-    Method("coforest", ours("CoForest"), needs_unlabelled=True),
+    Method("coforest", ours("CoForest"), needs_unlabelled=True, most_rows=50_000),
     Method("coreg", recipes.coreg, needs_unlabelled=True, most_labels=5_000),
     Method("tsvm", ours("TSVM"), needs_unlabelled=True, most_rows=4_000),
     Method("gaussian-mixture", ours("ClampedGaussianMixture")),

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from hyperwatch.hunting.graph import HostGraph
 from hyperwatch.hunting.methods import Method
 from hyperwatch_models.graphs.embeddings import DeepWalk, Node2Vec
+from hyperwatch_models.graphs.nodes import Advance
 from hyperwatch_models.graphs.sparc import SPARC
 
 _DIMENSION = 64
@@ -18,19 +19,23 @@ _SIZE_WEIGHT = 0.3
 
 
 def resemblance(
-    graph: HostGraph, known: NDArray[np.int64], method: Method, seed: int = 0
+    graph: HostGraph,
+    known: NDArray[np.int64],
+    method: Method,
+    seed: int,
+    advance: Advance = lambda done: None,
 ) -> NDArray[np.float64]:
     """Score every host, higher for those more like the hosts numbered in `known`.
 
     Walks ignore how many flows a pair has and who began them, so that a chatty resolver does not
-    draw them all.
+    draw them all. `advance` is told the share that is done.
     """
     random = np.random.RandomState(np.random.MT19937(seed))
     if method is Method.SPARC:
         labels = np.full(len(graph.hosts), -1)
         labels[known] = 1
         model = SPARC(_DIMENSION, affinity="precomputed", random_state=random)
-        model.fit(graph.peers, labels, attributes(graph))
+        model.fit(graph.peers, labels, attributes(graph), advance)
         return model.predict_proba(graph.peers)[:, 1]
     shared: dict[str, Any] = {"n_walks": 10, "walk_length": 40, "window": 5, "random_state": random}
     embedding = (
@@ -38,7 +43,7 @@ def resemblance(
         if method is Method.DEEPWALK
         else Node2Vec(_DIMENSION, q=0.5, **shared)
     )
-    vectors = normalize(embedding.fit_transform(graph.peers))
+    vectors = normalize(embedding.fit(graph.peers, advance=advance).embedding_)
     cosines: NDArray[np.float64] = vectors @ vectors[known].mean(axis=0)
     return cosines
 
