@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
 
-from benchmarks.methods.tables import listed, markdown, with_mean
+from benchmarks.methods.tables import markdown, standing, with_mean
 from hyperwatch_models import SPARC, DeepWalk, Node2Vec
 
 REPEATS = 5
@@ -71,7 +71,8 @@ def section(data: Path) -> str:
         return "; ".join(lost) or "no row"
 
     embeddings = ["DeepWalk", "node2vec"]
-    ranked = table.mean().sort_values(ascending=False).index
+    rivals = [*embeddings, "gradient boosting"]
+    verdicts = "\n".join(standing(results, WITH_WORDS, rival, rows="draws") for rival in rivals)
     return f"""\
 ## SPARC on citation graphs
 
@@ -85,7 +86,10 @@ SPARC's defaults were chosen on other classes of these graphs, and on the logs o
 
 {markdown(with_mean(table.assign(chance=chance)), "Graph, labels")}
 
-By their means the order is {listed([f'"{name}"' for name in ranked])}. SPARC loses on
-{losses(WITH_WORDS, [*embeddings, "gradient boosting"])}. With the edges only, as the embeddings
+SPARC, by the mean paired difference over all draws:
+
+{verdicts}
+
+It loses on {losses(WITH_WORDS, rivals)}. With the edges only, as the embeddings
 have, it loses on {losses(EDGES_ONLY, embeddings)}.
 """

@@ -45,7 +45,9 @@ def listed(names: ArrayLike) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def standing(table: pd.DataFrame, ours: str, rival: str, lower_wins: bool = False) -> str:
+def standing(
+    table: pd.DataFrame, ours: str, rival: str, lower_wins: bool = False, rows: str = "tables"
+) -> str:
     """Say in one list item how two columns compare. Under two standard errors is a tie."""
     gap, error = difference(table[ours], table[rival])
     sign = -1 if lower_wins else 1
@@ -53,5 +55,5 @@ def standing(table: pd.DataFrame, ours: str, rival: str, lower_wins: bool = Fals
     behind = int((sign * (table[ours] - table[rival]).round(3) < 0).sum())
     return (
         f'- {verb} "{rival}": {gap:+.3f}, standard error {error:.3f}; '
-        f"worse on {behind} of {len(table)} tables."
+        f"worse on {behind} of {len(table)} {rows}."
     )

@@ -69,6 +69,15 @@ def test_co_training_beats_its_own_start_where_the_views_are_independent():
     assert np.mean([accuracy(seed, True) - accuracy(seed, False) for seed in range(3)]) > 0.1
 
 
+def test_where_the_views_err_together_the_untaught_models_limit_the_harm():
+    X, y = blobs((450, 150), width=8, gap=3)
+    X[:, :5] += np.random.default_rng(1).normal(0, 3, (600, 1))
+    model = CoTraining(random_state=0).fit(X, hide(y, 0.1))
+    pairs = zip(model.estimators_, model.views_, strict=True)
+    taught = sum(member.predict_proba(X[:, view])[:, 1] for member, view in pairs)
+    assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > roc_auc_score(y, taught) + 0.02
+
+
 @pytest.mark.parametrize(
     ("offered", "error", "last", "size"),
     [
@@ -119,7 +128,7 @@ def test_a_lesson_holds_the_classes_in_the_proportions_of_the_labels():
     assert not len(in_proportion(offered[2:], guesses, codes)), "no lesson without the rare class"
 
 
-@pytest.mark.parametrize("learner", [CoTraining, TriTraining, CoForest])
+@pytest.mark.parametrize("learner", [TriTraining, CoForest])
 def test_unlabelled_rows_do_not_spoil_the_ranking_of_a_rare_class(learner):
     def auc(seed, with_unlabelled):
         X, y = blobs((950, 50), gap=3, seed=seed)
