@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from hyperwatch import ConfigError, Detector, InputError, SnapshotError, snapshot
-from tests.detector.streams import boiler, mixed
+from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.scoring.types import ModelSettings
+from tests.detector.streams import as_events, boiler, mixed
 
 VERDICTS = {700: (300, True), 1400: (1200, False), 2000: (1900, True), 2777: (2250, True)}
 
@@ -129,3 +131,23 @@ def test_too_wide_a_frame_is_refused_and_an_empty_one_is_not():
     with pytest.raises(InputError, match="513 columns"):
         Detector().process(pd.DataFrame(np.zeros((1, 513))))
     assert Detector().process(boiler(0)).shape == (0, 4)
+
+
+def test_a_snapshot_that_lacks_a_part_of_the_model_is_refused(tmp_path):
+    Detector().save(path := tmp_path / "model")
+    arrays = snapshot.read(path)
+    del arrays["scorer.history.pins.verdict"]
+    snapshot.write(path, arrays)
+    with pytest.raises(SnapshotError, match=r"lacks .history\.pins\.verdict"):
+        Detector.load(path)
+
+
+def test_a_verdict_from_before_the_warm_up_raises_no_alerts_after_it():
+    events, teacher = boiler(1600), Scorer(ModelSettings())
+    events.loc[1500, "pressure"] = 16
+    list(teacher.score(as_events(events, [""] * 1600)))
+    for seed in range(3):
+        scorer = Scorer(ModelSettings(seed=seed))
+        scorer.teach("old", [teacher.example(1500)], anomalous=True)
+        runs = scorer.score(as_events(boiler(3000, seed + 1), [""] * 3000))
+        assert np.nanmax(np.concatenate([run.probability for run in runs])) < 1 / 11

@@ -143,3 +143,34 @@ def test_a_flood_of_normal_verdicts_leaves_the_anomalies_pinned():
     detector.label(range(1500, 4500), False)
     detector.process(events[4500:])
     assert detector.explain(4900).nearest.verdict == "1100"
+
+
+def reviewed(detector, events, said, choose):
+    """Play 100 events at a time, with a verdict on the one that `choose` picks from the scores."""
+    outs = []
+    for first in range(0, len(events), 100):
+        outs.append(detector.process(events[first : first + 100]))
+        event = choose(outs[-1].score.fillna(0))
+        detector.label([event], [said[event]])
+    return pd.concat(outs)
+
+
+@pytest.mark.parametrize("choice", ["top", "random"])
+def test_probabilities_stay_honest_when_one_verdict_in_ten_is_wrong(choice):
+    random, events = np.random.default_rng(0), boiler(30_000)
+    truth = (random.random(len(events)) < 0.005) & (events.index > 1500)
+    events.loc[truth, "pressure"] += 3
+    choose = pd.Series.idxmax if choice == "top" else lambda score: random.choice(score.index)
+    said = truth ^ (random.random(len(events)) < 0.1)
+    out = reviewed(Detector(), events, said, choose)[15_000:]
+    assert out.probability[~truth[15_000:]].mean() < 0.03
+    assert out.alert[~truth[15_000:]].mean() < 0.02
+
+
+def test_a_dense_attack_that_looks_normal_ranks_high_and_raises_no_alert_unconfirmed():
+    random, events = np.random.default_rng(0), boiler(9000)
+    attack = (random.random(9000) < 0.2) & (events.index >= 8000)
+    events.loc[attack] = np.array([66, 198, 12.15]) + random.normal(0, 0.02, (attack.sum(), 3))
+    out = Detector().process(events)
+    assert out.score.rank(pct=True)[attack].median() > 0.97
+    assert not out.alert[attack].any()

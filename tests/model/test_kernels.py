@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import spearmanr
@@ -19,6 +20,8 @@ from hyperwatch_models.stream.normality import _surprise
 from hyperwatch_models.stream.own import OwnNormals, _learn
 from hyperwatch_models.stream.rows import Ring, Rows
 from hyperwatch_models.stream.texts import TextCounts
+from hyperwatch_models.stream.tiles import product
+from hyperwatch_models.stream.wander import _leaders
 
 NONE = np.empty(0, np.int64)
 
@@ -84,6 +87,22 @@ def test_nearest_anchors_match_all_pairs(random, columns, anchors):
         np.testing.assert_allclose(
             pairs[np.arange(len(pairs)), index[group]], distance[group], 1e-4
         )
+
+
+@pytest.mark.parametrize(("depth", "rows", "columns"), [(1, 1, 1), (7, 5, 33), (300, 42, 130)])
+def test_products_match_numpy_and_do_not_depend_on_the_batch(random, depth, rows, columns):
+    left, right = (random.normal(size=(depth, n)).astype(np.float32) for n in (rows, columns))
+    whole = product(left, right)[:, :columns]
+    np.testing.assert_allclose(whole, left.T @ right, atol=1e-4)
+    assert (product(left, right[:, -1:])[:, 0] == whole[:, -1]).all()
+    assert (product(np.asfortranarray(left), right)[:, :columns] == whole).all()
+
+
+def test_chains_of_ties_are_the_connected_components(random):
+    tied = random.random((60, 60)) < 0.015
+    component = connected_components(tied, directed=False)[1]
+    first = np.unique(component, return_index=True)[1][component]
+    assert (_leaders(tied | tied.T) == first).all()
 
 
 def test_clusters_keep_every_kind_of_anomaly(random):
@@ -162,22 +181,26 @@ def test_a_missing_or_blamed_value_is_predicted_from_the_others(random):
 def test_surprise_is_the_log_of_an_exponential_tail():
     distances = np.float32([[np.log(2), np.log(10), 5, 40]])
     tails = np.float32([[np.log(2), np.log(10), 1]])
-    surprise, surged, both = _surprise(distances, np.full(4, 3, "f4"), tails, np.array([1.0, 1.0]))
-    np.testing.assert_allclose(surprise, distances[0], rtol=1e-6)
-    np.testing.assert_allclose(both, np.hypot(surprise, surged), rtol=1e-6)
+    distances, tails = np.vstack([distances, distances[:, ::-1]]), np.vstack([tails, tails])
+    one, other, surged, both = _surprise(distances, np.full(4, 3, "f4"), tails, np.ones(2))
+    np.testing.assert_allclose([one, other], distances, rtol=1e-6)
+    np.testing.assert_allclose(both, np.hypot(one, other), rtol=1e-6)
+    assert (surged == 3).all()
 
 
 def test_surge_counts_the_latest_events(random):
     leaves = random.integers(4, size=(3, 1700)).astype(np.uint16)
     leaves[:, 1500:] = 2
     expected = np.full((3, NODES), surge.SPAN / 4, np.float32)
-    counter = surge.Surge.of(leaves[:, 123 : 123 + surge.SPAN].copy(), 123 + surge.SPAN)
-    found = counter.advance(123 + surge.SPAN, leaves[:, 123 + surge.SPAN :].copy(), expected)
-    for i in 700, 1200, 1699:
+    first = 123 + surge.SPAN
+    counter = surge.Surge.of(leaves[:, 123:first].copy(), first, 2.0)
+    found, usual = counter.advance(first, leaves[:, first:].copy(), expected), 2.0
+    for i in range(first, 1700):
         counts = (leaves[:, i - surge.SPAN : i] == leaves[:, [i]]).sum(axis=1)
-        mean = np.mean(np.maximum(counts - 125, 0) ** 2 / (counts + 125 + 4))
-        plain = surge.MOST * mean / (mean + surge.MOST)
-        assert found[i - 123 - surge.SPAN] == pytest.approx(plain, rel=1e-4)
+        excess = np.mean(np.maximum(counts - 125, 0) ** 2 / (counts + 125 + 4))
+        plain = min(np.log(4) * excess / usual, surge.MOST)
+        assert found[i - first] == pytest.approx(plain, rel=1e-4)
+        usual = max(usual * (1 + surge.PACE * ((excess > usual) - 0.25)), surge.STEADY)
     assert found[-1] > 8
 
 
@@ -194,6 +217,8 @@ def test_slow_averages_are_kept_per_entity_and_skip_gaps_and_outliers(random):
         np.testing.assert_allclose(rows.changes[i, j], value - before, rtol=1e-6)
         if abs(value) < 9:
             averages[rows.entity[i], j] = before + entities.SLOW * (value - before)
+        elif abs(value) > 9:  # it creeps, by a share of a sixth of the bounds
+            averages[rows.entity[i], j] = before + entities.SLOW * 3
 
 
 def test_a_flood_of_one_off_entities_evicts_only_its_own_kind(random):
@@ -259,9 +284,9 @@ def test_the_logistic_fit_finds_the_most_probable_weights(random):
         return weight @ (np.logaddexp(0, odds) - target * odds) + prior
 
     priors = probability.PRIOR, probability.DOUBT
-    ours = probability._fit(features, target, weight, *priors, probability.PRIOR)
+    ours = probability.newton(features, target, weight, *priors, probability.PRIOR)
     np.testing.assert_allclose(ours, minimize(loss, probability.PRIOR).x, atol=0.02)
-    np.testing.assert_allclose(probability._predict(features, ours)[1], expit(features @ ours))
+    np.testing.assert_allclose(probability.odds_of(features, ours)[1], expit(features @ ours))
 
 
 def test_a_ring_wraps_and_finds_the_newest_row_of_a_key():

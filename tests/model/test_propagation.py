@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.sparse.linalg import spsolve
 
 from hyperwatch import Detector
@@ -41,7 +42,7 @@ def objective(graph, scores):
 def drained(graph):
     graph = copy.deepcopy(graph)
     for _ in range(5000):
-        if graph.sweep() < 1e-8:
+        if graph.sweep(0) < 1e-8:
             return graph
     raise AssertionError("propagation does not converge")
 
@@ -51,7 +52,7 @@ def random_graph(seed):
     random = np.random.default_rng(seed)
     cells = np.array([1, 5, 5, 200])
     graph = Hypergraph.empty(60, 10, np.array([0, 0, 1, 2]), np.array([0.2, 0.2, 0.3, 0.3]), cells)
-    position, every = 0, np.arange(len(cells))
+    position = 0
 
     def some_cells(count):
         return random.integers(cells[:, None], size=(len(cells), count)).astype(np.uint16)
@@ -62,15 +63,16 @@ def random_graph(seed):
         position += count
         match random.integers(5):
             case 0 | 1:
-                graph.connect(pin, every, some_cells(1))
+                graph.count(pin, -1)
+                graph.connect(pin, some_cells(1))
                 graph.vertex_weights[pin], graph.targets[pin] = 16, np.eye(2)[random.integers(2)]
+                graph.count(pin, 1)
             case 2:
+                graph.count(pin, -1)
                 graph.vertex_weights[pin] = graph.targets[pin] = 0
             case 3:
-                graph.connect(np.arange(70), every[1:2], some_cells(70)[1:2])
-            case _:
-                continue
-        graph.recount()
+                partitions = np.array([1, 3])
+                graph.repartition(partitions, some_cells(70)[partitions])
     graph.advance(position, some_cells(100), random.uniform(0.1, 1, 100).astype("f4"))
     return graph
 
@@ -92,9 +94,37 @@ def test_the_direct_solve_minimises_the_stated_objective():
     assert all(objective(graph, best + nudge) > objective(graph, best) for nudge in nudges)
 
 
+def test_running_sums_equal_a_recount():
+    graph = random_graph(1)
+    running = graph.sums.copy()
+    graph.recount()
+    np.testing.assert_allclose(running, graph.sums, atol=1e-9)
+
+
+def test_the_residual_is_the_step_to_a_vertex_own_minimum_and_moves_nothing():
+    graph = random_graph(2)
+    before = graph.scores.copy()
+    (step,) = graph.residual(np.array([7]))
+    assert (graph.scores == before).all()
+
+    def cost(own):
+        return objective(graph, np.vstack([before[:7], own, before[8:]]))
+
+    assert step == pytest.approx(np.abs(minimize(cost, before[7]).x - before[7]).max(), abs=1e-4)
+
+
+def test_a_vertex_finds_around_it_the_mean_scores_of_its_hyperedges():
+    graph = random_graph(3)
+    weighted = graph.vertex_weights[:, None] * graph.scores
+    members = (graph.incidence == graph.incidence[5]).T
+    means = (members @ weighted - weighted[5]) / (members @ graph.vertex_weights)[:, None]
+    expected = [means[graph.family == family].mean(axis=0) for family in range(3)]
+    np.testing.assert_allclose(graph.around(np.array([5]))[0], expected, atol=1e-6)
+
+
 def test_labels_travel_through_unlabelled_vertices():
     graph = Hypergraph.empty(4, 1, np.array([0, 1]), np.array([0.5, 0.5]), np.array([3, 3]))
-    graph.connect(np.array([4]), np.arange(2), np.zeros((2, 1), np.uint16))
+    graph.connect(np.array([4]), np.zeros((2, 1), np.uint16))
     graph.vertex_weights[4], graph.targets[4] = 16, (1, 0)
     graph.recount()
     chain_and_stranger = np.array([[0, 1, 2], [1, 1, 2]], np.uint16)

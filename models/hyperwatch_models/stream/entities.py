@@ -26,7 +26,8 @@ class Entities:
     strangeness: Doubles
     """Shape (places, 2): a fast and a slow average of the strangeness of its events."""
     bounds: Doubles
-    """Shape (2, fields). A leap out of them leaves the average alone, and so causes no echo."""
+    """Shape (2, fields). After a leap out of them the average only creeps, so a spike causes
+    no echo and a lasting step stops being a change."""
     evictions: int = 0
 
     @classmethod
@@ -111,7 +112,7 @@ def _follow(
             if np.isnan(value):
                 own[j] = np.nan if new[i] else own[j]
             elif leap and (value < low or value > high):
-                pass
+                own[j] = before + (usual if value > before else -usual) * SLOW
             elif leap and abs(value - middle) <= usual < abs(before - middle):
                 own[j], changes[i, j] = value, 0  # a return to the usual range is no anomaly
             elif leap and (before < low or before > high):

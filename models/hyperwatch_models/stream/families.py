@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperwatch_models.stream.forest import NODES, Forest
-from hyperwatch_models.stream.kernel import Cells, Floats, Ints
+from hyperwatch_models.stream.kernel import Cells, Floats, Ints, kernel
 from hyperwatch_models.stream.neighbours import GROUP, nearest
 
 MOMENTS = (300, 1200)
@@ -21,8 +21,8 @@ class Family(NamedTuple):
     weight: float
 
 
-ISOLATION = Family(16, NODES, 0.3)
-"""The leaves of the isolation trees."""
+ISOLATION = Family(8, NODES, 0.3)
+"""The leaves of the first isolation trees."""
 NEIGHBOUR = Family(2, GROUP, 0.15)
 """Events that share their nearest anchor."""
 COMPANY = Family(1 + len(MOMENTS), COMPANY_CELLS, 0.05)
@@ -55,15 +55,18 @@ class Families:
         """Return the cells, of shape (partitions, events), and the distance to a normal point."""
         neighbours, distances = nearest(vertices.points[: self.levels], self.anchors)
         company = _company(vertices.entity, vertices.position)
-        cells = vertices.leaves, neighbours, company, self.separating.leaves(vertices.points)
+        leaves = vertices.leaves[: ISOLATION.partitions]
+        cells = leaves, neighbours, company, self.separating.leaves(vertices.points)
         return np.concatenate(cells), distances[0]
 
 
+@kernel
 def _company(entity: Ints, position: Ints) -> Cells:
     """Hash entities and moments into cells. Cell 0 is for examples from another time or source."""
-    cells = np.empty((COMPANY.partitions, len(entity)), np.uint16)
-    cells[0] = entity % COMPANY_CELLS
-    for partition, length in enumerate(MOMENTS, 1):
-        moment = 1 + (entity + position // length) % (COMPANY_CELLS - 1)
-        cells[partition] = moment * (position != UNKNOWN_POSITION)
+    cells = np.zeros((1 + len(MOMENTS), len(entity)), np.uint16)
+    for i in range(len(entity)):
+        cells[0, i] = entity[i] % COMPANY_CELLS
+        if position[i] != UNKNOWN_POSITION:
+            for k in range(len(MOMENTS)):
+                cells[1 + k, i] = 1 + (entity[i] + position[i] // MOMENTS[k]) % (COMPANY_CELLS - 1)
     return cells

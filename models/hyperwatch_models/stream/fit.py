@@ -5,17 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream import probability, surge
+from hyperwatch_models.stream import calibration, probability, surge
 from hyperwatch_models.stream.acceptance import Acceptances, ranges
 from hyperwatch_models.stream.encoding import Encoder
-from hyperwatch_models.stream.families import ISOLATION, UNKNOWN_POSITION, Vertices
-from hyperwatch_models.stream.forest import Forest
+from hyperwatch_models.stream.families import UNKNOWN_POSITION, Vertices
+from hyperwatch_models.stream.forest import ISOLATION_TREES, Forest
 from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled
 from hyperwatch_models.stream.local import LocalVerdicts
-from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, RATE
+from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, MARGIN, RATE
 from hyperwatch_models.stream.normality import Normality
-from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows
+from hyperwatch_models.stream.rows import PROPAGATED, SIMILARITY, STRANGENESS, UNUSED, Rows
 from hyperwatch_models.stream.surge import Surge
 from hyperwatch_models.stream.window import Window
 
@@ -26,6 +26,8 @@ BAR_STEP = 0.1
 ODD = LOWEST_BAR / 2
 """The strangeness from which a "normal" verdict accepts something."""
 MOST_ACCEPTED = 32
+FEW, EXPECTED = 30, 0.1
+"""After that many verdicts, one within this of its probability waits for the next refit."""
 
 
 @dataclass
@@ -61,7 +63,7 @@ class Fit:
         tables = (recent.rows, latest), (pins.rows, shared)
         points = np.hstack([vertex_points(encoder.encode(r, i), r.evidence[i]) for r, i in tables])
         some = points[: encoder.levels, random.permutation(len(latest))[: len(sample)]]
-        isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION.partitions, random)
+        isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION_TREES, random)
         leaves, position = isolating.leaves(points), recent.rows.position[latest]
         vertices = Vertices(
             points,
@@ -71,15 +73,19 @@ class Fit:
             np.concatenate([position, pins.origin[shared]]),
         )
         places = np.concatenate([position % size, size + shared])
-        window = Window.build(size, places, vertices, pins.anomalous[shared], normal, random)
-        if last:
-            window.graph.scores[:size] = last.window.graph.scores[:size]
-        window.settle(2)
+        scores = last.window.graph.scores[:size] if last else np.zeros((size, 2))
+        window = Window.build(
+            size, places, vertices, pins.anomalous[shared], normal, scores, random
+        )
         fit = cls(
             encoder,
             isolating,
             _normality(history, encoder, isolating, random),
-            Surge.of(leaves[:, len(latest) - surge.SPAN : len(latest)].copy(), recent.count),
+            Surge.of(
+                leaves[:, len(latest) - surge.SPAN : len(latest)].copy(),
+                recent.count,
+                last.surge.usual if last else surge.STEADY,
+            ),
             window,
             Acceptances.of(pins, pins.rows.used()),
             LocalVerdicts.of(pins, encoder),
@@ -102,6 +108,7 @@ class Fit:
     def _move_bar(self, history: History) -> None:
         bar = history.memory.bar()
         self.bar = float(self.bar * (bar / self.bar) ** BAR_STEP) if self.bar else bar
+        self.bar = max(self.bar, MARGIN * self.normality.rarest * (1 - self.normality.serial))
 
     def _rate_warm_up(self, history: History) -> None:
         rows = history.memory.rows[: history.recent.count]
@@ -129,8 +136,10 @@ class Fit:
             pins.accept(
                 new[own], ranges(rows.values[own], strange[own], history.is_text, self.encoder)
             )
-        self.acceptances = Acceptances.of(pins, pins.rows.used())
-        self.local = LocalVerdicts.of(pins, self.encoder)
+        if strange.any() or np.count_nonzero(pins.accepts) != len(self.acceptances.entity):
+            self.acceptances = Acceptances.of(pins, pins.rows.used())
+        if not pins.shared[new].all() or len(self.local.entity):
+            self.local = LocalVerdicts.of(pins, self.encoder)
 
         pins.origin[new] = _origins(rows, recent.rows, latest)
         shared = np.flatnonzero(pins.shared[new])
@@ -140,14 +149,21 @@ class Fit:
         vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
         self.window.relabel(changed, new[shared], vertices, pins.anomalous[new[shared]], random)
 
-        self._weigh_evidence(history)
+        errors = probability.predict(rows.evidence, self.weights)[1] - pins.anomalous[new]
+        if len(new) < len(changed) or pins.count < FEW or not (np.abs(errors) < EXPECTED).all():
+            self._weigh_evidence(history)
 
     def _weigh_evidence(self, history: History) -> None:
         if history.pins.changed.any():
             return  # taking them up will do it
-        some = history.recent.rows.evidence[history.recent.latest(4000)[::-30]]
-        some = some[~np.isnan(some[:, STRANGENESS])]
-        self.weights = probability.fit(history.pins, some, self.weights)
+        recent = history.recent.rows
+        places = history.recent.latest(min(self.window.graph.window, 4000))[::-30]
+        places = places[~np.isnan(recent.evidence[places, STRANGENESS])]
+        some = recent.evidence[places]
+        if len(places):  # verdicts since then have changed what such events meet
+            some[:, SIMILARITY], found = self.window.revisit(recent.position[places])
+            some[:, PROPAGATED:] = found.reshape(len(some), -1)
+        self.weights = calibration.fit(history.pins, some, self.weights)
 
     def _strange_fields(self, point: Floats, row: Rows) -> Ints:
         levels, normality = self.encoder.levels, self.normality

@@ -9,6 +9,7 @@ from hyperwatch_models.stream.kernel import Cells, Floats, Ints, kernel
 
 NODES = 520
 """Enough for a full tree of depth 8, and no power of two, which would thrash the cache."""
+ISOLATION_TREES = 16
 ISOLATION_SAMPLE = 256
 ISOLATION_DEPTH = 8
 LABEL_DEPTH = 14

@@ -95,6 +95,8 @@ class History:
 
     def absorb(self, fresh: int) -> None:
         """Count the texts of the `fresh` latest events, and move the entities' own normals."""
+        if not self.own and not self.is_text.any():
+            return
         places, texts = self.recent.latest(fresh), np.flatnonzero(self.is_text)
         evidence = self.recent.rows.evidence[places]
         lasting = sustained(evidence)
@@ -129,7 +131,7 @@ class History:
         """
         recent, remembered, seen = self.recent.rows, self.memory.rows, self.recent.count
         unseen, latest = np.flatnonzero(self.first_seen == NEVER), self.recent.latest(fresh)
-        present = ~np.isnan(recent.values[np.ix_(latest, unseen)])
+        present = ~np.isnan(recent.values[latest[:, None], unseen])
         arrived = present.any(axis=0)
         self.first_seen[unseen[arrived]] = seen - len(latest) + present.argmax(axis=0)[arrived]
         ready = np.flatnonzero(~self.active & (self.first_seen <= seen - FIELD_WARM_UP))

@@ -16,8 +16,10 @@ from hyperwatch_models.stream.rows import (
     OWN_VERDICTS,
     PERSISTENCE,
     PROPAGATED,
+    SERIAL,
     SIMILARITY,
     STRANGENESS,
+    SURGE,
     Rows,
 )
 
@@ -25,6 +27,8 @@ WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
 """From this many events on, the memory changes so slowly that refits are fewer."""
+SURGING = 4
+"""The surge from which an event is a suspect to the memory, so a dense attack stays visible."""
 CARRY = 0.45
 """In a time series, the share of an event's strangeness that comes from the events before it."""
 LINGER = 4
@@ -84,16 +88,21 @@ class StreamModel:
         lately, evidence[:, PERSISTENCE] = history.entities.recall(places, new, now, 3 * fit.bar)
         carry = CARRY * fit.normality.serial
         evidence[:, :STRANGENESS], evidence[:, BAR] = surprises[:STRANGENESS].T, fit.bar
+        evidence[:, SERIAL] = fit.normality.serial
         evidence[:, STRANGENESS] = (1 - carry) * now + carry * np.minimum(lately, LINGER * now)
 
         points = vertex_points(points, evidence)
         vertices = Vertices(points, leaves, isolation, rows.entity, rows.position)
         evidence[:, SIMILARITY], found = fit.window.advance(vertices)
         evidence[:, PROPAGATED:] = found.reshape(len(rows), -1)
-        evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, 2 * fit.window.usual_reach)
+        evidence[:, OWN_VERDICTS] = 0
+        if len(fit.local.entity):
+            reach = 2 * fit.window.usual_reach
+            evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, reach)
         score, chance = probability.predict(evidence, fit.weights)
 
         over = np.maximum(evidence[:, STRANGENESS] / fit.bar, 3 * chance)
+        over = np.maximum(over, evidence[:, SURGE] * ((1 - fit.normality.serial) / SURGING))
         history.memory.admit(rows, over, probation | accepted_locally, self.seed)
         if len(notable := np.flatnonzero(chance > NOTABLE)):
             history.suspects.append(rows[notable])

@@ -10,7 +10,8 @@ from hyperwatch_models.stream.drift import Drift
 from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, Encoder, quantiles
 from hyperwatch_models.stream.forest import Forest
 from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
-from hyperwatch_models.stream.rows import DRIFT, ISOLATION, SURGE, Rows
+from hyperwatch_models.stream.memory import LOWEST_BAR
+from hyperwatch_models.stream.rows import DRIFT, ISOLATION, STRANGENESS, SURGE, Rows
 from hyperwatch_models.stream.view import View
 from hyperwatch_models.stream.wander import spread_out
 
@@ -18,8 +19,8 @@ LEVEL_ANCHORS = 256
 CHANGE_ANCHORS = 128
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""
-WEIGHTS = np.array([1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 1.5, 1, 1])
-"""Of each surprise in the strangeness, in the order of `rows.SURPRISES`."""
+WEIGHTS = np.array([1, 1, 1, 1, 0.25, 1, 0.5, 0.25, 2.5, 1])
+"""Of each surprise in the strangeness, in the order of `rows.SURPRISES`. A surge has none."""
 FINEST_TAIL = np.array([*[0.03, 0.15, 0.15, 0.15] * 2, 0.01, 0.15])
 """The least distance that counts as one nat, for data with many ties."""
 
@@ -35,6 +36,10 @@ class Normality:
     """From 0 to 1, how far the events form a time series."""
     tails: Floats
     """Shape (distances, 3): the median, the 90th percentile, and the length of one nat beyond."""
+    rarest: float = 0
+    """How strange this fit finds the rarest events that passed as normal before. Its anchors may
+    have missed a small mode, which is no reason for alerts. It says nothing in a time series, whose
+    points have been spread out."""
 
     @classmethod
     def fit(
@@ -51,24 +56,30 @@ class Normality:
         wander = spread_out(points, encoder, span, random)
         noise = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
         leaves = isolating.leaves(filled(points[:levels, -1000:].copy()))
+        isolation = isolating.isolation(leaves)
+        serial = min(1, 3 * (len(points) - levels) / max(levels, 1))
         held_out = memory[sample[-CALIBRATION:]]
         normality = cls(
             View.fit(points[:levels], noise[:levels], LEVEL_ANCHORS),
             View.fit(points[levels:], noise[levels:], CHANGE_ANCHORS),
             Drift.fit(held_out, encoder, wander),
             (surge.occupancy(leaves) * (surge.SPAN / leaves.shape[1])).astype(np.float32),
-            min(1, 3 * (len(points) - levels) / max(levels, 1)),
+            serial,
             np.empty(0, np.float32),
         )
         distances = normality._distances(
             points[:, -CALIBRATION:].copy(),
-            isolating.isolation(leaves)[-CALIBRATION:],
+            isolation[-CALIBRATION:],
             normality.drift.measure(held_out)[0],
         )
         median, high, highest = quantiles(distances, (0.5, 0.9, 0.98))
         nat = np.maximum(np.maximum(highest - high, (high - median) / 2) / np.log(5), FINEST_TAIL)
         tails = median, np.maximum(high, median + nat), nat
         normality.tails = np.array(tails, np.float32).T.copy()
+        strangeness = normality._surprises(distances, np.zeros_like(distances[0]))[STRANGENESS]
+        recorded = held_out.evidence[:, STRANGENESS]
+        passed = np.sort(strangeness[(recorded > 0) & (recorded < LOWEST_BAR)])
+        normality.rarest = float(passed[-2:][0]) if len(passed) else 0
         return normality
 
     def _distances(self, points: Floats, isolation: Floats, drift: Floats) -> Floats:
@@ -87,11 +98,12 @@ class Normality:
         exponential tail past the 90th percentile. Strangeness is their root mean square, so one
         strong sign is enough and many weak ones add up.
         """
+        return self._surprises(self._distances(points, isolation, drift), surged)
+
+    def _surprises(self, distances: Floats, surged: Floats) -> Floats:
         weights = WEIGHTS.copy()
         weights[4:8] *= self.serial > 0
-        weights[SURGE] *= 1 - self.serial  # a time series always dwells where it is
-        distances = self._distances(points, isolation, drift)
-        return _surprise(distances, surged, self.tails, weights / weights[:SURGE].sum())
+        return _surprise(distances, surged, self.tails, weights / weights.sum())
 
 
 @kernel
@@ -108,9 +120,8 @@ def _surprise(distances: Floats, surged: Floats, tails: Floats, weights: Floats)
                 out[m, i] = np.log(2) + np.log(5) * (x - median) / (high - median)
             else:
                 out[m, i] = np.log(2) / (1 + 2 * (median - x) / (high - median))
+        for i in range(count):
+            out[measures + 1, i] += weights[m] * out[m, i] ** 2
     for i in range(count):
-        out[measures, i], total = surged[i], 0.0
-        for m in range(measures + 1):
-            total += weights[m] * out[m, i] ** 2
-        out[measures + 1, i] = np.sqrt(total)
+        out[measures, i], out[measures + 1, i] = surged[i], np.sqrt(out[measures + 1, i])
     return out

@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
+from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, kernel
 from hyperwatch_models.stream.rows import UNUSED, Rows, widened
 
 CAPACITY = 2000
+CANDIDATES = 16
+"""Examples that are weighed against each other when one must leave."""
 
 
 @dataclass
@@ -55,9 +57,9 @@ class Pins:
     def of(self, verdict: int) -> Ints:
         return np.flatnonzero((self.verdict == verdict) & (self.rows.position != UNUSED))
 
-    def add(self, verdict: int, rows: Rows, anomalous: bool, shared: Flags) -> None:
+    def add(self, verdict: int, rows: Rows, anomalous: bool, shared: Flags, is_text: Flags) -> None:
         for i in range(len(rows)):
-            place = self._vacancy()
+            place = self._vacancy(is_text)
             self.rows[place : place + 1] = rows[i : i + 1]
             self.rows.position[place], self.count = self.count, self.count + 1
             self.verdict[place], self.anomalous[place] = verdict, anomalous
@@ -72,13 +74,52 @@ class Pins:
         self.rows.position[places] = UNUSED
         self.accepts[places], self.changed[places] = 0, True
 
-    def _vacancy(self) -> int:
-        """Return a free place, or else the oldest of the most numerous sort of example.
+    def _vacancy(self, is_text: Flags) -> int:
+        """Return a free place, or else that of an example of the most numerous sort.
 
         The sorts are anomalies, accepted oddities and plain normals, so none crowds out another.
+        Of plain normals the oldest leaves. Of the others one with a close twin does, so that the
+        last example of a kind stays however old it is.
         """
         if self.rows.position[place := int(self.rows.position.argmin())] == UNUSED:
             return place
         sort = np.where(self.anomalous, 2, self.accepts != 0)
         crowded = np.flatnonzero(sort == np.bincount(sort).argmax())
-        return int(crowded[self.rows.position[crowded].argmin()])
+        if not sort[crowded[0]]:
+            return int(crowded[self.rows.position[crowded].argmin()])
+        candidates = np.random.default_rng(self.count).choice(crowded, CANDIDATES, replace=False)
+        scope = np.where(self.shared, 0, self.rows.entity)
+        gaps = twin_gaps(self.rows.values, is_text, scope, candidates, crowded)
+        return int(candidates[np.lexsort((self.rows.position[candidates], gaps))[0]])
+
+
+@kernel
+def twin_gaps(
+    values: Doubles, is_text: Flags, scope: Ints, candidates: Ints, others: Ints
+) -> Doubles:
+    """Return each candidate's distance to the nearest of the others in its scope.
+
+    It needs no fitted scale, since verdicts can come before any event. Each field adds from 0 to 1:
+    a quarter at the median gap between candidates, and 1 for another text or a missing value.
+    """
+    unit = np.zeros(len(is_text))
+    for field in np.flatnonzero(~is_text):
+        column = values[:, field][candidates]
+        steps = np.abs(column[1:] - column[:-1])
+        unit[field] = np.median(np.where(np.isfinite(steps), steps, 0))
+    gaps = np.full(len(candidates), np.inf)
+    for k, candidate in enumerate(candidates):
+        for other in others:
+            if other == candidate or scope[other] != scope[candidate]:
+                continue
+            total = 0.0
+            for j in range(len(unit)):
+                a, b = values[candidate, j], values[other, j]
+                if a != b and not (np.isnan(a) and np.isnan(b)):
+                    total += (
+                        (abs(a - b) / (abs(a - b) + unit[j])) ** 2 if abs(a - b) < np.inf else 1
+                    )
+                    if total >= gaps[k]:
+                        break
+            gaps[k] = min(gaps[k], total)
+    return gaps

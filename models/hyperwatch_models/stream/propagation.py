@@ -18,8 +18,10 @@ import numpy as np
 from hyperwatch_models.stream.kernel import Cells, Doubles, Floats, Ints, kernel
 
 FIDELITY = 0.5
-WORK_PER_EVENT = 2
-"""Older vertices that are brought up to date each time that an event enters."""
+WORK_PER_EVENT, ROUND = 2, 32
+"""Older vertices that are brought up to date for each event that enters, once a round of events."""
+TOLERANCE = 0.0005
+"""A smaller step is not worth writing to every hyperedge."""
 
 
 @dataclass
@@ -84,35 +86,70 @@ class Hypergraph:
         found, self.cursor = _advance(position, self.cursor, cells, weights, *graph)
         return found
 
-    def connect(self, vertices: Ints, partitions: Ints, cells: Cells) -> None:
-        """Put vertices into cells, of shape (partitions, vertices). `recount` must follow."""
-        _connect(vertices, partitions, cells, self.first_edge, self.incidence)
+    def connect(self, vertices: Ints, cells: Cells) -> None:
+        """Put vertices into cells, of shape (partitions, vertices). They count once weighed."""
+        self.incidence[vertices] = cells.T + self.first_edge
+
+    def count(self, vertices: Ints, sign: int) -> None:
+        """Add these vertices to their hyperedges' sums, or with a `sign` of -1 take them out."""
+        _count(vertices, sign, self.incidence, self.vertex_weights, self.scores, self.sums)
 
     def recount(self) -> None:
-        """Take up direct changes to the incidence or the weights, and shed rounding error."""
-        _recount(self.incidence, self.vertex_weights, self.scores, self.sums)
+        """Take up direct changes to the weights or the scores, and shed rounding error."""
+        self.sums[:] = 0
+        self.count(np.arange(len(self.scores)), 1)
 
-    def sweep(self) -> float:
+    def repartition(self, partitions: Ints, cells: Cells) -> None:
+        """Move the first vertices, which are all that have a weight, to these cells."""
+        graph = self.first_edge, self.incidence, self.vertex_weights, self.scores, self.sums
+        _repartition(partitions, cells, *graph)
+
+    def sweep(self, tolerance: float = TOLERANCE) -> float:
         """Update every vertex once, the labelled first. Return the largest change of a score."""
-        return _sweep(*self._arrays())
+        vertices = np.arange(len(self.scores) - 1, -1, -1)
+        return float(_relax(vertices, tolerance, *self._arrays()).max())
+
+    def residual(self, vertices: Ints) -> Doubles:
+        """Return how far one more update would move each of these vertices, and move none."""
+        return _relax(vertices, np.inf, *self._arrays())
+
+    def around(self, vertices: Ints) -> Floats:
+        """Return what these vertices would find if they entered now, as `advance` does."""
+        return _around(
+            vertices, self.family, self.incidence, self.vertex_weights, self.scores, self.sums
+        )
 
 
 @kernel
-def _connect(
-    vertices: Ints, partitions: Ints, cells: Cells, first: Cells, incidence: Cells
+def _repartition(
+    partitions: Ints,
+    cells: Cells,
+    first_edge: Cells,
+    incidence: Cells,
+    weights: Doubles,
+    scores: Doubles,
+    sums: Doubles,
 ) -> None:
-    for i in range(len(vertices)):
+    for p in partitions:
+        sums[first_edge[p] : first_edge[p + 1] if p + 1 < len(first_edge) else len(sums)] = 0
+    for v in range(cells.shape[1]):
+        u = weights[v]
+        yes, no = u * scores[v, 0], u * scores[v, 1]
         for k in range(len(partitions)):
             p = np.uint64(partitions[k])
-            incidence[np.uint64(vertices[i]), p] = first[p] + cells[k, i]
+            edge = incidence[v, p] = first_edge[p] + cells[k, v]
+            sums[edge, 0] += yes
+            sums[edge, 1] += no
+            sums[edge, 2] += u
 
 
 @kernel
-def _recount(incidence: Cells, weights: Doubles, scores: Doubles, sums: Doubles) -> None:
-    sums[:] = 0
-    for v in range(len(weights)):
-        u = weights[v]
-        if u > 0:
+def _count(
+    vertices: Ints, sign: int, incidence: Cells, weights: Doubles, scores: Doubles, sums: Doubles
+) -> None:
+    for v in vertices:
+        u = sign * weights[v]
+        if u != 0:
             _add(incidence, v, u * scores[v, 0], u * scores[v, 1], u, sums)
 
 
@@ -126,50 +163,56 @@ def _add(incidence: Cells, v: int, yes: float, no: float, weight: float, sums: D
 
 
 @kernel
-def _update(
-    v: int,
+def _relax(
+    vertices: Ints,
+    tolerance: float,
     edge_weights: Doubles,
     incidence: Cells,
     weights: Doubles,
     targets: Doubles,
     scores: Doubles,
     sums: Doubles,
-) -> float:
-    """Move vertex `v` to its minimum with all others fixed, and return how far it went."""
-    u = weights[v]
-    if u == 0:
-        return 0.0
-    yes = no = own = degree = 0.0
-    for p in range(len(edge_weights)):
-        edge = incidence[v, p]
-        share = edge_weights[p] / sums[edge, 2]
-        yes += share * sums[edge, 0]
-        no += share * sums[edge, 1]
-        own += share
-        degree += edge_weights[p]
-    pull = FIDELITY * u
-    curvature = degree + pull - u * own
-    step_yes = (yes + pull * targets[v, 0] - (degree + pull) * scores[v, 0]) / curvature
-    step_no = (no + pull * targets[v, 1] - (degree + pull) * scores[v, 1]) / curvature
-    scores[v, 0] += step_yes
-    scores[v, 1] += step_no
-    _add(incidence, v, u * step_yes, u * step_no, 0.0, sums)
-    return float(max(abs(step_yes), abs(step_no)))
+) -> Doubles:
+    """Move each vertex to its minimum with all others fixed, and return how far off it was."""
+    steps, degree = np.zeros(len(vertices)), edge_weights.sum()
+    for i in range(len(vertices)):
+        v = np.uint64(vertices[i])
+        u = weights[v]
+        if u == 0:
+            continue
+        yes = no = own = 0.0
+        for p in range(len(edge_weights)):
+            edge = incidence[v, p]
+            share = edge_weights[p] / sums[edge, 2]
+            yes += share * sums[edge, 0]
+            no += share * sums[edge, 1]
+            own += share
+        pull = FIDELITY * u
+        curvature = degree + pull - u * own
+        step_yes = (yes + pull * targets[v, 0] - (degree + pull) * scores[v, 0]) / curvature
+        step_no = (no + pull * targets[v, 1] - (degree + pull) * scores[v, 1]) / curvature
+        steps[i] = max(abs(step_yes), abs(step_no))
+        if steps[i] > tolerance:
+            scores[v, 0] += step_yes
+            scores[v, 1] += step_no
+            for p in range(len(edge_weights)):
+                sums[incidence[v, p], 0] += u * step_yes
+                sums[incidence[v, p], 1] += u * step_no
+    return steps
 
 
 @kernel
-def _sweep(
-    edge_weights: Doubles,
-    incidence: Cells,
-    weights: Doubles,
-    targets: Doubles,
-    scores: Doubles,
-    sums: Doubles,
-) -> float:
-    largest = 0.0
-    for v in range(len(weights) - 1, -1, -1):
-        largest = max(largest, _update(v, edge_weights, incidence, weights, targets, scores, sums))
-    return largest
+def _around(
+    vertices: Ints, family: Ints, incidence: Cells, weights: Doubles, scores: Doubles, sums: Doubles
+) -> Floats:
+    found, sizes = np.zeros((len(vertices), family[-1] + 1, 2), np.float32), np.bincount(family)
+    for i, v in enumerate(vertices):
+        for p, k in enumerate(family):
+            edge = incidence[v, p]
+            for verdict in range(2):
+                others = max(sums[edge, verdict] - weights[v] * scores[v, verdict], 0)
+                found[i, k, verdict] += others / (sums[edge, 2] * sizes[k])
+    return found
 
 
 @kernel
@@ -193,8 +236,9 @@ def _advance(
     for p in range(len(family)):
         ends[family[p] + 1] = p + 1
     found = np.zeros((len(new_weights), families, 2), np.float32)
+    v = position % window - 1
     for i in range(len(new_weights)):
-        v = (position + i) % window
+        v = v + 1 if v + 1 < window else 0
         u = weights[v]
         _add(incidence, v, -u * scores[v, 0], -u * scores[v, 1], -u, sums)
         u = weights[v] = float(new_weights[i])
@@ -214,7 +258,8 @@ def _advance(
         scores[v, 0] = all_yes / (curvature + FIDELITY * u)
         scores[v, 1] = all_no / (curvature + FIDELITY * u)
         _add(incidence, v, u * scores[v, 0], u * scores[v, 1], u, sums)
-        for _ in range(WORK_PER_EVENT):
-            cursor = (cursor + 1) % len(weights)
-            _update(cursor, edge_weights, incidence, weights, targets, scores, sums)
+        if (position + i) % ROUND == 0:
+            due = (cursor + np.arange(ROUND * WORK_PER_EVENT)) % len(weights)
+            _relax(due, TOLERANCE, edge_weights, incidence, weights, targets, scores, sums)
+            cursor = due[-1] + 1
     return found, cursor

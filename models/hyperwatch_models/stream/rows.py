@@ -20,13 +20,14 @@ EVIDENCE = (
     "strangeness",
     "persistence",
     "bar",
+    "serial",
     "similarity",
     "own_verdicts",
     *(f"{family}_{verdict}" for family in FAMILIES for verdict in ("anomalous", "normal")),
 )
 """What is recorded when an event is scored. Stored verdicts hold it under these names."""
-STRANGENESS, PERSISTENCE, BAR, SIMILARITY, OWN_VERDICTS, PROPAGATED = range(
-    len(SURPRISES), len(SURPRISES) + 6
+STRANGENESS, PERSISTENCE, BAR, SERIAL, SIMILARITY, OWN_VERDICTS, PROPAGATED = range(
+    len(SURPRISES), len(SURPRISES) + 7
 )
 UNUSED = -1
 Table = TypeVar("Table", bound=np.ndarray[Any, Any])

@@ -13,8 +13,11 @@ from hyperwatch_models.stream.kernel import Cells, Floats, Ints, kernel
 
 SPAN = 500
 """Recent events that are counted."""
+STEADY = 0.6
+"""The usual excess of a stream whose mix never changes."""
+PACE = 0.004
 MOST = 12.0
-"""In nats: enough to rank an event high, and too little for an alert without verdicts."""
+"""In nats."""
 
 
 @dataclass
@@ -23,15 +26,19 @@ class Surge:
     """Shape (trees, SPAN): a ring of the leaves of recent events."""
     counts: Ints
     """Shape (trees, NODES)."""
+    usual: float
+    """The excess that three in four recent events stay under. Bursty streams earn a high one."""
 
     @classmethod
-    def of(cls, leaves: Cells, position: int) -> Self:
+    def of(cls, leaves: Cells, position: int, usual: float) -> Self:
         """Start from the leaves of the `SPAN` events before `position`."""
-        return cls(np.roll(leaves, position, axis=1), occupancy(leaves))
+        return cls(np.roll(leaves, position, axis=1), occupancy(leaves), usual)
 
     def advance(self, position: int, leaves: Cells, expected: Floats) -> Floats:
         """Return each event's surprise, given the `expected` counts, and count it in."""
-        return _advance(position, leaves, expected, self.latest, self.counts)
+        excess = _advance(position, leaves, expected, self.latest, self.counts)
+        surprise, self.usual = _surprise(excess, self.usual)
+        return surprise
 
 
 @kernel
@@ -59,6 +66,14 @@ def _advance(position: int, leaves: Cells, expected: Floats, latest: Cells, coun
             counts[tree, leaf] += 1
             latest[tree, slot] = leaf
             slot = slot + 1 if slot + 1 < SPAN else 0
-    for i in range(count):
-        total[i] = MOST * total[i] / (total[i] + MOST * trees)
-    return total
+    return total / np.float32(trees)
+
+
+@kernel
+def _surprise(excess: Floats, usual: float) -> tuple[Floats, float]:
+    out = np.empty_like(excess)
+    for i in range(len(excess)):
+        nats = np.log(4) * excess[i] / usual
+        out[i] = min(nats, MOST)
+        usual = max(usual * (1 + PACE * (0.75 if excess[i] > usual else -0.25)), STEADY)
+    return out, usual

@@ -8,6 +8,7 @@ import numpy as np
 from hyperwatch_models.stream.encoding import quantiles
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel, reordering_kernel
 from hyperwatch_models.stream.neighbours import grouped, nearest
+from hyperwatch_models.stream.tiles import product
 
 MIN_SPREAD = 0.025
 FLAT_SPREAD = 0.1
@@ -43,7 +44,9 @@ class View:
         low, _, _, high = marks = marks.astype(np.float32)
         mean, spread, standard = _winsorise(points, 2 * low - high, 2 * high - low)
         signal, spread = spread, np.hypot(spread, noise)
-        matrix = correlation(standard) * np.outer(signal / spread, signal / spread)
+        matrix = np.outer(signal / spread, signal / spread).astype(np.float64) * correlation(
+            standard
+        )
         np.fill_diagonal(matrix, 1 + RIDGE)
         floor = np.where(high - low < 1e-6, FLAT_SPREAD, MIN_SPREAD)
         extent = np.maximum(high - mean, mean - low)
@@ -72,11 +75,15 @@ class View:
         misfit of one column given the others, and the furthest excursion into one column's tail.
         """
         near = nearest(self.spatial(standard), self.anchors)[1]
-        return _measure(standard, near, self.precision, self.tails)
+        return _measure(
+            standard, near, product(self.precision, standard), self.precision, self.tails
+        )
 
     def suspicion(self, standard: Floats) -> Floats:
         """Return each column's squared deviation, alone plus given the others."""
-        return _suspicion(standard, self.precision)
+        pulls = product(self.precision, standard)[:, : standard.shape[1]]
+        given: Floats = pulls * pulls / self.precision.diagonal()[:, None]
+        return given + standard * standard
 
     def blame(self, point: Floats, at_least: int, at_most: int) -> tuple[Ints, Doubles, Floats]:
         """Return the columns to blame, how much each, and the point as it would usually be."""
@@ -91,12 +98,10 @@ def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Float
     """Return the mean, spread and standard units of the points, held between the bounds."""
     mean, spread, standard = np.empty_like(low), np.empty_like(low), np.empty_like(points)
     for j in range(len(points)):
-        column, out, count, total, squares = points[j], standard[j], 1e-9, 0.0, 0.0
+        column, out = points[j], standard[j]
         for i in range(len(column)):
             out[i] = low[j] if column[i] < low[j] else high[j] if column[i] > high[j] else column[i]
-        for x in out:
-            if not np.isnan(x):
-                count, total, squares = count + 1, total + x, squares + float(x) * x
+        count, total, squares = _moments(out)
         mean[j] = total / count
         spread[j] = np.sqrt(max(squares / count - (total / count) ** 2, 0.02**2))
         centre, unit = mean[j], np.float32(1) / spread[j]
@@ -106,22 +111,25 @@ def _winsorise(points: Floats, low: Floats, high: Floats) -> tuple[Floats, Float
 
 
 @reordering_kernel
-def correlation(standard: Floats) -> Doubles:
+def _moments(values: Floats) -> tuple[float, float, float]:
+    """Return the count, the sum and the sum of squares of the values that are not NaN."""
+    count, total, squares = 1e-9, 0.0, 0.0
+    for i in range(len(values)):
+        present = not np.isnan(values[i])
+        x = np.float64(values[i]) if present else 0.0
+        count, total, squares = count + present, total + x, squares + x * x
+    return count, total, squares
+
+
+def correlation(standard: Floats) -> Floats:
     """Return the correlation matrix of points in standard units."""
     columns, count = standard.shape
-    matrix = np.eye(columns)
-    for j in range(columns):
-        for k in range(j):
-            total = np.float32(0)
-            for i in range(count):
-                total += standard[j, i] * standard[k, i]
-            matrix[j, k] = matrix[k, j] = total / count
-    return matrix
+    return product(standard.T, standard.T)[:, :columns] / np.float32(count)
 
 
 @kernel
 def _eliminate(matrix: Doubles, k: int) -> None:
-    """Sweep `matrix` on pivot `k` (Goodnight 1979). Sweeping on every pivot inverts it."""
+    """Sweep `matrix` on pivot `k` (Goodnight 1979)."""
     pivot, row = matrix[k, k], matrix[k].copy()
     for j in range(len(matrix)):
         factor = row[j] / pivot
@@ -132,11 +140,24 @@ def _eliminate(matrix: Doubles, k: int) -> None:
     matrix[k, k] = -1 / pivot
 
 
+@kernel
 def _invert(matrix: Doubles) -> Doubles:
-    """LAPACK's result would depend on how many threads it has."""
-    for k in range(len(matrix)):
-        _eliminate(matrix, k)
-    return -matrix
+    """Sweep on every pivot, in the lower half. LAPACK's bits would depend on its threads."""
+    size, row = len(matrix), np.empty(len(matrix))
+    for k in range(size):
+        for j in range(size):
+            row[j] = matrix[max(j, k), min(j, k)]
+        for j in range(size):
+            factor, target = row[j] / row[k], matrix[j]
+            for i in range(j + 1):
+                target[i] -= factor * row[i]
+        for j in range(size):
+            matrix[max(j, k), min(j, k)] = row[j] / row[k]
+        matrix[k, k] = -1 / row[k]
+    for j in range(size):
+        for i in range(j + 1):
+            matrix[j, i] = matrix[i, j] = -matrix[j, i]
+    return matrix
 
 
 @kernel
@@ -172,32 +193,17 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def _pull(standard: Floats, weights: Floats, out: Floats) -> None:
-    """Write `weights @ standard` to `out`, summed in one order whatever the number of events."""
-    whole = len(weights) // 4 * 4
-    for i in range(len(out)):
-        out[i] = 0
-    for k in range(0, whole, 4):
-        w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        x0, x1, x2, x3 = standard[k], standard[k + 1], standard[k + 2], standard[k + 3]
-        for i in range(len(out)):
-            out[i] += (w0 * x0[i] + w1 * x1[i]) + (w2 * x2[i] + w3 * x3[i])
-    for k in range(whole, len(weights)):
-        for i in range(len(out)):
-            out[i] += weights[k] * standard[k, i]
-
-
-@kernel
-def _measure(standard: Floats, near: Floats, precision: Floats, tails: Floats) -> Floats:
+def _measure(
+    standard: Floats, near: Floats, pulls: Floats, precision: Floats, tails: Floats
+) -> Floats:
     columns, count = standard.shape
-    out, pull = np.zeros((4, count), np.float32), np.empty(count, np.float32)
+    out = np.zeros((4, count), np.float32)
     distance, joint, misfit, excursion = out[0], out[1], out[2], out[3]
     for group in range(len(near)):
         for i in range(count):
             distance[i] += near[group, i] / np.float32(len(near))
     for j in range(columns):
-        _pull(standard, precision[j], pull)
-        x, unit = standard[j], np.float32(1) / np.sqrt(precision[j, j])
+        x, pull, unit = standard[j], pulls[j], np.float32(1) / np.sqrt(precision[j, j])
         lower, upper, below, above = tails[0, j], tails[1, j], tails[2, j], tails[3, j]
         for i in range(count):
             joint[i] += pull[i] * x[i]
@@ -205,16 +211,6 @@ def _measure(standard: Floats, near: Floats, precision: Floats, tails: Floats) -
             excursion[i] = max(excursion[i], max((lower - x[i]) * below, (x[i] - upper) * above))
     for i in range(count):
         joint[i] = np.sqrt(abs(joint[i]))
-    return out
-
-
-@kernel
-def _suspicion(standard: Floats, precision: Floats) -> Floats:
-    out = np.empty_like(standard)
-    for j in range(len(standard)):
-        _pull(standard, precision[j], out[j])
-        for i in range(standard.shape[1]):
-            out[j, i] = out[j, i] ** 2 / precision[j, j] + standard[j, i] ** 2
     return out
 
 

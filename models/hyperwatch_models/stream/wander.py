@@ -5,11 +5,11 @@ The normal is therefore fitted to points that have been spread out to match.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hyperwatch_models.stream.encoding import CHANGE, NUMBER, WIDTH, Encoder
 from hyperwatch_models.stream.entities import SLOW
-from hyperwatch_models.stream.kernel import Floats, Ints, filled
+from hyperwatch_models.stream.kernel import Flags, Floats, Ints, filled
 from hyperwatch_models.stream.view import correlation
 
 WANDER, MOST_WANDER = 8, 6
@@ -45,18 +45,26 @@ def _shake(
     """Move tied columns together and in proportion, so that their relations stay as sharp."""
     (together, spread), (in_step, _) = (_correlated(points[c, :500]) for c in (levels, changes))
     tied = (np.abs(together) > TIED_LEVELS) & (in_step * np.sign(together) > TIED_CHANGES)
-    count, group = connected_components(tied, directed=False)
-    members = np.bincount(group)[group]
-    if count < len(group):
-        leader = np.unique(group, return_index=True)[1][group]
-        share = np.bincount(group, sizes / spread)[group] / members
-        sign = np.sign(together[leader, np.arange(len(group))])
-        sizes = np.where(members > 1, sign * share * spread, sizes).astype(np.float32)
-    points[levels] += sizes[:, None] * random.standard_normal((count, points.shape[1]), "f4")[group]
+    leader = _leaders(tied)
+    members = np.bincount(leader)[leader]
+    share = np.bincount(leader, sizes / spread)[leader] / members
+    sign = np.sign(together[leader, np.arange(len(leader))])
+    sizes = np.where(members > 1, sign * share * spread, sizes).astype(np.float32)
+    # One row of noise, shifted by a step for each column, is as good as a row for each.
+    noise = random.standard_normal(points.shape[1] + len(leader), np.float32)
+    points[levels] += sizes[:, None] * sliding_window_view(noise, points.shape[1])[leader]
+
+
+def _leaders(tied: Flags) -> Ints:
+    """Return for each column the first one that a chain of ties leads to."""
+    leader = np.arange(len(tied))
+    while ((first := np.where(tied, leader, leader[:, None]).min(axis=1)) != leader).any():
+        leader = first[first]
+    return leader
 
 
 def _correlated(points: Floats) -> tuple[Floats, Floats]:
     centred = filled(points)
     centred -= centred.mean(axis=1, keepdims=True)
     spread = centred.std(axis=1) + np.float32(1e-6)
-    return correlation(centred / spread[:, None]).astype(np.float32), spread
+    return correlation(centred / spread[:, None]), spread

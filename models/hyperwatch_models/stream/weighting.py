@@ -17,8 +17,9 @@ LEAST_WEIGHT = 0.1
 
 @dataclass
 class Weighting:
-    clusters: Floats
-    """The centres of known anomalies, as anchors."""
+    examples: Floats
+    """Two groups of anchors: the centres of known anomalies, and the latest known normals. There
+    are none until an anomaly is known."""
     least: float
     most: float
     """The range of isolation scores in the window."""
@@ -26,8 +27,14 @@ class Weighting:
     """The mean total score of known anomalies."""
 
     def similarity(self, levels: Floats, reach: Floats) -> Floats:
-        """Return from 0 to 1 how near a known anomaly is, given a normal point within `reach`."""
-        return closeness(nearest(levels, self.clusters)[1][0], reach)
+        """Return from 0 to 1 how much nearer a known anomaly is than anything normal.
+
+        `reach` is the distance to the memory. A known normal may be nearer, as after a fault.
+        """
+        if not len(self.examples):
+            return np.zeros_like(reach)
+        anomaly, normal = nearest(levels, self.examples)[1]
+        return closeness(anomaly, np.minimum(reach, normal))
 
     def total(self, isolation: Floats, similarity: Floats) -> Floats:
         isolation = np.clip((isolation - self.least) / max(self.most - self.least, 1e-6), 0, 1)

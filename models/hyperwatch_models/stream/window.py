@@ -15,16 +15,17 @@ from hyperwatch_models.stream.families import (
     Vertices,
 )
 from hyperwatch_models.stream.forest import Forest
-from hyperwatch_models.stream.kernel import Flags, Floats, Ints
-from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints
+from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped, nearest
 from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.weighting import Weighting
 
 PIN_WEIGHT = 16.0
-TREES_PER_VERDICT = 4
-"""Label trees that are regrown, the oldest first."""
-NEWS = 0.2
-"""The anomalous score in its label cells from which a "normal" verdict regrows trees."""
+TREES_PER_VERDICT = 3
+"""Label trees that are regrown for news, the oldest first."""
+NEWS, KNOWN = 0.2, 0.4
+"""A "normal" verdict is news above the first anomalous score in its label cells, and an "anomalous"
+one below the second."""
 PINS_PER_TREE = 200
 """Of each verdict."""
 BACKGROUND = 128
@@ -51,13 +52,15 @@ class Window:
         vertices: Vertices,
         anomalous: Flags,
         normal: Floats,
+        scores: Doubles,
         random: np.random.Generator,
     ) -> Self:
         """Connect `vertices` at `places`: the window's, then one pin for each of `anomalous`.
 
-        `normal` holds the levels of shuffled normal points. `settle` must follow.
+        `normal` holds the levels of shuffled normal points. `scores` are the window's so far.
         """
         count, levels = len(places) - len(anomalous), vertices.points[: len(normal)]
+        anomalies, isolation = count + np.flatnonzero(anomalous), vertices.isolation
         labelled = count + random.permutation(len(anomalous))
         labelled = labelled[np.argsort(~anomalous[labelled - count], kind="stable")]
         others = np.r_[labelled[:GROUP], random.permutation(count)]
@@ -66,33 +69,33 @@ class Window:
         families = Families(len(normal), anchors, Forest.stumps(LABEL.partitions))
         cells, reach = families.cells(vertices)
 
-        anomalies, isolation = count + np.flatnonzero(anomalous), vertices.isolation
-        clusters = cluster(levels[:, anomalies], random)
-        weighting = Weighting(clusters, float(isolation.min()), float(isolation.max()))
-        similarity = np.zeros_like(reach)
-        if len(anomalies):
-            similarity = weighting.similarity(levels, reach)
-            weighting.suspect = float(weighting.total(isolation, similarity)[anomalies].mean())
-
         partitions, widths, weights = np.array(FAMILIES).T
         family = np.repeat(np.arange(len(FAMILIES)), partitions.astype(np.int64))
         edge_weights, widths = (weights / partitions)[family], widths[family].astype(np.int64)
         graph = Hypergraph.empty(size, pins.CAPACITY, family, edge_weights, widths)
-        graph.connect(places, np.arange(len(cells)), cells)
-        graph.vertex_weights[places] = weighting.weights(isolation, similarity)
+        graph.connect(places, cells)
         points = np.zeros((len(vertices.points), size + pins.CAPACITY), np.float32)
         points[:, places] = vertices.points
+        weighting = Weighting(anchors[:0], float(isolation.min()), float(isolation.max()))
         window = cls(graph, families, weighting, points, float(np.median(reach[:count])))
         window._mark(places[count:], anomalous)
+        window._gather_examples(True, random)
+        similarity = weighting.similarity(levels, reach)
+        if len(anomalies):
+            weighting.suspect = float(weighting.total(isolation, similarity)[anomalies].mean())
+        graph.vertex_weights[places[:count]] = weighting.weights(isolation, similarity)[:count]
+        graph.scores[:size] = scores
+        graph.recount()
         window._regrow(LABEL.partitions, random)
+        window._settle(2)
         return window
 
-    def settle(self, sweeps: int) -> None:
+    def _settle(self, sweeps: int) -> None:
         """Propagate after the hypergraph has been changed."""
         graph = self.graph
-        if not graph.targets.any():
+        if not graph.targets[graph.window :].any():
             graph.scores[:], sweeps = 0, 0
-        graph.recount()
+            graph.recount()
         for _ in range(sweeps):
             graph.sweep()
 
@@ -101,8 +104,18 @@ class Window:
         cells, reach = self.families.cells(vertices)
         similarity = self.weighting.similarity(vertices.points[: self.families.levels], reach)
         weights = self.weighting.weights(vertices.isolation, similarity)
-        self.points[:, vertices.position % self.graph.window] = vertices.points
+        start, count = int(vertices.position[0]) % self.graph.window, len(weights)
+        fit = min(count, self.graph.window - start)
+        self.points[:, start : start + fit] = vertices.points[:, :fit]
+        self.points[:, : count - fit] = vertices.points[:, fit:]
         return similarity, self.graph.advance(int(vertices.position[0]), cells, weights)
+
+    def revisit(self, positions: Ints) -> tuple[Floats, Floats]:
+        """Return what `advance` would now, for events that are in the window."""
+        places = positions % self.graph.window
+        levels = self.points[: self.families.levels].take(places, axis=1)
+        reach = nearest(levels, self.families.anchors[:1])[1][0]
+        return self.weighting.similarity(levels, reach), self.graph.around(places)
 
     def relabel(
         self,
@@ -118,20 +131,40 @@ class Window:
         withdrawn = bool(graph.vertex_weights[changed].any())
         if not withdrawn and not len(filled):
             return
+        graph.count(changed, -1)
         graph.vertex_weights[changed] = graph.targets[changed] = 0
         self.points[:, filled] = vertices.points
-        graph.connect(filled, np.arange(len(graph.family)), self.families.cells(vertices)[0])
+        graph.connect(filled, self.families.cells(vertices)[0])
         self._mark(filled, anomalous)
-        # A "normal" verdict among normal events is no news to the label trees.
         sums = graph.sums[graph.incidence[filled, FIRST_LABEL_TREE:]]
-        news = anomalous | ((sums[..., 0] / (sums[..., 2] + 1)).mean(axis=1) > NEWS)
+        graph.count(filled, 1)
+        suspected = (sums[..., 0] / (sums[..., 2] + 1)).mean(axis=1)
+        news = np.where(anomalous, suspected < KNOWN, suspected > NEWS)
         trees = TREES_PER_VERDICT * int(news.sum() + len(changed) - len(filled))
-        if withdrawn or anomalous.any():
-            anomalies = self.points[: self.families.levels, np.flatnonzero(graph.targets[:, 0])]
-            self.weighting.clusters = cluster(anomalies, random)
+        self._gather_examples(withdrawn or bool(anomalous.any()), random)
         self._regrow(min(trees, LABEL.partitions), random)
         # A retraction must fade at once.
-        self.settle(8 if len(changed) > len(filled) else int(trees > 0))
+        self._settle(8 if len(changed) > len(filled) else int(trees > 0 or anomalous.any()))
+
+    def _gather_examples(self, new_anomalies: bool, random: np.random.Generator) -> None:
+        anomalies, normals = self._labelled()
+        levels, examples = self.points[: self.families.levels], self.weighting.examples
+        if not len(anomalies):
+            self.weighting.examples = examples[:0]
+            return
+        if new_anomalies:
+            examples = cluster(levels.take(anomalies, axis=1), random)
+        if len(normals) > GROUP:  # the most suspect, which are the ones that matter here
+            suspicion = self.graph.scores[normals, 0]
+            normals = normals[np.argsort(suspicion, kind="stable")[-GROUP:]]
+        known = grouped(levels.take(normals, axis=1))
+        self.weighting.examples = np.concatenate([examples[:1], known])
+
+    def _labelled(self) -> tuple[Ints, Ints]:
+        """Return the places of the anomalies and of the normals."""
+        size = self.graph.window
+        anomalous, normal = self.graph.targets[size:].T > 0
+        return size + anomalous.nonzero()[0], size + normal.nonzero()[0]
 
     def _mark(self, places: Ints, anomalous: Flags) -> None:
         graph = self.graph
@@ -140,10 +173,10 @@ class Window:
 
     def _regrow(self, trees: int, random: np.random.Generator) -> None:
         graph, forest = self.graph, self.families.separating
-        anomalies, normals = (np.flatnonzero(verdict) for verdict in graph.targets.T)
+        anomalies, normals = self._labelled()
         if not trees or not (len(anomalies) or forest.depth.any()):
             return
-        unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window])
+        unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window] > 0)
         backgrounds = unlabelled[random.integers(len(unlabelled), size=(trees, BACKGROUND))]
         votes = (graph.targets[:, 0] - graph.targets[:, 1]).astype(np.float32)
         votes[: graph.window] = -BACKGROUND_VOTE
@@ -153,9 +186,9 @@ class Window:
             labelled = (_at_most(PINS_PER_TREE, places, random) for places in (anomalies, normals))
             sample = np.concatenate([*labelled, background])
             forest.separate(tree, self.points, sample, votes, random)
-        used = int(np.flatnonzero(graph.vertex_weights)[-1]) + 1
+        used = int(np.flatnonzero(graph.vertex_weights > 0)[-1]) + 1
         leaves = forest.leaves(self.points, regrown, used)
-        graph.connect(np.arange(used), FIRST_LABEL_TREE + regrown, leaves)
+        graph.repartition(FIRST_LABEL_TREE + regrown, leaves)
 
 
 def _at_most(count: int, places: Ints, random: np.random.Generator) -> Ints:

@@ -12,7 +12,7 @@ from river.drift import ADWIN
 
 from hyperwatch.pipeline import Pipeline
 from hyperwatch_models.stream.model import WARM_UP
-from hyperwatch_models.stream.propagation import FIDELITY, Hypergraph
+from hyperwatch_models.stream.propagation import Hypergraph
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +43,7 @@ def survey(pipeline: Pipeline) -> dict[str, float]:
 def residual(graph: Hypergraph) -> float:
     """Return how far one more update would move a vertex's scores, averaged over a sample."""
     used = np.flatnonzero(graph.vertex_weights)
-    sample = used[:: len(used) // RESIDUAL_SAMPLE + 1]
-    sums, weights = graph.sums[graph.incidence[sample]], graph.vertex_weights[sample, None]
-    shares = graph.edge_weights / sums[..., 2]
-    total = graph.edge_weights.sum() + FIDELITY * weights
-    pulled = np.einsum("vp,vpk->vk", shares, sums[..., :2])
-    pulled += FIDELITY * weights * graph.targets[sample]
-    curvature = total - weights * shares.sum(axis=1, keepdims=True)
-    return float(np.abs((pulled - total * graph.scores[sample]) / curvature).max(axis=1).mean())
+    return float(graph.residual(used[:: len(used) // RESIDUAL_SAMPLE + 1]).mean())
 
 
 class SlowWarmUps:

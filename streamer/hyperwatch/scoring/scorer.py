@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch import snapshot
-from hyperwatch.errors import UnknownEventError
+from hyperwatch.errors import SnapshotError, UnknownEventError
 from hyperwatch.scoring.fields import MAX_TEXT, Field, Fields, Vocabulary, code_of, new_fields
 from hyperwatch.scoring.types import Example, Explanation, ModelSettings, Neighbour, Reason, Scored
 from hyperwatch_connectors.events import Events
@@ -222,7 +222,7 @@ class Scorer:
             return False
         self.retract(verdict_id)
         rows, pins = self._example_rows(examples), self._history.pins
-        pins.add(code, rows, anomalous, everywhere | (rows.entity == 0))
+        pins.add(code, rows, anomalous, everywhere | (rows.entity == 0), self._history.is_text)
         self._verdicts[code] = verdict_id, digest
         if len(self._verdicts) > 2 * len(pins.rows):
             held = set(pins.verdict[pins.rows.used()].tolist())
@@ -283,7 +283,12 @@ class Scorer:
         """Undo `to_arrays`."""
         names = snapshot.unpack(arrays["names"], _Names)
         scorer = cls(names.settings)
-        scorer._model = state.unflatten(StreamModel, arrays)
+        try:
+            scorer._model = state.unflatten(StreamModel, arrays)
+        except KeyError as missing:
+            raise SnapshotError(
+                f"the snapshot is of no released format: it lacks {missing}"
+            ) from None
         scorer._history = scorer._model.history
         scorer._fields, scorer._vocabulary = Fields(names.fields), Vocabulary(names.texts)
         scorer._verdicts, scorer._ignored = names.verdicts, names.ignored

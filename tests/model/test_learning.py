@@ -1,0 +1,68 @@
+"""Which verdicts are believed, and which examples stay when there are too many."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from hyperwatch_models.stream.mistakes import trust
+from hyperwatch_models.stream.pins import CAPACITY, Pins, twin_gaps
+from hyperwatch_models.stream.rows import Rows
+
+
+def verdicts(error_rate, seed=0):
+    random = np.random.default_rng(seed)
+    odds = random.normal(-5, 3, 600)
+    wrong = random.random(600) < error_rate
+    return odds, (random.random(600) < expit(odds)) ^ wrong, wrong
+
+
+def believed(odds, said, serial=0):
+    return trust(odds, odds, said, np.ones(len(odds)), np.full(len(odds), serial, np.float32))
+
+
+def test_a_careful_analyst_is_believed_even_on_a_few_plain_events():
+    odds, said, _ = verdicts(0)
+    said[np.argsort(odds)[:3]] = True
+    assert believed(odds, said).min() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_careless_analyst_is_doubted_where_wrong(seed):
+    odds, said, wrong = verdicts(0.1, seed)
+    right = believed(odds, said)
+    assert 1 - right.mean() == pytest.approx(wrong.mean(), abs=0.04)
+    assert np.median(right[wrong]) < 0.2
+    assert np.median(right[~wrong]) > 0.95
+
+
+def test_verdicts_on_one_long_plain_fault_are_no_mistakes_in_a_time_series():
+    odds, said = np.random.default_rng(0).normal(-6, 1, 200), np.arange(200) // 25 == 3
+    assert believed(odds, said, serial=1)[said].min() > 0.9
+    assert believed(odds, said, serial=0)[said].max() < 0.5
+
+
+def test_twin_gaps_match_all_pairs():
+    random = np.random.default_rng(0)
+    values = np.c_[random.normal(size=(80, 2)) * [1e-6, 1e6], random.integers(3, size=80)]
+    values[random.random(80) < 0.2, 0] = np.nan
+    scope, candidates = random.integers(2, size=80), np.arange(0, 80, 5)
+    unit = np.median(np.nan_to_num(np.abs(np.diff(values[candidates], axis=0))), axis=0) * [1, 1, 0]
+    a, b = values[candidates, None], values
+    with np.errstate(invalid="ignore"):
+        parts = np.nan_to_num((np.abs(a - b) / (np.abs(a - b) + unit)) ** 2, nan=1)
+    pairs = np.where((a == b) | np.isnan(a) & np.isnan(b), 0, parts).sum(axis=2)
+    pairs[(scope[candidates, None] != scope) | (candidates[:, None] == np.arange(80))] = np.inf
+    gaps = twin_gaps(values, np.array([False, False, True]), scope, candidates, np.arange(80))
+    np.testing.assert_allclose(gaps, pairs.min(axis=1))
+
+
+def test_the_only_example_of_a_kind_outlasts_a_flood_of_another():
+    random, pins, is_text = np.random.default_rng(0), Pins.empty(), np.array([0, 0, 0, 1], bool)
+    pins.widen(4, own_normal=False)
+    rows = Rows.blank(3 * CAPACITY, 4, own_normal=False)
+    rows.values[:] = np.c_[random.normal(size=(len(rows), 3)), np.zeros(len(rows))]
+    rows.values[np.arange(4), np.arange(4)] = 9, -9, 1e6, 1
+    for i in range(len(rows)):
+        pins.add(i, rows[i : i + 1], True, np.ones(1, bool), is_text)
+    assert len(pins.rows.used()) == CAPACITY
+    assert all(len(pins.of(verdict)) for verdict in (0, 1, 2, 3, len(rows) - 1))
