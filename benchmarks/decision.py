@@ -1,8 +1,8 @@
 """The F-measure decision and cost intervals against plain costs, on labelled streams.
 
-    python -m benchmarks.decision FILE... [--truth label] [--seeds 3]
+    python -m benchmarks.decision FOLDER [--truth label] [--seeds 3]
 
-The analysts are those of `benchmarks.detection`. Decisions never touch the model, so each file is
+The analysts are those of `benchmarks.detection`. Decisions never touch the model, so each stream is
 played once for each analyst and seed, and every rule is applied to the same probabilities.
 """
 
@@ -14,27 +14,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import fbeta_score
 
-from benchmarks.detection import ANALYSTS
-from hyperwatch.backtest.player import Player
-from hyperwatch.config import Config
+from benchmarks.detection.protocol import Analyst, Hyperwatch, play, streams
 from hyperwatch.scoring.decision import Outlook, next_bars
-from hyperwatch.scoring.types import Costs, ModelSettings
-from hyperwatch_connectors.files import read_file
+from hyperwatch.scoring.types import Costs
 
 BETAS = 0.5, 1, 2
 LOW, HIGH = 2, 50
-
-
-def recordings(path: Path, truth: str, seeds: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yield the kind of verdicts, and the probability and the truth of the judged events."""
-    chunks = list(read_file(path, truth=truth))
-    for verdicts, habits in ANALYSTS.items():
-        for seed in range(seeds):
-            player = Player(Config(model=ModelSettings(seed=seed)), path.name, habits)
-            probability = np.concatenate([o.probability for c in chunks for _, o in player.play(c)])
-            actual = player.outcome()[0]
-            judged = ~np.isnan(probability + actual)
-            yield verdicts, probability[judged], actual[judged] != 0
 
 
 def figures(probability: np.ndarray, actual: np.ndarray) -> Iterator[tuple[str, str, float]]:
@@ -57,15 +42,16 @@ def figures(probability: np.ndarray, actual: np.ndarray) -> Iterator[tuple[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--truth", default="label")
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     rows = [
         (verdicts, *figure)
-        for path in args.files
-        for verdicts, probability, actual in recordings(path, args.truth, args.seeds)
-        for figure in figures(probability, actual)
+        for stream in streams(args.folder, args.truth)
+        for verdicts in ("none", "random", "top")
+        for run in (play(Hyperwatch, stream, Analyst(verdicts), seed) for seed in range(args.seeds))
+        for figure in figures(run.probability, run.truth)
     ]
     table = pd.DataFrame(rows, columns=["verdicts", "measure", "rule", "figure"])
     means = table.pivot_table("figure", ["measure", "rule"], "verdicts", sort=False)

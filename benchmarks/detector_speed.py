@@ -1,18 +1,20 @@
-"""CPU time per event of `Detector`, beside River's half-space trees in the same run.
+"""CPU time per event of `Detector`, beside streaming peers in the same run.
 
-    python benchmarks/detector_speed.py
+    python -m benchmarks.detector_speed
 
 The events are generated time series, 1,000 to a call, with one verdict after each call. The time
-includes every refit, and leaves out compilation and the first 25,000 events.
+includes every refit, and leaves out compilation and the first 25,000 events. The peers need the
+`peers` extra.
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from river import anomaly, preprocessing
 from scipy.signal import lfilter
 
+from benchmarks.detection.peers import PEERS, Online
 from hyperwatch import Detector
 
 FIELDS, WINDOW, CALL, WARM, EVENTS = 40, 4000, 1000, 25_000, 105_000
@@ -35,14 +37,12 @@ def ours(events: pd.DataFrame, window: int) -> float:
     return (time.process_time() - started) / (EVENTS - WARM)
 
 
-def river(events: pd.DataFrame) -> float:
-    trees, rows = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), events[:8000]
-    started = 0.0
-    for count, row in enumerate(rows.to_dict("records")):
-        if count == 3000:
+def peer(kind: type[Online], events: pd.DataFrame) -> float:
+    step, started = kind.stepper(events.shape[1], seed=0), 0.0
+    for count, row in enumerate(events[:10_000].to_numpy().tolist()):
+        if count == 5000:
             started = time.process_time()
-        trees.score_one(row)
-        trees.learn_one(row)
+        step(row)
     return (time.process_time() - started) / 5000
 
 
@@ -52,9 +52,10 @@ def main() -> None:
         "hyperwatch": lambda: ours(usual, WINDOW),
         "ten times the window": lambda: ours(usual, 10 * WINDOW),
         "ten times the fields": lambda: ours(wide, WINDOW),
-        "River's half-space trees": lambda: river(usual),
+    } | {
+        name: partial(peer, kind, usual) for name, kind in PEERS.items() if issubclass(kind, Online)
     }
-    seconds = pd.DataFrame([{name: run() for name, run in cases.items()} for _ in range(3)])
+    seconds = pd.DataFrame([{name: run() for name, run in cases.items()} for _ in range(5)])
     for name, times in seconds.items():
         ratio = (times / seconds["hyperwatch"]).median()
         print(f"{name:26}{times.median() * 1e6:7.1f} us an event {ratio:6.1f} x")

@@ -1,0 +1,1 @@
+"""Detection on a folder of labelled streams. See `__main__`."""

@@ -1,0 +1,126 @@
+"""How a stream is played to a detector, and what is measured.
+
+Events come 100 at a time and are scored before anything is known of them. One event of each 100 is
+reviewed, and its verdict arrives 200 events later. The first 1,000 events are not judged.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score
+
+from hyperwatch.scoring.scorer import Scorer
+from hyperwatch.scoring.types import Costs, ModelSettings
+from hyperwatch_connectors.frames import events_from_frame
+
+STEP, LATE_STEPS, WARM_UP = 100, 2, 1000
+COSTS = Costs()
+
+
+@dataclass
+class Stream:
+    name: str
+    events: pd.DataFrame
+    truth: np.ndarray
+
+
+def streams(folder: Path, truth: str) -> Iterator[Stream]:
+    """Yield each Parquet or CSV table that has the `truth` column, in which 0 is normal."""
+    readers = {".parquet": pd.read_parquet, ".csv": pd.read_csv}
+    for path in sorted(folder.iterdir()):
+        if path.suffix in readers and truth in (table := readers[path.suffix](path)):
+            yield Stream(path.stem, table.drop(columns=truth), table[truth].to_numpy(bool))
+
+
+class Scores(NamedTuple):
+    score: np.ndarray
+    flagged: np.ndarray
+    probability: np.ndarray | float = np.nan
+    interest: np.ndarray | float = np.nan
+
+
+class Contender(Protocol):
+    def __init__(self, events: pd.DataFrame, seed: int) -> None: ...
+
+    def score(self, rows: slice) -> Scores: ...
+
+    def teach(self, row: int, anomalous: bool) -> None: ...
+
+
+class Hyperwatch:
+    """`Detector` on default settings, and which events are worth a look."""
+
+    def __init__(self, events: pd.DataFrame, seed: int) -> None:
+        self._events = events_from_frame(events, np.arange(len(events)))
+        self._scorer = Scorer(ModelSettings(seed=seed))
+
+    def score(self, rows: slice) -> Scores:
+        (scored,) = self._scorer.score(self._events[rows])
+        flagged = scored.probability > COSTS.bar
+        return Scores(scored.score, flagged, scored.probability, scored.interest)
+
+    def teach(self, row: int, anomalous: bool) -> None:
+        self._scorer.teach(str(row), [self._scorer.example(row)], anomalous)
+
+
+class Analyst(NamedTuple):
+    choice: str
+    """none, random, top (the highest score) or look (the unflagged event most worth a look)."""
+    error_rate: float = 0
+
+
+@dataclass
+class Run:
+    """The judged events."""
+
+    truth: np.ndarray
+    score: np.ndarray
+    flagged: np.ndarray
+    probability: np.ndarray
+    first_find: int
+    """How many reviews, from the first anomaly on, it took to come upon one."""
+
+    def measures(self) -> dict[str, float]:
+        truth, flagged = self.truth, self.flagged
+        cost = COSTS.mean_miss * (truth & ~flagged).sum() + (flagged & ~truth).sum()
+        brier = np.mean((self.probability - truth) ** 2)
+        return {
+            "AP": average_precision_score(truth, self.score),
+            "cost": cost / min(COSTS.mean_miss * truth.sum(), (~truth).sum()),
+            "skill": 1 - brier / truth.var(),
+            "expected": self.probability.sum() / truth.sum(),
+            "first find": self.first_find,
+        }
+
+
+def play(kind: type[Contender], stream: Stream, analyst: Analyst, seed: int) -> Run:
+    contender, truth = kind(stream.events, seed), stream.truth
+    random, mistakes = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    score, flagged, probability = np.zeros((3, len(truth)))
+    waiting: deque[int] = deque()
+    reviewed = []
+    for start in range(0, len(truth), STEP):
+        rows = slice(start, min(start + STEP, len(truth)))
+        scores = contender.score(rows)
+        score[rows], flagged[rows], probability[rows] = scores[:3]
+        if analyst.choice == "none":
+            continue
+        appeal = {
+            "random": np.zeros(rows.stop - start),
+            "top": scores.score,
+            "look": scores.interest * ~scores.flagged,
+        }[analyst.choice]
+        order = random.permutation(len(appeal))  # Ties go to any one.
+        reviewed.append(start + int(order[np.nan_to_num(appeal[order], nan=-np.inf).argmax()]))
+        waiting.append(reviewed[-1])
+        if len(waiting) > LATE_STEPS:
+            row = waiting.popleft()
+            contender.teach(row, bool(truth[row]) != (mistakes.random() < analyst.error_rate))
+    found = truth[reviewed[(WARM_UP + truth[WARM_UP:].argmax()) // STEP :]]
+    first_find = 1 + int(np.append(found, True).argmax())
+    return Run(*(x[WARM_UP:] for x in (truth, score, flagged > 0, probability)), first_find)
