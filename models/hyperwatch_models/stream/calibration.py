@@ -30,7 +30,7 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     places = pins.rows.used()
     places = places[~np.isnan(pins.rows.evidence[places, STRANGENESS])]
     places = places[np.argsort(pins.rows.position[places])]
-    if not len(places) or not len(recent):
+    if not len(places):
         return PRIOR.copy()
     labelled, anomalous = pins.rows.evidence[places], pins.anomalous[places]
     features = features_of(np.concatenate([labelled, recent]))

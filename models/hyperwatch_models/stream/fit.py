@@ -15,7 +15,7 @@ from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, MARGIN, RATE
 from hyperwatch_models.stream.normality import Normality
-from hyperwatch_models.stream.rows import PROPAGATED, SIMILARITY, STRANGENESS, UNUSED, Rows
+from hyperwatch_models.stream.rows import BAR, PROPAGATED, SIMILARITY, STRANGENESS, UNUSED, Rows
 from hyperwatch_models.stream.surge import Surge
 from hyperwatch_models.stream.window import Window
 
@@ -61,9 +61,14 @@ class Fit:
         latest, shared = recent.latest(size), pins.rows.used()
         shared = shared[pins.shared[shared] & ~pins.changed[shared]]
         tables = (recent.rows, latest), (pins.rows, shared)
-        points = np.hstack([vertex_points(encoder.encode(r, i), r.evidence[i]) for r, i in tables])
-        some = points[: encoder.levels, random.permutation(len(latest))[: len(sample)]]
+        points = np.hstack([encoder.encode(rows, index) for rows, index in tables])
+        some = filled(points[: encoder.levels, random.permutation(len(latest))[: len(sample)]])
         isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION_TREES, random)
+        normality = _normality(history, encoder, isolating, random)
+        evidence = np.concatenate([rows.evidence[index] for rows, index in tables])
+        points = vertex_points(points, normality.rate_unscored(points, evidence, isolating))
+        if not last:
+            memory.rows.evidence[: len(latest), STRANGENESS] = evidence[: len(latest), STRANGENESS]
         leaves, position = isolating.leaves(points), recent.rows.position[latest]
         vertices = Vertices(
             points,
@@ -80,7 +85,7 @@ class Fit:
         fit = cls(
             encoder,
             isolating,
-            _normality(history, encoder, isolating, random),
+            normality,
             Surge.of(
                 leaves[:, len(latest) - surge.SPAN : len(latest)].copy(),
                 recent.count,
@@ -93,8 +98,6 @@ class Fit:
             last.bar if last else 0,
             recent.count,
         )
-        if not last:
-            fit._rate_warm_up(history)
         fit._move_bar(history)
         fit._weigh_evidence(history)
         return fit
@@ -109,16 +112,6 @@ class Fit:
         bar = history.memory.bar()
         self.bar = float(self.bar * (bar / self.bar) ** BAR_STEP) if self.bar else bar
         self.bar = max(self.bar, MARGIN * self.normality.rarest * (1 - self.normality.serial))
-
-    def _rate_warm_up(self, history: History) -> None:
-        rows = history.memory.rows[: history.recent.count]
-        points = self.encoder.encode(rows)
-        rows.evidence[:, STRANGENESS] = self.surprise_alone(points)[STRANGENESS]
-
-    def surprise_alone(self, points: Floats) -> Floats:
-        """Return the surprises of points, leaving aside what came before them."""
-        isolation = self.isolating.isolation(self.isolating.leaves(filled(points)))
-        return self.normality.surprise(points, isolation, 0 * isolation, 0 * isolation)
 
     def take_up_verdicts(self, history: History, random: np.random.Generator) -> None:
         """Learn from the pins that have changed."""
@@ -143,7 +136,9 @@ class Fit:
 
         pins.origin[new] = _origins(rows, recent.rows, latest)
         shared = np.flatnonzero(pins.shared[new])
-        points = vertex_points(points.take(shared, axis=1), rows.evidence[shared])
+        points = points.take(shared, axis=1)
+        evidence = self.normality.rate_unscored(points, rows.evidence[shared], self.isolating)
+        points = vertex_points(points, evidence)
         leaves = self.isolating.leaves(points)
         isolation, origin = self.isolating.isolation(leaves), pins.origin[new[shared]]
         vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
@@ -158,11 +153,13 @@ class Fit:
             return  # taking them up will do it
         recent = history.recent.rows
         places = history.recent.latest(min(self.window.graph.window, 4000))[::-30]
-        places = places[~np.isnan(recent.evidence[places, STRANGENESS])]
         some = recent.evidence[places]
-        if len(places):  # verdicts since then have changed what such events meet
-            some[:, SIMILARITY], found = self.window.revisit(recent.position[places])
-            some[:, PROPAGATED:] = found.reshape(len(some), -1)
+        if np.isnan(some[:, BAR]).any():
+            self.normality.rate_unscored(self.encoder.encode(recent, places), some, self.isolating)
+            some[np.isnan(some[:, BAR]), BAR] = self.bar
+        # Verdicts since then have changed what such events meet.
+        some[:, SIMILARITY], found = self.window.revisit(recent.position[places])
+        some[:, PROPAGATED:] = found.reshape(len(some), -1)
         self.weights = calibration.fit(history.pins, some, self.weights)
 
     def _strange_fields(self, point: Floats, row: Rows) -> Ints:

@@ -121,7 +121,8 @@ class StreamModel:
             matched, examples = fit.acceptances.match(rows, odd)
             if len(matched):
                 rest = fit.acceptances.excuse(points[:, matched], examples, fit.encoder)
-                surprises[:, matched] = np.minimum(surprises[:, matched], fit.surprise_alone(rest))
+                left = normality.surprise_alone(rest, fit.isolating)
+                surprises[:, matched] = np.minimum(surprises[:, matched], left)
                 local[matched] = fit.acceptances.entity[examples] != EVERY_ENTITY
         return surprises, local
 

@@ -11,7 +11,16 @@ from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, Encod
 from hyperwatch_models.stream.forest import Forest
 from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
 from hyperwatch_models.stream.memory import LOWEST_BAR
-from hyperwatch_models.stream.rows import DRIFT, ISOLATION, STRANGENESS, SURGE, Rows
+from hyperwatch_models.stream.rows import (
+    DRIFT,
+    ISOLATION,
+    PERSISTENCE,
+    SERIAL,
+    SIMILARITY,
+    STRANGENESS,
+    SURGE,
+    Rows,
+)
 from hyperwatch_models.stream.view import View
 from hyperwatch_models.stream.wander import spread_out
 
@@ -99,6 +108,20 @@ class Normality:
         strong sign is enough and many weak ones add up.
         """
         return self._surprises(self._distances(points, isolation, drift), surged)
+
+    def surprise_alone(self, points: Floats, isolating: Forest) -> Floats:
+        """Return the surprises of points, leaving aside what came before them."""
+        isolation = isolating.isolation(isolating.leaves(filled(points)))
+        return self.surprise(points, isolation, 0 * isolation, 0 * isolation)
+
+    def rate_unscored(self, points: Floats, evidence: Floats, isolating: Forest) -> Floats:
+        """Fill in and return the evidence of events from a warm-up, all but the bar."""
+        if len(unscored := np.isnan(evidence[:, STRANGENESS]).nonzero()[0]):
+            surprises = self.surprise_alone(points.take(unscored, axis=1), isolating)
+            evidence[unscored, : STRANGENESS + 1] = surprises.T
+            evidence[unscored, PERSISTENCE] = 1
+            evidence[unscored, SERIAL], evidence[unscored, SIMILARITY:] = self.serial, 0
+        return evidence
 
     def _surprises(self, distances: Floats, surged: Floats) -> Floats:
         weights = WEIGHTS.copy()
