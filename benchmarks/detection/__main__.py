@@ -79,7 +79,7 @@ def analysts(fresh: Measure, ours: Callable[[Analyst], pd.DataFrame]) -> str:
         }
         for name, table in results.items()
     }
-    finds = {choice: ours(Analyst(choice))["first find"] for choice in ("random", "top", "look")}
+    finds = {choice: ours(Analyst(choice))["first find"] for choice in ("random", "next", "look")}
     first_finds = markdown(pd.DataFrame(finds), "Reviews until the first anomaly", 0)
     return f"{markdown(pd.DataFrame(rows).T, 'Verdicts', 2)}\n\n{first_finds}"
 

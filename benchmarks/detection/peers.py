@@ -1,7 +1,7 @@
 """What a user would run instead, on plain settings.
 
 All see the asinh of each number and marks for each field's 16 commonest texts, standardised on
-the latest events. Without labels they flag their top 2%, and with them by the same costs as we do.
+the latest events. Without labels they flag their top 2%, and with them a score that passes our bar.
 """
 
 import numpy as np

@@ -34,7 +34,11 @@ def streams(folder: Path, truth: str) -> Iterator[Stream]:
     readers = {".parquet": pd.read_parquet, ".csv": pd.read_csv}
     for path in sorted(folder.iterdir()):
         if path.suffix in readers and truth in (table := readers[path.suffix](path)):
-            yield Stream(path.stem, table.drop(columns=truth), table[truth].to_numpy(bool))
+            labels = table.pop(truth)
+            if not labels.isin([0, 1]).all() or labels[WARM_UP:].nunique() < 2:
+                raise SystemExit(f"{path}: {truth} must be 0 or 1, with both after {WARM_UP} rows")
+            events = table.drop(columns="timestamp", errors="ignore")
+            yield Stream(path.stem, events, labels.to_numpy(bool))
 
 
 class Scores(NamedTuple):
@@ -70,7 +74,8 @@ class Hyperwatch:
 
 class Analyst(NamedTuple):
     choice: str
-    """none, random, top (the highest score) or look (the unflagged event most worth a look)."""
+    """none, random or top: the highest score. Or, among events that raised no alert, next: the
+    highest score, or look: the one most worth a look."""
     error_rate: float = 0
 
 
@@ -113,6 +118,7 @@ def play(kind: type[Contender], stream: Stream, analyst: Analyst, seed: int) -> 
         appeal = {
             "random": np.zeros(rows.stop - start),
             "top": scores.score,
+            "next": np.where(scores.flagged, np.nan, scores.score),
             "look": scores.interest * ~scores.flagged,
         }[analyst.choice]
         order = random.permutation(len(appeal))  # Ties go to any one.

@@ -184,3 +184,19 @@ def test_events_with_nothing_to_learn_from_are_quiet(columns):
     assert np.isfinite(out.score[1000:]).all()
     assert not out.alert.any()
     assert np.isfinite(detector.process(pd.DataFrame(columns, index=range(2100))).score).all()
+
+
+def test_hundreds_of_fields_stay_quiet_and_a_spike_in_one_alerts():
+    events = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 450)))
+    events.loc[3500, 7] = 20
+    flagged = alerts(events)
+    assert flagged[3500]
+    assert flagged.sum() < 10
+
+
+def test_a_known_service_that_grows_tenfold_raises_no_flood():
+    random = np.random.default_rng(0)
+    dns = random.random(13_000) < np.where(np.arange(13_000) < 10_000, 0.05, 0.5)
+    values = random.normal(size=(13_000, 5))
+    values[dns, :2] = 0.4 * values[dns, :2] + 4
+    assert alerts(pd.DataFrame(values).assign(service=np.where(dns, "dns", "web"))).sum() < 20

@@ -174,3 +174,56 @@ def test_a_dense_attack_that_looks_normal_ranks_high_and_raises_no_alert_unconfi
     out = Detector().process(events)
     assert out.score.rank(pct=True)[attack].median() > 0.97
     assert not out.alert[attack].any()
+
+
+def test_confirming_spikes_of_the_warm_up_raises_no_flood():
+    events, spikes, detector = boiler(8000), np.r_[100:900:40, 2025:8000:300], Detector()
+    events.loc[spikes, "pressure"] += 4
+    detector.process(events[:2000])
+    detector.label(spikes[:20], True)
+    out = detector.process(events[2000:])
+    assert out.alert[spikes[20:]].mean() > 0.9
+    assert out.alert.drop(spikes[20:]).mean() < 0.005
+
+
+def test_confirming_a_missed_attack_at_once_hides_no_other_fault():
+    random, events = np.random.default_rng(0), boiler(12_000)
+    attack, spikes = np.arange(6000, 12_000, 20), np.arange(9025, 12_000, 100)
+    events.loc[attack] = np.array([70, 210, 11.75]) + random.normal(0, 0.02, (len(attack), 3))
+    events.loc[spikes, "pressure"] += 2.5
+    detector = Detector()
+    detector.process(events[:9000])
+    detector.label(attack[120:150], True)
+    out = detector.process(events[9000:])
+    assert out.alert[spikes].all()
+    assert out.alert[attack[150:]].mean() > 0.9
+
+
+def test_a_dismissal_survives_a_bulk_of_verdicts_given_with_it():
+    events, detector = boiler(5000), Detector()
+    events.loc[[3900, 4500], "pressure"] = 16
+    detector.process(events[:4000])
+    detector.label([3900, *range(1200, 3700)], False)
+    assert not detector.process(events[4000:]).alert[4500]
+
+
+def test_an_overturned_verdict_fades_by_the_next_event():
+    events, detector = boiler(3000), Detector()
+    detector.process(events[:2100])
+    detector.label([2000], True)
+    detector.process(events[2100:2150])
+    detector.label([2000], False)
+    detector.process(events[2150:2151])
+    assert detector._scorer.hypergraph.scores[:, 0].max() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dismissed_fault_that_recurs_hides_no_other(seed):
+    events, detector = boiler(8000), Detector(seed=seed)
+    events.loc[np.r_[1500:1520, 6500:6520], "pressure"] += 8
+    events.loc[7500:7519, "gas"] += 500
+    detector.process(events[:6000])
+    detector.label(range(1500, 1508), False)
+    alert = detector.process(events[6000:]).alert
+    assert not alert.loc[6500:6519].any()
+    assert alert.loc[7500:7519].all()

@@ -6,7 +6,14 @@ from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
 from hyperwatch_models.stream.mistakes import trust
 from hyperwatch_models.stream.pins import Pins
 from hyperwatch_models.stream.probability import DOUBT, PRIOR, features_of, newton, odds_of, predict
-from hyperwatch_models.stream.rows import BAR, PERSISTENCE, SERIAL, SIMILARITY, STRANGENESS
+from hyperwatch_models.stream.rows import (
+    BAR,
+    EVIDENCE,
+    PERSISTENCE,
+    SERIAL,
+    SIMILARITY,
+    STRANGENESS,
+)
 
 # Unlabelled events stand in for normal verdicts, so that confirming alerts raises no flood.
 PLAIN_CHANCE = 0.4
@@ -17,6 +24,9 @@ real "normal" verdict under the bar, since those measure the same thing."""
 PLAIN, PLAIN_PER_ANOMALY = 10, 3
 """The weight that the less suspect half always has."""
 
+ALIKE, REACHED = 0.8, 0.15
+"""The similarity, or the anomalous score in its label cells, from which an event is no stand-in."""
+LABELLED = EVIDENCE.index("label_anomalous")
 SERIAL_NORMAL = 0.6
 """The most that a "normal" verdict weighs in a time series, where neighbouring ones repeat it."""
 
@@ -27,11 +37,11 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     `recent` is the evidence of some unlabelled events, and `last` the weights so far. Each call is
     one round of expectation-maximisation over which verdicts are wrong.
     """
-    places = pins.rows.used()
-    places = places[~np.isnan(pins.rows.evidence[places, STRANGENESS])]
-    places = places[np.argsort(pins.rows.position[places])]
-    if not len(places):
+    used = pins.rows.used()
+    if not len(used):
         return PRIOR.copy()
+    places = used[~np.isnan(pins.rows.evidence[used, STRANGENESS])]
+    places = places[np.argsort(pins.rows.position[places])]
     labelled, anomalous = pins.rows.evidence[places], pins.anomalous[places]
     features = features_of(np.concatenate([labelled, recent]))
     odds, typical = odds_of(features, last)[0], _typical(labelled)
@@ -42,7 +52,8 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     )
 
     checked = weight[~anomalous & (labelled[:, STRANGENESS] < labelled[:, BAR])].sum()
-    unlike = np.maximum(1 - recent[:, SIMILARITY] / 0.8, 0)
+    likeness = np.maximum(recent[:, SIMILARITY] / ALIKE, recent[:, LABELLED] / REACHED)
+    unlike = np.maximum(1 - likeness, 0)
     stand_in = UNCHECKED * 0.5**checked * (recent[:, STRANGENESS] < recent[:, BAR]) * unlike
     plain = np.argsort(odds[len(places) :], kind="stable")[: len(recent) // 2]
     stand_in[plain] += 2 * (PLAIN + PLAIN_PER_ANOMALY * (weight * right)[anomalous].sum())
@@ -53,7 +64,7 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     return newton(
         features,
         np.concatenate([truly / share, plain_chance]),
-        np.concatenate([weight, stand_in * anomalous.any() / len(recent)]),
+        np.concatenate([weight, stand_in * pins.anomalous[used].any() / len(recent)]),
         PRIOR,
         DOUBT,
         last,
@@ -82,12 +93,18 @@ def _verdict_weights(pins: Pins, places: Ints) -> Doubles:
 
     They say one thing many times, and must not mute everything else. For the same reason, what is
     normal for single entities can only offset confirmed anomalies.
+    Misses from before any anomaly was known count as one too: they cannot show what verdicts tell.
     """
     topic = np.where(pins.shared[places], -pins.accepts[places], pins.rows.entity[places])
     weight, shared = pins.weight[places], topic.nonzero()[0]
     group = np.searchsorted(np.sort(topic[shared]), topic[shared])
     weight[shared] /= np.maximum(np.bincount(group, weight[shared]), 1)[group]
     anomalous = pins.anomalous[places]
+    evidence = pins.rows.evidence[places]
+    unseen = (
+        anomalous & (evidence[:, SIMILARITY] == 0) & (evidence[:, STRANGENESS] < evidence[:, BAR])
+    )
+    weight[unseen] /= max(weight[unseen].sum(), 1)
     excuses = ~pins.shared[places] & ~anomalous
     weight[excuses] *= min(weight[anomalous].sum() / max(weight[excuses].sum(), 1), 1)
     return weight

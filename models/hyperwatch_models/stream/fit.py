@@ -15,6 +15,7 @@ from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, MARGIN, RATE
 from hyperwatch_models.stream.normality import Normality
+from hyperwatch_models.stream.pins import is_odd
 from hyperwatch_models.stream.rows import BAR, PROPAGATED, SIMILARITY, STRANGENESS, UNUSED, Rows
 from hyperwatch_models.stream.surge import Surge
 from hyperwatch_models.stream.window import Window
@@ -23,11 +24,9 @@ SAMPLE = 1500
 """Events of the memory that the normal is fitted to. Scales and trees take 1,000."""
 BAR_STEP = 0.1
 """How far the bar moves to its new estimate at a refit. Scores stay comparable over time."""
-ODD = LOWEST_BAR / 2
-"""The strangeness from which a "normal" verdict accepts something."""
 MOST_ACCEPTED = 32
 FEW, EXPECTED = 30, 0.1
-"""After that many verdicts, one within this of its probability waits for the next refit."""
+"""After that many examples, one within this of its probability waits for the next refit."""
 
 
 @dataclass
@@ -41,7 +40,7 @@ class Fit:
     local: LocalVerdicts
     weights: Doubles
     """Of the logistic model."""
-    bar: float
+    steady_bar: float
     built_at: int
 
     @classmethod
@@ -95,7 +94,7 @@ class Fit:
             Acceptances.of(pins, pins.rows.used()),
             LocalVerdicts.of(pins, encoder),
             last.weights if last else probability.PRIOR.copy(),
-            last.bar if last else 0,
+            last.steady_bar if last else 0,
             recent.count,
         )
         fit._move_bar(history)
@@ -109,20 +108,24 @@ class Fit:
         self._weigh_evidence(history)
 
     def _move_bar(self, history: History) -> None:
-        bar = history.memory.bar()
-        self.bar = float(self.bar * (bar / self.bar) ** BAR_STEP) if self.bar else bar
-        self.bar = max(self.bar, MARGIN * self.normality.rarest * (1 - self.normality.serial))
+        new, old = history.memory.bar(), self.steady_bar
+        self.steady_bar = float(old * (new / old) ** BAR_STEP) if old else new
+
+    @property
+    def bar(self) -> float:
+        """The strangeness at which alerts begin."""
+        return max(self.steady_bar, MARGIN * self.normality.rarest * (1 - self.normality.serial))
 
     def take_up_verdicts(self, history: History, random: np.random.Generator) -> None:
         """Learn from the pins that have changed."""
         pins, recent = history.pins, history.recent
-        changed = np.flatnonzero(pins.changed)
-        pins.changed[:] = False
+        changed, retracted = np.flatnonzero(pins.changed), pins.retracted
+        pins.changed[:] = pins.retracted = False
         new = changed[pins.rows.position[changed] != UNUSED]
         rows, latest = pins.rows[new], recent.latest(self.window.graph.window)
         points = self.encoder.encode(rows)
         strange = np.zeros(rows.values.shape, np.bool_)
-        for i in np.flatnonzero(~pins.anomalous[new] & ~(rows.evidence[:, STRANGENESS] <= ODD)):
+        for i in np.flatnonzero(~pins.anomalous[new] & is_odd(rows)):
             strange[i, self._strange_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
         for verdict in np.unique(pins.verdict[new[strange.any(axis=1)]]):
             own = np.flatnonzero(pins.verdict[new] == verdict)
@@ -142,10 +145,12 @@ class Fit:
         leaves = self.isolating.leaves(points)
         isolation, origin = self.isolating.isolation(leaves), pins.origin[new[shared]]
         vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
-        self.window.relabel(changed, new[shared], vertices, pins.anomalous[new[shared]], random)
+        self.window.relabel(
+            changed, new[shared], vertices, pins.anomalous[new[shared]], retracted, random
+        )
 
         errors = probability.predict(rows.evidence, self.weights)[1] - pins.anomalous[new]
-        if len(new) < len(changed) or pins.count < FEW or not (np.abs(errors) < EXPECTED).all():
+        if retracted or pins.count < FEW or not (np.abs(errors) < EXPECTED).all():
             self._weigh_evidence(history)
 
     def _weigh_evidence(self, history: History) -> None:

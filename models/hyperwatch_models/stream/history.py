@@ -98,6 +98,9 @@ class History:
         if not self.own and not self.is_text.any():
             return
         places, texts = self.recent.latest(fresh), np.flatnonzero(self.is_text)
+        # A field is named when its batch is read, which may be before its first value.
+        begun = ~np.isnan(self.recent.rows.observed[np.ix_(places, texts)]).all(axis=0)
+        texts = texts[begun | (self.first_seen[texts] != NEVER)]
         evidence = self.recent.rows.evidence[places]
         lasting = sustained(evidence)
         self.texts.add(texts, self.recent.rows.observed[np.ix_(places[~lasting], texts)])

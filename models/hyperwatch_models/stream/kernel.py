@@ -19,8 +19,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk, with strict floating point.
 
-    Numba's cache does not notice changes in other files, so kernels call only their own module's.
-    After changing a constant that another module's kernel reads, delete `__pycache__`.
+    Numba's cache does not notice changes in other files, so after changing `tiles`, or a constant
+    that another module's kernel reads, delete `__pycache__`.
     """
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 

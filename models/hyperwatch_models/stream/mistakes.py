@@ -28,6 +28,8 @@ def trust(
 
     The log odds of an anomaly are by the fitted weights, and by the prior ones.
     """
+    if not len(odds):
+        return odds
     following = np.zeros(len(odds))
     following[1:] = serial[1:] * anomalous[:-1]
     plain = prior_odds < min(np.sort(prior_odds)[len(odds) * 3 // 4], PLAIN)

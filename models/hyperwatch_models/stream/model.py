@@ -8,9 +8,10 @@ import numpy as np
 from hyperwatch_models.stream import probability
 from hyperwatch_models.stream.acceptance import EVERY_ENTITY, Acceptances
 from hyperwatch_models.stream.families import Vertices
-from hyperwatch_models.stream.fit import ODD, Fit, vertex_points
+from hyperwatch_models.stream.fit import Fit, vertex_points
 from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Cells, Doubles, Flags, Floats, Ints, filled
+from hyperwatch_models.stream.pins import ODD
 from hyperwatch_models.stream.rows import (
     BAR,
     OWN_VERDICTS,
@@ -19,7 +20,6 @@ from hyperwatch_models.stream.rows import (
     SERIAL,
     SIMILARITY,
     STRANGENESS,
-    SURGE,
     Rows,
 )
 
@@ -27,8 +27,6 @@ WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
 """From this many events on, the memory changes so slowly that refits are fewer."""
-SURGING = 4
-"""The surge from which an event is a suspect to the memory, so a dense attack stays visible."""
 CARRY = 0.45
 """In a time series, the share of an event's strangeness that comes from the events before it."""
 LINGER = 4
@@ -72,7 +70,7 @@ class StreamModel:
 
     def step(self, rows: Rows) -> Step:
         """Score rows that have their observed values, entities, keys and times, and keep them."""
-        history, fit = self.history, self._current_fit()
+        history, fit = self.history, self.current_fit()
         rows.position = np.arange(self.seen, self.seen + len(rows))
         if fit is None:
             history.recent.append(rows)
@@ -102,7 +100,6 @@ class StreamModel:
         score, chance = probability.predict(evidence, fit.weights)
 
         over = np.maximum(evidence[:, STRANGENESS] / fit.bar, 3 * chance)
-        over = np.maximum(over, evidence[:, SURGE] * ((1 - fit.normality.serial) / SURGING))
         history.memory.admit(rows, over, probation | accepted_locally, self.seed)
         if len(notable := np.flatnonzero(chance > NOTABLE)):
             history.suspects.append(rows[notable])
@@ -134,7 +131,7 @@ class StreamModel:
             self.stale = True
         pins.remove(places)
 
-    def _current_fit(self) -> Fit | None:
+    def current_fit(self) -> Fit | None:
         """Do the refit that is due, and take up new verdicts."""
         history, seen, fit = self.history, self.seen, self.fit
         if seen < WARM_UP:

@@ -28,6 +28,8 @@ LEVEL_ANCHORS = 256
 CHANGE_ANCHORS = 128
 CALIBRATION = 480
 """Normal points, none of them an anchor, whose distances show what the tails look like."""
+WIDE = 15
+"""With fewer points a column than this, a fit flatters its own, so those must be left out of it."""
 WEIGHTS = np.array([1, 1, 1, 1, 0.25, 1, 0.5, 0.25, 2.5, 1])
 """Of each surprise in the strangeness, in the order of `rows.SURPRISES`. A surge has none."""
 FINEST_TAIL = np.array([*[0.03, 0.15, 0.15, 0.15] * 2, 0.01, 0.15])
@@ -68,9 +70,10 @@ class Normality:
         isolation = isolating.isolation(leaves)
         serial = min(1, 3 * (len(points) - levels) / max(levels, 1))
         held_out = memory[sample[-CALIBRATION:]]
+        shaping = points[:, :-CALIBRATION] if WIDE * levels > len(sample) else points
         normality = cls(
-            View.fit(points[:levels], noise[:levels], LEVEL_ANCHORS),
-            View.fit(points[levels:], noise[levels:], CHANGE_ANCHORS),
+            View.fit(np.ascontiguousarray(shaping[:levels]), noise[:levels], LEVEL_ANCHORS),
+            View.fit(np.ascontiguousarray(shaping[levels:]), noise[levels:], CHANGE_ANCHORS),
             Drift.fit(held_out, encoder, wander),
             (surge.occupancy(leaves) * (surge.SPAN / leaves.shape[1])).astype(np.float32),
             serial,
@@ -87,7 +90,8 @@ class Normality:
         normality.tails = np.array(tails, np.float32).T.copy()
         strangeness = normality._surprises(distances, np.zeros_like(distances[0]))[STRANGENESS]
         recorded = held_out.evidence[:, STRANGENESS]
-        passed = np.sort(strangeness[(recorded > 0) & (recorded < LOWEST_BAR)])
+        # What a verdict excused was recorded as plain, and must not raise the bar.
+        passed = np.sort(np.minimum(strangeness, 2 * recorded)[recorded < LOWEST_BAR])
         normality.rarest = float(passed[-2:][0]) if len(passed) else 0
         return normality
 
@@ -126,7 +130,9 @@ class Normality:
     def _surprises(self, distances: Floats, surged: Floats) -> Floats:
         weights = WEIGHTS.copy()
         weights[4:8] *= self.serial > 0
-        return _surprise(distances, surged, self.tails, weights / weights.sum())
+        # Isolation has a ceiling, so its full weight would dilute a spike where nothing else adds.
+        total = weights.sum() - (1 - self.serial)
+        return _surprise(distances, surged, self.tails, weights / total)
 
 
 @kernel

@@ -6,11 +6,19 @@ from typing import Self
 import numpy as np
 
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, kernel
-from hyperwatch_models.stream.rows import UNUSED, Rows, widened
+from hyperwatch_models.stream.memory import LOWEST_BAR
+from hyperwatch_models.stream.rows import STRANGENESS, UNUSED, Rows, widened
 
 CAPACITY = 2000
-CANDIDATES = 16
-"""Examples that are weighed against each other when one must leave."""
+CANDIDATES, RIVALS = 16, 256
+"""When an example must leave, so many are weighed by their nearest twin among so many."""
+ODD = LOWEST_BAR / 2
+"""The strangeness from which a "normal" verdict accepts something."""
+
+
+def is_odd(rows: Rows) -> Flags:
+    """Events of the warm-up have no strangeness, and may be."""
+    return ~(rows.evidence[:, STRANGENESS] <= ODD)
 
 
 @dataclass
@@ -34,6 +42,8 @@ class Pins:
     changed: Flags
     """Places that were filled or freed, which the model has yet to take up."""
     count: int = 0
+    retracted: bool = False
+    """Whether one of those changes was a verdict withdrawn."""
 
     @classmethod
     def empty(cls) -> Self:
@@ -72,7 +82,7 @@ class Pins:
 
     def remove(self, places: Ints) -> None:
         self.rows.position[places] = UNUSED
-        self.accepts[places], self.changed[places] = 0, True
+        self.accepts[places], self.changed[places], self.retracted = 0, True, True
 
     def _vacancy(self, is_text: Flags) -> int:
         """Return a free place, or else that of an example of the most numerous sort.
@@ -83,13 +93,14 @@ class Pins:
         """
         if self.rows.position[place := int(self.rows.position.argmin())] == UNUSED:
             return place
-        sort = np.where(self.anomalous, 2, self.accepts != 0)
+        sort = np.where(self.anomalous, 2, (self.accepts != 0) | (self.changed & is_odd(self.rows)))
         crowded = np.flatnonzero(sort == np.bincount(sort).argmax())
         if not sort[crowded[0]]:
             return int(crowded[self.rows.position[crowded].argmin()])
-        candidates = np.random.default_rng(self.count).choice(crowded, CANDIDATES, replace=False)
+        rivals = np.random.default_rng(self.count).choice(crowded, RIVALS, replace=False)
+        candidates = rivals[:CANDIDATES]
         scope = np.where(self.shared, 0, self.rows.entity)
-        gaps = twin_gaps(self.rows.values, is_text, scope, candidates, crowded)
+        gaps = twin_gaps(self.rows.values, is_text, scope, candidates, rivals)
         return int(candidates[np.lexsort((self.rows.position[candidates], gaps))[0]])
 
 

@@ -17,10 +17,11 @@ from hyperwatch_models.stream.rows import (
     SURPRISES,
 )
 
-LIFT, HALF_LIFT = 0.9, 4.5
-"""Outside time series, a surge lifts an event up to the first share of its way to the bar, and half
-as far at the second, in nats. Harmless traffic surges too, so alone it never raises an alert."""
-SERIAL_SIMILARITY, SERIAL_PROPAGATED = 0.2, 0.5
+CEILING = np.log(0.8)
+LIFT, HALF_LIFT = 0.95, 4.5
+"""Outside time series, a surge lifts an event up to the first share of its way to a ceiling under
+the bar, and half as far at the second, in nats. Harmless traffic surges too, and must not alert."""
+SERIAL_SIMILARITY, SERIAL_PROPAGATED = 0.15, 0.3
 """How much resemblance counts in a time series, where it is mostly that of the operating point."""
 
 # Each feature's prior weight and its standard deviation, in the order of `features_of`.
@@ -37,7 +38,7 @@ _PRIORS: Doubles = np.array(
         *[(0, 0.35)] * len(SURPRISES),  # each beside the strangeness
         *[(0, 1), (0, 0.5), (1, 1.3)] * 2,  # each family's two scores, and their ratio
         *[(0, 1), (0, 0.5), (0, 1)],
-        *[(0, 1), (0, 0.5), (2, 1.5)],
+        *[(3.5, 1.5), (0, 0.5), (1.3, 1.5)],
     ]
 )
 PRIOR, DOUBT = _PRIORS[:, 0].copy(), _PRIORS[:, 1].copy()
@@ -72,7 +73,7 @@ def features_of(evidence: Floats) -> Doubles:
             if row[BAR] > LOWEST_BAR:  # an ordinary event is no likelier to be normal for that
                 out[1] *= np.log((LOWEST_BAR + 1) / 2) / np.log((row[BAR] + 1) / 2)
             surge = (row[SURGE] / HALF_LIFT) ** 6
-            out[1] *= 1 - LIFT * (1 - row[SERIAL]) * surge / (1 + surge)
+            out[1] += max(CEILING - out[1], 0) * LIFT * (1 - row[SERIAL]) * surge / (1 + surge)
         out[3] = np.log(row[BAR] / np.float32(LOWEST_BAR))
         out[4] = np.log((row[PERSISTENCE] + np.float32(1)) / np.float32(2))
         alike = 1 - row[SERIAL] * (1 - SERIAL_SIMILARITY)
@@ -83,7 +84,7 @@ def features_of(evidence: Floats) -> Doubles:
             out[8 + k] = 4 * (share - 0.4) if row[k] else 0
         for k in range(_FAMILIES):
             yes, no = row[PROPAGATED + 2 * k], row[PROPAGATED + 2 * k + 1]
-            out[8 + _SURPRISES + 3 * k] = alike * np.sqrt(yes)
+            out[8 + _SURPRISES + 3 * k] = alike * yes
             out[9 + _SURPRISES + 3 * k] = np.sqrt(no)
             out[10 + _SURPRISES + 3 * k] = alike * yes / (yes + no + 0.05)
     return features

@@ -18,8 +18,8 @@ LEAST_WEIGHT = 0.1
 @dataclass
 class Weighting:
     examples: Floats
-    """Two groups of anchors: the centres of known anomalies, and the latest known normals. There
-    are none until an anomaly is known."""
+    """Two groups of anchors: the centres of known anomalies, and the most suspect known normals.
+    There are none until an anomaly is known."""
     least: float
     most: float
     """The range of isolation scores in the window."""

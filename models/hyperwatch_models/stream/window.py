@@ -40,6 +40,8 @@ class Window:
     weighting: Weighting
     points: Floats
     """Of every vertex, for the label trees."""
+    ambient: Floats
+    """Shape (families, 2): the scores that reach even a median event. They say nothing of any."""
     usual_reach: float = 0
     """The median distance from an event to the nearest normal anchor."""
     next_tree: int = 0
@@ -77,7 +79,14 @@ class Window:
         points = np.zeros((len(vertices.points), size + pins.CAPACITY), np.float32)
         points[:, places] = vertices.points
         weighting = Weighting(anchors[:0], float(isolation.min()), float(isolation.max()))
-        window = cls(graph, families, weighting, points, float(np.median(reach[:count])))
+        window = cls(
+            graph,
+            families,
+            weighting,
+            points,
+            np.zeros((len(FAMILIES), 2), np.float32),
+            float(np.median(reach[:count])),
+        )
         window._mark(places[count:], anomalous)
         window._gather_examples(True, random)
         similarity = weighting.similarity(levels, reach)
@@ -108,14 +117,17 @@ class Window:
         fit = min(count, self.graph.window - start)
         self.points[:, start : start + fit] = vertices.points[:, :fit]
         self.points[:, : count - fit] = vertices.points[:, fit:]
-        return similarity, self.graph.advance(int(vertices.position[0]), cells, weights)
+        found = self.graph.advance(int(vertices.position[0]), cells, weights)
+        return similarity, np.maximum(found - self.ambient, 0)
 
     def revisit(self, positions: Ints) -> tuple[Floats, Floats]:
-        """Return what `advance` would now, for events that are in the window."""
+        """Return what `advance` would now, for a sample of the window. It sets `ambient`."""
         places = positions % self.graph.window
         levels = self.points[: self.families.levels].take(places, axis=1)
         reach = nearest(levels, self.families.anchors[:1])[1][0]
-        return self.weighting.similarity(levels, reach), self.graph.around(places)
+        found = self.graph.around(places)
+        self.ambient[:, 0] = np.sort(found[..., 0], axis=0)[len(found) // 2]
+        return self.weighting.similarity(levels, reach), np.maximum(found - self.ambient, 0)
 
     def relabel(
         self,
@@ -123,6 +135,7 @@ class Window:
         filled: Ints,
         vertices: Vertices,
         anomalous: Flags,
+        retracted: bool,
         random: np.random.Generator,
     ) -> None:
         """Take up the pins' `changed` places, of which the `filled` now hold `vertices`."""
@@ -140,11 +153,11 @@ class Window:
         graph.count(filled, 1)
         suspected = (sums[..., 0] / (sums[..., 2] + 1)).mean(axis=1)
         news = np.where(anomalous, suspected < KNOWN, suspected > NEWS)
-        trees = TREES_PER_VERDICT * int(news.sum() + len(changed) - len(filled))
+        trees = TREES_PER_VERDICT * int(news.sum() + max(len(changed) - len(filled), retracted))
         self._gather_examples(withdrawn or bool(anomalous.any()), random)
         self._regrow(min(trees, LABEL.partitions), random)
         # A retraction must fade at once.
-        self._settle(8 if len(changed) > len(filled) else int(trees > 0 or anomalous.any()))
+        self._settle(8 if retracted else int(trees > 0 or anomalous.any()))
 
     def _gather_examples(self, new_anomalies: bool, random: np.random.Generator) -> None:
         anomalies, normals = self._labelled()

@@ -77,11 +77,11 @@ class Scorer:
             yield Scored(run, *self._model.step(self._rows(run)))
 
     def _column(self, field: Field) -> int | None:
-        column, model = self._fields.add(field), self._history
+        column, history = self._fields.add(field), self._history
         if column is not None:
-            if column >= len(model.is_text):
-                model.widen(column + max(4, column // 8))
-            model.is_text[column] = field[1]
+            if column >= len(history.is_text):
+                history.widen(column + max(4, column // 8))
+            history.is_text[column] = field[1]
         return column
 
     def _rows(self, events: Events) -> Rows:
@@ -110,9 +110,9 @@ class Scorer:
         return rows
 
     def _forget_texts(self) -> None:
-        model, fit = self._history, self._model.fit
-        tables = model.recent.rows, model.suspects.rows, model.memory.rows, model.pins.rows
-        codes = [rows.observed[:, model.is_text].ravel() for rows in tables]
+        history, fit = self._history, self._model.fit
+        tables = history.recent.rows, history.suspects.rows, history.memory.rows, history.pins.rows
+        codes = [rows.observed[:, history.is_text].ravel() for rows in tables]
         codes += [rows.entity.astype(np.float64) for rows in tables]
         if fit:
             codes.append(fit.encoder.centre)
@@ -262,14 +262,14 @@ class Scorer:
 
     def stats(self) -> dict[str, float]:
         """Return the sizes of the model's parts."""
-        model = self._history
+        history = self._history
         return {
             "fields": len(self._fields.known),
             "ignored_values": self._ignored,
-            "memory_events": len(model.memory.rows.used()),
-            "pinned_examples": len(model.pins.rows.used()),
-            "entities": int(np.count_nonzero(model.entities.count)),
-            "entity_evictions": model.entities.evictions,
+            "memory_events": len(history.memory.rows.used()),
+            "pinned_examples": len(history.pins.rows.used()),
+            "entities": int(np.count_nonzero(history.entities.count)),
+            "entity_evictions": history.entities.evictions,
         }
 
     def to_arrays(self) -> snapshot.Arrays:
@@ -299,7 +299,7 @@ class Scorer:
         if preview.is_settled(self._model):
             return self
         ahead = deepcopy(self)
-        ahead._model._current_fit()
+        ahead._model.current_fit()
         return ahead
 
     def preview(self, event: Events) -> float:
