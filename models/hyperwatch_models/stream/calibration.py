@@ -27,8 +27,9 @@ PLAIN, PLAIN_PER_ANOMALY = 10, 3
 ALIKE, REACHED = 0.8, 0.15
 """The similarity, or the anomalous score in its label cells, from which an event is no stand-in."""
 LABELLED = EVIDENCE.index("label_anomalous")
-SERIAL_NORMAL = 0.6
-"""The most that a "normal" verdict weighs in a time series, where neighbouring ones repeat it."""
+SERIAL_NORMAL, SERIAL_ANOMALOUS = 0.4, 0.5
+"""In a time series neighbouring verdicts repeat each other. These are the most that a "normal" one
+weighs there, and the weight of an "anomalous" one that follows another."""
 
 
 def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
@@ -59,6 +60,9 @@ def fit(pins: Pins, recent: Floats, last: Doubles) -> Doubles:
     stand_in[plain] += 2 * (PLAIN + PLAIN_PER_ANOMALY * (weight * right)[anomalous].sum())
     truly = np.where(anomalous, right, 1 - right)
     share = truly + (1 - truly) * typical
+    weight[1:] *= 1 - (1 - SERIAL_ANOMALOUS) * labelled[1:, SERIAL] * (
+        anomalous[1:] & anomalous[:-1]
+    )
     weight *= share  # what may be an anomaly counts in full
     plain_chance = PLAIN_CHANCE * predict(_unlabelled(recent), PRIOR)[1]
     return newton(
