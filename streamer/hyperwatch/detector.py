@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 from river.base import AnomalyDetector
 
 from hyperwatch import snapshot
@@ -111,9 +112,12 @@ class Detector(AnomalyDetector):  # type: ignore[misc]
         except ValueError as error:
             raise InputError(str(error)) from None
         score, probability, alert = self._learn(events)
-        columns = score, probability, probability * self._costs.mean_miss, alert
-        out = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
-        out.columns = _COLUMNS.copy()  # several times as fast as parsing the names again
+        numbers = np.array([score, probability, probability * self._costs.mean_miss])
+        blocks = [(numbers, np.arange(3)), (alert[None], np.array([3]))]
+        # The usual constructor would take as long as scoring 80 events.
+        out: pd.DataFrame = create_dataframe_from_blocks(
+            blocks, frame.index.view(), _COLUMNS.view()
+        )
         return out
 
     def score_one(self, x: Mapping[Hashable, Any]) -> float:

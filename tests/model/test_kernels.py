@@ -54,6 +54,15 @@ def test_numbers_are_encoded_as_asinh_of_robust_deviations(random):
     assert np.isfinite(encoder.encode(rows_of([[1e308], [-1e308]]))).all()
 
 
+def test_quantiles_skip_missing_values(random):
+    table = np.where(random.random((6, 41)) < 0.3, np.nan, random.normal(size=(6, 41)))
+    table[5] = np.nan
+    found = encoding.quantiles(table, (0, 0.16, 1))
+    plain = np.nanquantile(table[:5], (0, 0.16, 1), axis=1, method="nearest")
+    assert (found[:, :5] == plain).all()
+    assert np.isnan(found[:, 5]).all()
+
+
 def test_texts_get_marks_and_a_rarity_that_is_highest_when_unseen():
     sample, counted = rows_of(np.repeat([7.0, 3.0, 9.0], [900, 95, 5])[:, None]), TextCounts.empty()
     counted.others = np.zeros(1)

@@ -1,9 +1,10 @@
 """From values in their own units to points, in which units and heavy tails do not matter."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
 from hyperwatch_models.stream.rows import Rows
@@ -99,10 +100,20 @@ class Encoder:
 
 def quantiles(table: Doubles | Floats, shares: tuple[float, ...]) -> Doubles:
     """Return shape (shares, rows): each row's quantiles among its values that are not NaN."""
-    ordered = np.sort(table, axis=1)
-    last = np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
-    places = np.rint(np.outer(shares, last)).astype(np.int64)
-    return ordered[np.arange(len(table)), places].astype(np.float64)
+    return _pick(np.sort(table, axis=1), np.array(shares, np.float64))
+
+
+@kernel
+def _pick(ordered: NDArray[Any], shares: Doubles) -> Doubles:
+    """NaN is sorted last."""
+    out = np.empty((len(shares), len(ordered)))
+    for j, row in enumerate(ordered):
+        last = len(row) - 1
+        while last > 0 and np.isnan(row[last]):
+            last -= 1
+        for k, share in enumerate(shares):
+            out[k, j] = row[int(np.rint(share * last))] if last >= 0 else np.nan
+    return out
 
 
 def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float, ...]]:

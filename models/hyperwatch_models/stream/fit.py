@@ -11,7 +11,7 @@ from hyperwatch_models.stream.encoding import Encoder
 from hyperwatch_models.stream.families import UNKNOWN_POSITION, Vertices
 from hyperwatch_models.stream.forest import ISOLATION_TREES, Forest
 from hyperwatch_models.stream.history import History
-from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled, kernel
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import CAPACITY, LOWEST_BAR, MARGIN, RATE
 from hyperwatch_models.stream.normality import Normality
@@ -122,12 +122,12 @@ class Fit:
         changed, retracted = np.flatnonzero(pins.changed), pins.retracted
         pins.changed[:] = pins.retracted = False
         new = changed[pins.rows.position[changed] != UNUSED]
-        rows, latest = pins.rows[new], recent.latest(self.window.graph.window)
+        rows, size = pins.rows[new], self.window.graph.window
         points = self.encoder.encode(rows)
         strange = np.zeros(rows.values.shape, np.bool_)
         for i in np.flatnonzero(~pins.anomalous[new] & is_odd(rows)):
             strange[i, self._strange_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
-        for verdict in np.unique(pins.verdict[new[strange.any(axis=1)]]):
+        for verdict in set(pins.verdict[new[strange.any(axis=1)]].tolist()):
             own = np.flatnonzero(pins.verdict[new] == verdict)
             pins.accept(
                 new[own], ranges(rows.values[own], strange[own], history.is_text, self.encoder)
@@ -137,7 +137,7 @@ class Fit:
         if not pins.shared[new].all() or len(self.local.entity):
             self.local = LocalVerdicts.of(pins, self.encoder)
 
-        pins.origin[new] = _origins(rows, recent.rows, latest)
+        pins.origin[new] = _origins(rows.evidence, recent.rows.evidence, recent.count, size)
         shared = np.flatnonzero(pins.shared[new])
         points = points.take(shared, axis=1)
         evidence = self.normality.rate_unscored(points, rows.evidence[shared], self.isolating)
@@ -191,14 +191,17 @@ def _normality(
     return Normality.fit(history.memory.rows, sample, span, encoder, isolating, random)
 
 
-def _origins(examples: Rows, recent: Rows, latest: Ints) -> Ints:
-    """Find examples in the window by their evidence: stored verdicts know no positions."""
-    origins, strangeness = (
-        np.full(len(examples), UNKNOWN_POSITION),
-        recent.evidence[latest, STRANGENESS],
-    )
-    for i, evidence in enumerate(examples.evidence):
-        for place in latest[strangeness == evidence[STRANGENESS]][-8:]:
-            if np.array_equal(recent.evidence[place], evidence):
-                origins[i] = recent.position[place]
+@kernel
+def _origins(examples: Floats, recent: Floats, count: int, window: int) -> Ints:
+    """Find examples in the window by their evidence: stored verdicts know no positions.
+
+    `recent` is the evidence in a ring that has had `count` events.
+    """
+    origins = np.full(len(examples), UNKNOWN_POSITION)
+    for i in range(len(examples)):
+        for position in range(count - 1, max(count - window, 0) - 1, -1):
+            event = recent[position % len(recent)]
+            if event[STRANGENESS] == examples[i, STRANGENESS] and (event == examples[i]).all():
+                origins[i] = position
+                break
     return origins

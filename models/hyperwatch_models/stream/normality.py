@@ -65,7 +65,7 @@ class Normality:
         """Learn from a shuffled `sample` of a memory that reaches back `span` events."""
         points, levels = encoder.encode(memory, sample), encoder.levels
         wander = spread_out(points, encoder, span, random)
-        noise = np.where(np.isin(encoder.kind, (NUMBER, CHANGE)), 0, MARK_SPREAD)
+        noise = np.where((encoder.kind == NUMBER) | (encoder.kind == CHANGE), 0, MARK_SPREAD)
         leaves = isolating.leaves(filled(points[:levels, -1000:].copy()))
         isolation = isolating.isolation(leaves)
         serial = min(1, 3 * (len(points) - levels) / max(levels, 1))

@@ -70,7 +70,9 @@ class Rows:
         return len(self.position)
 
     def __getitem__(self, index: Ints | slice) -> Self:
-        return type(self)(*(column[index] for column in vars(self).values()))
+        if isinstance(index, slice):
+            return type(self)(*[column[index] for column in vars(self).values()])
+        return type(self)(*[column.take(index, axis=0) for column in vars(self).values()])
 
     def __setitem__(self, index: Ints | slice, rows: "Rows") -> None:
         for name, column in vars(self).items():
@@ -108,7 +110,7 @@ class Ring:
         """Add at most a ring's length of rows, over the oldest."""
         start = self.count % len(self.rows)
         fit = min(len(rows), len(self.rows) - start)
-        self.rows[start : start + fit] = rows[:fit]
+        self.rows[start : start + fit] = rows if fit == len(rows) else rows[:fit]
         if fit < len(rows):
             self.rows[: len(rows) - fit] = rows[fit:]
         self.count += len(rows)
@@ -116,7 +118,10 @@ class Ring:
     def latest(self, count: int) -> Ints:
         """Return the places of up to `count` rows, oldest first."""
         count = min(count, self.count, len(self.rows))
-        return np.arange(self.count - count, self.count) % len(self.rows)
+        end = self.count % len(self.rows)
+        places = np.arange(end - count, end)
+        places[: max(count - end, 0)] += len(self.rows)
+        return places
 
     def find(self, key: int) -> Rows | None:
         """Return the newest row with this key."""

@@ -24,9 +24,7 @@ def spread_out(
 ) -> Floats:
     """Add noise to normal points from `span` events. Return its size for each level column."""
     changes, numbers = (np.flatnonzero(encoder.kind == kind) for kind in (CHANGE, NUMBER))
-    _, change, number = np.intersect1d(
-        encoder.field[changes], encoder.field[numbers], return_indices=True
-    )
+    change, number = (encoder.field[changes, None] == encoder.field[numbers]).nonzero()
     changes, numbers = changes[change], numbers[number]
     # The smaller a field's changes beside its spread, the fewer levels it has shown.
     ratio = np.minimum(encoder.scale[changes] / encoder.scale[numbers], 1)
