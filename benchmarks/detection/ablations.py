@@ -31,7 +31,8 @@ def _without(*names: str, similarity: bool = True) -> Iterator[None]:
             families = tuple(family._replace(weight=family.weight * on) for family, on in pairs)
             stack.enter_context(patch.object(window, "FAMILIES", families))
         if not similarity:
-            stack.enter_context(_altered(Weighting, "similarity", np.zeros_like))
+            # Exactly 0 would mean that no anomaly is known.
+            stack.enter_context(_altered(Weighting, "similarity", lambda s: np.minimum(s, 1e-20)))
         yield
 
 
