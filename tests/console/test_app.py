@@ -95,6 +95,16 @@ def test_the_queue_opens_on_the_greatest_loss_and_reviews_stand_apart(client):
     assert "holds no episode &lt;b&gt;" in client.get("/?id=<b>").text
 
 
+def test_members_and_findings_are_shown_and_found(source, client):
+    record = alert(4, loss=1, entity="line 1")
+    details = msgspec.structs.replace(record.hyperwatch, finding="step", members=["F-7", "<F-8>"])
+    source.cases.add(msgspec.structs.replace(record, hyperwatch=details), 4)
+    for words in "f-7", "step":
+        page = client.get(f"/?q={words}").text
+        assert "<h1>Anomaly on line 1</h1>" in page
+        assert all(text in page for text in (">step</a>", "2 members", ">&lt;F-8&gt;</a>"))
+
+
 @pytest.mark.parametrize(
     ("observed", "places", "start"),
     [(100.0, (175, 290), "0"), (50.5, (267, 290), "45.5"), (-1e308, (290, 60), "-1e+308")],

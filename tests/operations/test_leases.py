@@ -19,7 +19,7 @@ START, MINUTE, HOUR, DAY = 1.8e9, 60, 3600, 86_400
 
 class Member:
     def __init__(self):
-        self.is_up, self.ends = True, {}
+        self.is_up, self.ends, self.posted = True, {}, []
 
     def post(self, body):
         if not self.is_up:
@@ -27,6 +27,7 @@ class Member:
         for alert in json.loads(body):
             start, end = (datetime.fromisoformat(alert[key]) for key in ("startsAt", "endsAt"))
             assert start <= end
+            self.posted.append(alert)
             self.ends[alert["labels"]["record"].removeprefix("t:0:")] = end.timestamp()
 
 
@@ -66,6 +67,20 @@ class Story:
 @pytest.fixture
 def story():
     return Story()
+
+
+def test_members_and_findings_are_annotations_and_change_no_label(story):
+    story.write("1/open")
+    story.run()
+    update = json.loads(record("1/update-1", story.now))
+    update["hyperwatch"] |= {"finding": "step", "members": ["P-1", "P-2"]}
+    value = json.dumps(update).encode()
+    story.topic.append(AlertRecord(1, story.now, value, decode_alert(value)))
+    story.run()
+    first, *_, last = story.members[0].posted
+    assert first["labels"] == last["labels"]
+    assert "members" not in first["annotations"]
+    assert last["annotations"].items() >= {("finding", "step"), ("members", "P-1, P-2")}
 
 
 def test_an_episode_fires_until_it_closes_however_far_the_daemon_lags(story):

@@ -11,6 +11,7 @@ from hyperwatch.engine.episodes.inputs import Explainer, Occasion
 from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.types import TELLING_SHARE, Scored
+from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
 
@@ -29,6 +30,7 @@ class ScoredBatch:
         self.stamps = events.times if events.stamps is None else events.stamps
         self.entities = [""] * len(events) if events.entities is None else events.entities
         self.first_index = progress.seen
+        self._times = np.concatenate([np.array(progress.stamps.recent, np.int64), self.stamps])
         # These three have a reading before the first row, and one after each.
         _, self.elapsed = progress.times.advance(events.times, step_us)
         self.clock, self.budget_elapsed = progress.stamps.advance(self.stamps)
@@ -38,6 +40,11 @@ class ScoredBatch:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def recent_times(self, position: int) -> NDArray[np.int64]:
+        """Return the feed's latest times, once so many rows have been read."""
+        stop = len(self._times) - len(self) + position
+        return self._times[max(stop - VOTES, 0) : stop]
 
     def occasion(self, row: int, field: str) -> Occasion:
         """Return an event as mutes judge it: at its own time, unless the feed's is later."""

@@ -4,11 +4,13 @@ The models' `Clock` follows a feed back at once, and is saved with a model. This
 with the episodes, so it outlasts a model that is built anew.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 import numpy as np
 
 from hyperwatch_connectors.events import NO_TIME
-from hyperwatch_models.clock import VOTES, running_medians
+from hyperwatch_models.clock import LATE, VOTES, running_medians
 from hyperwatch_models.stream.kernel import Ints, kernel
 
 _PATIENCE = 1000
@@ -42,6 +44,18 @@ class ForwardClock(msgspec.Struct):
         self.recent = times[-VOTES:].tolist()
         self.now, self.elapsed = int(now[-1]), int(elapsed[-1])
         return now, elapsed
+
+
+def latest_of(recent: Iterable[int]) -> int:
+    """Return the latest of a feed's recent times that is not far ahead of the others.
+
+    Unlike their median it does not lag. It may lead that by thrice as much as the early ones trail.
+    """
+    times = sorted(map(int, recent)) or [NO_TIME]
+    middle = (len(times) - 1) // 2
+    trail = times[middle] - times[min(1, middle)]
+    reach = times[middle] + max(3 * trail, int(LATE * 1e9))
+    return max(time for time in times if time <= reach)
 
 
 @kernel

@@ -121,7 +121,7 @@ class Episodes:
         steps = self._steps(batch, thresholds, worth, findings)
         for position, step in sorted(steps, key=itemgetter(0)):
             self._anomalies.count(batch.entities[counted:position])
-            counted = position
+            counted, ledger.times = position, batch.recent_times(position)
             if isinstance(step, Hit) and step.is_near:
                 self._anomalies.hysteresis(batch, step)
             elif isinstance(step, Hit):
@@ -149,16 +149,19 @@ class Episodes:
     def tick(self, now_ns: int) -> list[Alert]:
         """Close the anomalies once this source has been idle for too long."""
         if self._idle.is_out(self._ledger.progress.seen, now_ns):
+            self._ledger.times = [now_ns]
             self._anomalies.close_all("idle")
         return self._ledger.flush()
 
     def hear(self, hearing: Hearing) -> list[Alert]:
         """Open or close the alert on a silent topic. Call it for one of its partitions only."""
+        self._ledger.times = [hearing.time_ns]
         self._feed.hear(hearing)
         return self._ledger.flush()
 
     def count(self, intake: Intake, now_ns: int, since_ns: int) -> list[Alert]:
         """Open or close the alert on a topic that gives no event, for the partition that hears."""
+        self._ledger.times = [now_ns]
         self.unreadable.take(intake, now_ns, since_ns, self._feed.is_silent)
         return self._ledger.flush()
 

@@ -1,7 +1,7 @@
 """The open episodes of every kind, the gate that they pass to be emitted, and their records."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from hyperwatch.config import Config
+from hyperwatch.engine.episodes.clock import latest_of
 from hyperwatch.engine.episodes.costs import Assets, Budget
 from hyperwatch.engine.episodes.inputs import Occasion
 from hyperwatch.engine.episodes.lifecycle import TRANSITIONS, Status
@@ -55,6 +56,9 @@ class Ledger:
         self.counts = Counts()
         hits = self.notes.mute_hits
         self.notes.mute_hits = {m.name: hits.get(m.name, 0) for m in config.attention.mutes}
+        self.times: Iterable[int] = self.progress.stamps.recent
+        """Records are raised at the latest of these. Whoever decides in mid-batch, or by the wall
+        clock, sets them. After `flush` they are the feed's latest again."""
         self._encoded: dict[int, bytes] = {}
         self._written: list[Alert] = []
 
@@ -103,6 +107,9 @@ class Ledger:
         """Make the transition that a cause calls for, and write its record if it has one."""
         action, status = TRANSITIONS[Status.OPEN if episode.records else Status.PENDING, cause]
         if action:
+            episode.dated_ns = max(episode.dated_ns, episode.end_ns)
+            episode.start_ns = min(episode.start_ns, episode.dated_ns)
+            episode.raised_ns = max(episode.raised_ns, episode.dated_ns, latest_of(self.times))
             stakes, held_back = self.assets.of(episode.entity), self.progress.held_back
             record = write_record(episode, action, cause, self.source, stakes, held_back)
             self._written.append(record)
@@ -113,6 +120,7 @@ class Ledger:
 
     def flush(self) -> list[Alert]:
         alerts, self._written = self._written, []
+        self.times = self.progress.stamps.recent
         return alerts
 
     def export(self) -> dict[str, bytes]:

@@ -69,8 +69,14 @@ class Details(msgspec.Struct, frozen=True, kw_only=True):
     episode: str
     cause: Cause
     """Why this record was written."""
+    raised_at: str = ""
+    """The feed's time when that was decided. Only a record of release 0.1.0 has none."""
     rule: Rule
+    finding: str | None = None
+    """What it looks like, such as `step`."""
     entity: str
+    members: list[str] | UnsetType = UNSET
+    """The entities of an episode that covers several."""
     asset: str | None
     """The entity's class."""
     source: str

@@ -5,6 +5,7 @@ import msgspec
 from hyperwatch.engine.episodes.clock import ForwardClock
 from hyperwatch.engine.scoring.decision import Outlook
 from hyperwatch.engine.types import Example, Explanation, SensorRule
+from hyperwatch_connectors.events import NO_TIME
 
 OTHERS = "(other entities)"
 """Stands for the entities that found no room for episodes of their own."""
@@ -51,6 +52,13 @@ class Episode(msgspec.Struct, kw_only=True, tag=True):
     records: int = 0
     """While this is 0, the episode is muted or held back."""
     was_held: bool = False
+    finding: str | None = None
+    """What an anomaly looks like, if that has a name."""
+    members: list[str] = msgspec.field(default_factory=list)
+    """Its entities, if it covers several."""
+    dated_ns: int = NO_TIME
+    raised_ns: int = NO_TIME
+    """The `@timestamp` and `raised_at` of its latest record. Neither ever goes back."""
 
     def samples_by_key(self) -> dict[int, Sample]:
         return {}

@@ -89,15 +89,15 @@ def write_record(
     )
     odds = f" (probability {100 * probability:.3g}%)" if top else ""
     alert = Alert(
-        timestamp=_iso(episode.end_ns),
+        timestamp=_iso(episode.dated_ns),
         message=f"{headline}: {story.why}{odds}",
         event=EcsEvent(
             id=first.record_id(f"update-{episode.records}" if action == "update" else action),
             kind="event" if action == "review" else "alert",
             action=action,
             sequence=episode.records,
-            start=_iso(min(episode.start_ns, episode.end_ns)),
-            end=_iso(max(episode.start_ns, episode.end_ns)),
+            start=_iso(episode.start_ns),
+            end=_iso(episode.dated_ns),
             risk_score_norm=round(100 * probability, 1),
             reason=story.why,
         ),
@@ -105,8 +105,11 @@ def write_record(
         hyperwatch=Details(
             episode=first.episode_id,
             cause=cause,
+            raised_at=_iso(episode.raised_ns),
             rule=story.rule,
+            finding=episode.finding if story.rule == "anomaly" else story.rule,
             entity=episode.entity,
+            members=list(episode.members) or msgspec.UNSET,
             asset=stakes.asset,
             source=source,
             position=last.position,

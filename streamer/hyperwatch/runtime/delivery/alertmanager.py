@@ -163,7 +163,12 @@ class Alertmanager:
 
 def _annotations(alert: Alert) -> dict[str, str]:
     details = alert.hyperwatch
-    return {
+    optional = {
+        "raised_at": details.raised_at,
+        "finding": details.finding,
+        "members": ", ".join(details.members or ())[:_MAX_TEXT],
+    }
+    return {name: text for name, text in optional.items() if text} | {
         "summary": alert.message[:_MAX_TEXT],
         "description": alert.event.reason[:_MAX_TEXT],
         "cause": details.cause,

@@ -124,7 +124,8 @@ def _find(cases: Cases, name: str) -> Case | None:
 
 
 def _mentions(case: Case, words: str) -> bool:
-    return not words or words in f"{case.entity} {case.reason} {case.rule} {case.id}".casefold()
+    texts = case.entity, *case.members, case.reason, case.rule, case.finding, case.id
+    return not words or words in " ".join(texts).casefold()
 
 
 def _failure(message: str, status: int) -> tuple[Response | str, int]:

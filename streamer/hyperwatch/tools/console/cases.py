@@ -48,7 +48,9 @@ class Case:
 
     id: str
     entity: str
+    members: list[str]
     rule: str
+    finding: str
     reason: str
     start: str
     events: int
@@ -71,6 +73,10 @@ class Case:
     @property
     def alert(self) -> Alert:
         return decode_alert(zlib.decompress(self.record))
+
+    @property
+    def entities(self) -> set[str]:
+        return {self.entity, *self.members}
 
     def overlap(self, other: "Case") -> float:
         """Return how much of the blame the two have in common, from 0 to 1."""
@@ -111,7 +117,9 @@ class Cases:
         case = self.by_id[details.episode] = Case(
             id=details.episode,
             entity=details.entity[:_LONGEST_TEXT],
+            members=[member[:_LONGEST_TEXT] for member in details.members or ()],
             rule=details.rule,
+            finding=(details.finding or "")[:_LONGEST_TEXT],
             reason=alert.event.reason[:_LONGEST_TEXT],
             start=alert.event.start,
             events=details.events,
@@ -219,7 +227,7 @@ class Cases:
             for other in self.by_id.values()
             if other is not case
             and not other.is_review
-            and (held.everywhere or other.entity == case.entity)
+            and (held.everywhere or other.entities & case.entities)
             and case.overlap(other) >= _LEAST_OVERLAP
         ]
         later = [other for other in alike if other.opened > held.moment]

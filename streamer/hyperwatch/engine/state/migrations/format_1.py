@@ -61,7 +61,8 @@ def snapshot(document: Document) -> Document:
 
 def part(name: str, value: Tree) -> Tree:
     if name.startswith("episode/"):
-        return {_RENAMED.get(key, key): each for key, each in value.items()}
+        dated = {"dated_ns": value["start_ns"]} if value.get("records") else {}
+        return {_RENAMED.get(key, key): each for key, each in value.items()} | dated
     return value
 
 
