@@ -28,7 +28,7 @@ def grid_batches(
     rows: Iterable[Row], head: Head, numbers: NumberReader, progress: Callable[[], float]
 ) -> Iterator[Batch]:
     table = _Table(head, numbers)
-    size = 0
+    size, position = 0, None
     for position, row in enumerate(_data(rows, head, table)):
         if row is None:
             table.empty += 1
@@ -39,7 +39,7 @@ def grid_batches(
         if table.is_full() or size >= BATCH_BYTES:
             yield table.take(progress())
             size = 0
-    if size:
+    if size or position is None:  # A header alone still names the columns.
         yield table.take(1.0)
 
 

@@ -12,7 +12,7 @@ from hyperwatch_connectors.errors import ReadError, RecordError
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.feeds.recognition import guess, is_epoch
 from hyperwatch_connectors.files.listing import Files
-from hyperwatch_connectors.files.reading import spelled_tables
+from hyperwatch_connectors.files.reading import spelled_batches
 from hyperwatch_connectors.fitting import Sample
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.tables import Table
@@ -33,7 +33,8 @@ def propose(files: Files, sample: Sample) -> dict[str, str]:
         return {}
     for member in files.to_sample():
         with suppress(ReadError):  # It is one that a folder's reader leaves out.
-            return _from(spelled_tables(member.path, settings), settings, has_time, has_entity)
+            tables = (batch.table for batch in spelled_batches(member.path, settings))
+            return _from(tables, settings, has_time, has_entity)
     return {}
 
 

@@ -25,7 +25,6 @@ from hyperwatch_connectors.files.quality import settle_quality
 from hyperwatch_connectors.files.source import WINDOW, format_of, opened
 from hyperwatch_connectors.files.truth import TruthReader
 from hyperwatch_connectors.settings import InputSettings
-from hyperwatch_connectors.tables import Table
 from hyperwatch_connectors.times import TimeReader
 
 
@@ -73,11 +72,10 @@ def digest_of(path: Path, is_whole: bool) -> bytes:
         return digest.digest()
 
 
-def spelled_tables(path: Path, settings: InputSettings) -> Iterator[Table]:
+def spelled_batches(path: Path, settings: InputSettings) -> Iterator[Batch]:
     """A file's rows as they are spelled, before any field has a role."""
     with _naming(path):
-        for batch in _batches(path, settings, settings.load_feed())[0]():
-            yield batch.table
+        yield from _batches(path, settings, settings.load_feed())[0]()
 
 
 def date_order_of(path: Path, settings: InputSettings) -> str | None:
