@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -16,6 +17,8 @@ from hyperwatch.errors import ConfigError, OutputError
 if TYPE_CHECKING:
     from hyperwatch.engine.episodes.records import Alert
     from hyperwatch.tools.backtest.player import Player
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 class Choice(StrEnum):
@@ -35,6 +38,16 @@ def replay(
     truth: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Hide this column, and measure against it."),
+    ] = None,
+    incidents: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Measure against this table of entity, start and end."),
+    ] = None,
+    answer_after: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Answer each page from --incidents this much later, such as 1h."
+        ),
     ] = None,
     scores: Annotated[
         Path | None,
@@ -72,6 +85,7 @@ def replay(
     from hyperwatch.engine import saved_model
     from hyperwatch.engine.ids import file_source
     from hyperwatch.tools.backtest.analyst import Habits
+    from hyperwatch.tools.backtest.incident_file import read_incidents
     from hyperwatch.tools.backtest.inputs import find_files
     from hyperwatch.tools.backtest.player import Player
     from hyperwatch.tools.backtest.scores import HEADER, write_scores
@@ -87,9 +101,14 @@ def replay(
         raise ConfigError("--label-budget needs --truth COLUMN, which holds the answers")
     if not label_budget and (label_every, label_delay, label_choice) != (100, 200, Choice.TOP):
         raise ConfigError("the analyst gives no verdicts without --label-budget N")
+    if answer_after is not None and incidents is None:
+        raise ConfigError("--answer-after needs --incidents FILE, which holds the answers")
+    delay_ns = None if answer_after is None else _delay_ns(answer_after)
+    known = read_incidents(incidents, settings.input) if incidents else None
     outputs = {"--scores": scores, "--report": report, "--save-model": save_model}
-    files = find_files(paths)
-    _check_outputs(outputs, [*(member.path for member in files.members), config, verdicts])
+    files = find_files(paths, incidents)
+    inputs = [*(member.path for member in files.members), config, verdicts, incidents]
+    _check_outputs(outputs, inputs)
     given = read_verdicts(verdicts).values() if verdicts else ()
 
     chunks = read_files(files, truth=truth, settings=settings.input)
@@ -99,9 +118,8 @@ def replay(
     habits = Habits(label_budget, label_every, label_delay, label_choice.value)
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Replaying"))
-        player = Player(
-            settings, file_source(files.source), habits if label_budget else None, given
-        )
+        source = file_source(files.source)
+        player = Player(settings, source, habits if label_budget else None, given, known, delay_ns)
         page = Report(player, truth) if report else None
         scores_file = stack.enter_context(create(scores)) if scores else None
         if scores_file:
@@ -130,6 +148,13 @@ def replay(
         raise typer.Exit(1)
 
 
+def _delay_ns(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
+    if not match or match[2] not in _SECONDS:
+        raise ConfigError(f"--answer-after is {text!r}, not a time such as 90s, 20m, 1h or 2d")
+    return round(float(match[1]) * _SECONDS[match[2]] * 1e9)
+
+
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None]) -> None:
     """Refuse now what would lose a file, or fail after a long replay."""
     named: dict[Path, str] = {}
@@ -156,9 +181,15 @@ def _print_alerts(alerts: "list[Alert]") -> None:
 
 
 def _print_summary(player: "Player", measured: bool) -> None:
+    from hyperwatch.tools.backtest.incident_summary import incident_remarks, incident_rows
     from hyperwatch.tools.backtest.summary import count_rows, measure_rows, remarks
 
     rows = count_rows(player) | (measure_rows(player) if measured else {})
+    said = remarks(player)
+    if trial := player.trial:
+        outcome = trial.outcome()
+        rows |= incident_rows(outcome, trial.timelines)
+        said += incident_remarks(outcome, trial.timelines)
     lines = [f"{name:<19}{value}" for name, value in rows.items()]
     lines += [f"Rejected row {reject.position}: {reject.detail}" for reject in player.first_rejects]
-    print(*lines, *remarks(player), sep="\n", file=sys.stderr)
+    print(*lines, *said, sep="\n", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Plays recorded events through the pipeline, and measures the outcome against known labels."""
+"""Plays recorded events through the pipeline, and measures them against labels or incidents."""

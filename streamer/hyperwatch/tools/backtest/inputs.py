@@ -20,8 +20,11 @@ _OUTPUTS = {
 }
 
 
-def find_files(paths: Sequence[Path]) -> Files:
-    return Files.of(paths, _is_ours)
+def find_files(paths: Sequence[Path], incidents: Path | None = None) -> Files:
+    """The table of `incidents` may lie in a folder of recordings, and is none of them."""
+    return Files.of(
+        paths, lambda path: bool(incidents and path.samefile(incidents)) or _is_ours(path)
+    )
 
 
 def _is_ours(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Drives a pipeline with the chunks of a file, and keeps count."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,11 @@ from hyperwatch.config import Config
 from hyperwatch.engine.episodes.records import Alert
 from hyperwatch.engine.pipeline import Pipeline, Processed
 from hyperwatch.tools.backtest.analyst import Analyst, Habits
+from hyperwatch.tools.backtest.incidents import Incident
 from hyperwatch.tools.backtest.measures import Measures, measure
+from hyperwatch.tools.backtest.on_call import OnCall
+from hyperwatch.tools.backtest.timelines import stamps_of
+from hyperwatch.tools.backtest.trial import Trial
 from hyperwatch.tools.backtest.verdict_file import Given, Timetable
 from hyperwatch_connectors.errors import Reject
 from hyperwatch_connectors.events import NO_TIME, Events
@@ -22,7 +26,10 @@ SHOWN_REJECTS = 5
 
 
 class Player:
-    """One backtest. Memory is flat, but for 17 bytes an event when there is a truth to measure."""
+    """One backtest. Memory is flat, but for 17 bytes an event with a truth, and 8 with incidents.
+
+    With `answer_after_ns`, each page gets its verdict from the incidents that much later.
+    """
 
     def __init__(
         self,
@@ -30,10 +37,16 @@ class Player:
         source: str,
         habits: Habits | None = None,
         verdicts: Iterable[Given] = (),
+        incidents: Sequence[Incident] | None = None,
+        answer_after_ns: int | None = None,
     ) -> None:
         self.pipeline = Pipeline(config, source)
         self._timetable = Timetable(self.pipeline, verdicts)
         self.analyst = None if habits is None else Analyst(self.pipeline, habits)
+        self.trial = None if incidents is None else Trial(config, incidents)
+        self.on_call = None
+        if answer_after_ns is not None:
+            self.on_call = OnCall(self.pipeline, incidents or (), answer_after_ns)
         self.events = 0
         self.warm_up = 0
         """The events before the first that has a score."""
@@ -56,8 +69,8 @@ class Player:
 
     @property
     def verdicts(self) -> int:
-        """How many the analyst and the verdict file give."""
-        return self._timetable.count + (self.analyst.given if self.analyst else 0)
+        """How many the analysts and the verdict file give."""
+        return self._timetable.count + sum(one.given for one in (self.analyst, self.on_call) if one)
 
     def play(self, chunk: Chunk) -> Iterator[tuple[Events, Processed]]:
         """Process a chunk, in steps that end wherever a verdict is due."""
@@ -68,9 +81,13 @@ class Player:
         self.files += chunk.files
         add_types(self.skipped, chunk.skipped)
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
-        rows = slice(0, 0)
+        if self.trial:
+            self.trial.timelines.add(chunk.events)
+        rows, times = slice(0, 0), stamps_of(chunk.events)
         while rows.stop < len(chunk.events):
             step = self.analyst.next_step() if self.analyst else len(chunk.events)
+            if self.on_call:
+                step = min(step, self.on_call.advance(times[rows.stop :]))
             step = min(step, self._timetable.advance(chunk.events[rows.stop : rows.stop + step]))
             rows = slice(rows.stop, rows.stop + step)
             events = chunk.events[rows]
@@ -81,7 +98,9 @@ class Player:
                 self.warm_up += int(has_score.argmax()) if has_score.any() else len(events)
             self.scored += int(has_score.sum())
             self.flagged += int(out.flagged.sum())
-            self.records.update(alert.event.action for alert in out.alerts)
+            self._count(out.alerts)
+            if self.on_call:
+                self.on_call.hear(times[rows], out.alerts)
             counts = self.pipeline.episodes.take_counts()
             self.mute_hits.update(counts.mute_hits)
             self.held_back += counts.held_back
@@ -97,8 +116,13 @@ class Player:
         """Close the episodes that are still open."""
         self._timetable.finish()
         alerts = self.pipeline.finish()
-        self.records.update(alert.event.action for alert in alerts)
+        self._count(alerts)
         return alerts
+
+    def _count(self, alerts: list[Alert]) -> None:
+        self.records.update(alert.event.action for alert in alerts)
+        if self.trial:
+            self.trial.hear(alerts)
 
     def outcome(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]:
         """Return the truth, the score and the flag of each event so far, if there is a truth."""

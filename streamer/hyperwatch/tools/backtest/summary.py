@@ -35,9 +35,8 @@ def count_rows(player: Player) -> dict[str, str]:
         **({"episodes held back": f"{player.held_back:,}"} if player.held_back else {}),
         "alert records": f"{player.records.total():,}",
     }
-    return rows | (
-        {"verdicts": f"{player.verdicts:,}"} if player.analyst or player.verdicts else {}
-    )
+    has_verdicts = player.analyst or player.on_call or player.verdicts
+    return rows | ({"verdicts": f"{player.verdicts:,}"} if has_verdicts else {})
 
 
 def remarks(player: Player) -> list[str]:
