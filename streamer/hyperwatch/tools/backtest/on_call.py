@@ -48,7 +48,8 @@ class OnCall:
         if (now := int(clock[0])) >= self._round_end or not self._round_left:
             while self._due and self._due[0][0] <= now:
                 self._answer(heapq.heappop(self._due)[1])
-            self._round_end = min([now + self._delay, *(due for due, _ in self._due[:1])])
+            first_page = min(int(times[0]), now + self._delay)  # A wrong time holds little back.
+            self._round_end = min([first_page + self._delay, *(due for due, _ in self._due[:1])])
             self._round_left = _LONGEST_ROUND
         is_over = clock[1 : self._round_left] >= self._round_end
         return 1 + (int(is_over.argmax()) if is_over.any() else len(is_over))

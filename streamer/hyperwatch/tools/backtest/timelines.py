@@ -131,4 +131,5 @@ def _pace(times: Times) -> Pace:
 def _covered(times: Times, spans: Sequence[Span]) -> NDArray[np.bool_]:
     """Tell which times lie in a span, its ends included."""
     starts, ends = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
-    return np.greater(starts.searchsorted(times, "right"), ends.searchsorted(times))
+    ongoing: Times = starts.searchsorted(times, "right") - ends.searchsorted(times)
+    return ongoing > 0
