@@ -48,7 +48,7 @@ def test_the_same_evidence_alerts_on_a_dear_asset_and_not_on_a_cheap_one():
     ]
     story = Story(".x.x.", entities=["10.9.9.1", "10.9.9.1", "pc", "pc", "DC-1"], assets=assets)
     emitted = [(a.hyperwatch.asset, a.hyperwatch.expected_loss) for a in story.tell()]
-    assert emitted == [(None, 2), ("servers", 5)]
+    assert emitted == [(None, 2), ("servers", pytest.approx(5))]
     assert story.flags == [False, False, False, True, True]
 
 

@@ -1,9 +1,12 @@
 """Which fields drove an event's anomaly score, and which labelled example is nearest."""
 
+import math
+
 import numpy as np
 
 from hyperwatch_models.stream.evidence.kind import Batch, Blame
 from hyperwatch_models.stream.fit import Fit
+from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Ints, filled
 from hyperwatch_models.stream.labelled import LabelledExamples
 from hyperwatch_models.stream.neighbours import nearest
@@ -14,6 +17,9 @@ from hyperwatch_models.stream.weighting import closeness
 
 MOST_REASONS = 8
 """From each kind of evidence."""
+DUST = 1e-6
+"""A number is 0 if it is this small beside both the other number and the field's ordinary size."""
+_LEAST_SIZE = 1e-9
 
 
 def _unexcused(fit: Fit, rows: Rows) -> Batch:
@@ -46,6 +52,27 @@ def blame(fit: Fit, row: Rows) -> list[Blame]:
     total = sum(one.amount for one in found.values()) or 1
     shares = [one._replace(amount=one.amount / total) for one in found.values()]
     return sorted(shares, key=lambda one: -one.amount)
+
+
+def as_told(fit: Fit, history: History, row: Rows, field: int, usual: float) -> tuple[float, float]:
+    """Return an event's number and the usual one, in their own units and fit for people.
+
+    The model extrapolates from other fields, so `usual` is held within what this one has been.
+    """
+    observed, usual = float(row.observed[0, field]), history.in_own_units(row, field, usual)
+    low, high, size = fit.extents[:, field].tolist()
+    # The memory lacks a level that the entity has only lately moved to, but its average has it.
+    change = float(row.changes[0, field])
+    average = history.in_own_units(row, field, float(row.values[0, field]) - change)
+    if math.isfinite(average):
+        slack = DUST * abs(observed - average)  # Changes are in single precision.
+        low, high = min(low, average + slack), max(high, average - slack)
+    usual = min(max(usual, low), high)
+
+    def dusted(number: float, other: float) -> float:
+        return 0.0 if abs(number) < DUST * min(max(_LEAST_SIZE, size), abs(other)) else number
+
+    return dusted(observed, usual), dusted(usual, observed)
 
 
 def nearest_example(fit: Fit, labelled: LabelledExamples, row: Rows) -> tuple[int, float] | None:

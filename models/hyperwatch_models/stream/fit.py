@@ -8,12 +8,12 @@ import numpy as np
 
 from hyperwatch_models.stream import calibration, probability
 from hyperwatch_models.stream.acceptance import Acceptances, ranges
-from hyperwatch_models.stream.encoding import Encoder
+from hyperwatch_models.stream.encoding import Encoder, quantiles
 from hyperwatch_models.stream.evidence import ANOMALY_SCORE, PROPAGATED, SIMILARITY, THRESHOLD
 from hyperwatch_models.stream.families import UNKNOWN_POSITION, Vertices
 from hyperwatch_models.stream.forest import ISOLATION_TREES, Forest
 from hyperwatch_models.stream.history import History
-from hyperwatch_models.stream.kernel import Floats, Ints, filled, kernel
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled, kernel
 from hyperwatch_models.stream.labelled import is_odd
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import MARGIN, MIN_THRESHOLD
@@ -42,6 +42,8 @@ class Fit:
     acceptances: Acceptances
     local: LocalVerdicts
     built_at: int
+    extents: Doubles
+    """For each field, in its own units: its least and greatest value, and its ordinary size."""
 
     @classmethod
     def build(
@@ -103,8 +105,18 @@ class Fit:
         )
         acceptances = Acceptances.of(labelled, labelled.rows.used())
         local = LocalVerdicts.of(labelled, encoder)
+        known = memory.rows.observed[sample].T
+        extents = np.vstack([quantiles(known, (0, 1)), quantiles(np.abs(known), (0.9,))])
         fit = cls(
-            parameters, encoder, isolating, normality, window, acceptances, local, recent.count
+            parameters,
+            encoder,
+            isolating,
+            normality,
+            window,
+            acceptances,
+            local,
+            recent.count,
+            extents,
         )
         fit._calibrate(history)
         return fit

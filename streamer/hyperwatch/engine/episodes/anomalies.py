@@ -55,7 +55,6 @@ class Hit(msgspec.Struct, gc=False):
     budget_at_us: int
     """...and by the one that refills the budget."""
     score: float
-    probability: float
     driver: str
     entity: str
     is_near: bool
@@ -246,17 +245,18 @@ class Anomalies:
             episode.samples.append(batch.sample(hit.row))
             del episode.samples[1 : 1 - MAX_SAMPLES]
         cause = news or ("grew" if count in GROWTH else None)
-        if news or hit.score > episode.top_score:
+        if hit.score > episode.top_score:
             episode.top_score = hit.score
             self._rising[episode.number] = episode, batch, hit.row
             if not news and episode.announced_score < min(ESCALATION, hit.score - ESCALATION):
                 cause = "escalated"
         if not episode.records:
-            weight = hit.probability * (1 + math.log10(count))
-            cause = "flagged" if self._ledger.admits(episode, weight, hit.budget_at_us) else None
+            cause = "flagged" if self._ledger.admits(episode, hit.budget_at_us) else None
         if cause:
             self._settle(episode)
+            episode.news = batch.top(hit.row) if cause == "spread" else None
             self._ledger.move(episode, cause)
+            episode.news = None
             episode.announced_score, episode.announced_at = episode.top_score, hit.at_us
 
     def _settle(self, episode: Anomaly) -> None:

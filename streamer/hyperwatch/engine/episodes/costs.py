@@ -1,5 +1,6 @@
 """What a miss and a false alarm cost for each entity, and the budget of alerts."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,10 +11,21 @@ from numpy.typing import NDArray
 from hyperwatch.config.attention import Asset
 from hyperwatch.config.model import Costs
 from hyperwatch.config.patterns import Patterns
-from hyperwatch.engine.episodes.state import Progress
+from hyperwatch.engine.episodes.state import Episode, Progress
 
 HOUR_US = 3600 * 10**6
 _CACHED_ENTITIES = 1 << 15
+
+
+def weight_of(episode: Episode, now_ns: int) -> float:
+    """Return the expected loss in misses: probability x (1 + log10(size x (1 + hours))).
+
+    It is never less than before. Only hours that the feed's clock has seen count.
+    """
+    length_ns = min(episode.end_ns, now_ns) - max(episode.start_ns, episode.begun_ns)
+    hours = max(length_ns, 0) / 1000 / HOUR_US
+    factor = 1 + math.log10(max(episode.size, 1) * (1 + hours))
+    return max(episode.weight, episode.probability * factor)
 
 
 class Stakes(NamedTuple):

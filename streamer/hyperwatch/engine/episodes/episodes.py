@@ -231,7 +231,6 @@ class Episodes:
             batch.elapsed[rows + 1].tolist(),
             batch.budget_elapsed[rows + 1].tolist(),
             batch.scored.score[rows].tolist(),
-            batch.scored.probability[rows].tolist(),
             batch.drivers(rows),
             [batch.entities[row] for row in listed],
             repeat(is_near),

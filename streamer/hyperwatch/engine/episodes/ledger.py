@@ -10,7 +10,7 @@ import msgspec
 
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.clock import latest_of
-from hyperwatch.engine.episodes.costs import Assets, Budget
+from hyperwatch.engine.episodes.costs import Assets, Budget, weight_of
 from hyperwatch.engine.episodes.inputs import Occasion
 from hyperwatch.engine.episodes.lifecycle import TRANSITIONS, Status
 from hyperwatch.engine.episodes.mutes import Mutes
@@ -76,6 +76,7 @@ class Ledger:
             episode.number = progress.begun
             progress.begun += 1
             progress.begun_key = max(progress.begun_key, episode.first_key)
+        episode.begun_ns = latest_of(self.times)
         self.open[episode.number] = episode
         self.touch(episode)
         return episode
@@ -92,8 +93,9 @@ class Ledger:
         self.counts.decisions[Decision.MUTED] += 1
         return True
 
-    def admits(self, episode: Episode, weight: float, at_us: int) -> bool:
-        """Ask the budget for an episode whose expected loss is `weight` misses of its entity."""
+    def admits(self, episode: Episode, at_us: int) -> bool:
+        """Ask the budget whether an episode may open, by its expected loss."""
+        weight = weight_of(episode, latest_of(self.times))
         if self.budget.admits(weight * self.assets.of(episode.entity).costs.mean_miss, at_us):
             return True
         if not episode.was_held:
@@ -107,9 +109,11 @@ class Ledger:
         """Make the transition that a cause calls for, and write its record if it has one."""
         action, status = TRANSITIONS[Status.OPEN if episode.records else Status.PENDING, cause]
         if action:
+            now_ns = latest_of(self.times)
             episode.dated_ns = max(episode.dated_ns, episode.end_ns)
             episode.start_ns = min(episode.start_ns, episode.dated_ns)
-            episode.raised_ns = max(episode.raised_ns, episode.dated_ns, latest_of(self.times))
+            episode.raised_ns = max(episode.raised_ns, episode.dated_ns, now_ns)
+            episode.weight = weight_of(episode, now_ns)
             stakes, held_back = self.assets.of(episode.entity), self.progress.held_back
             record = write_record(episode, action, cause, self.source, stakes, held_back)
             self._written.append(record)

@@ -67,3 +67,4 @@ class Reviews:
             interest=float(batch.scored.interest[row]),
         )
         self._best = self._ledger.begin(best)
+        best.begun_ns = time  # The feed's time here would depend on batching.

@@ -101,7 +101,7 @@ class SensorFaults:
         self._ledger.touch(episode)
 
     def _emit(self, episode: SensorFault, fields: list[str], at_us: int) -> None:
-        if not (episode.records or self._ledger.admits(episode, 1.0, at_us)):
+        if not (episode.records or self._ledger.admits(episode, at_us)):
             return
         for field in fields[: MAX_SENSORS - len(episode.emitted)]:
             episode.emitted[field] = episode.failing[field]

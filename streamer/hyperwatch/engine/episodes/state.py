@@ -1,5 +1,7 @@
 """All that is kept of a source beside its model, as plain data that can be saved and restored."""
 
+import math
+
 import msgspec
 
 from hyperwatch.engine.episodes.clock import ForwardClock
@@ -59,6 +61,20 @@ class Episode(msgspec.Struct, kw_only=True, tag=True):
     dated_ns: int = NO_TIME
     raised_ns: int = NO_TIME
     """The `@timestamp` and `raised_at` of its latest record. Neither ever goes back."""
+    begun_ns: int = NO_TIME
+    """The feed's time when it began, which unlike `start_ns` is never wild."""
+    weight: float = 0.0
+    """Its expected loss so far, in misses: see `costs.weight_of`."""
+
+    @property
+    def probability(self) -> float:
+        """That it is a real fault."""
+        return 1.0
+
+    @property
+    def size(self) -> int:
+        """How many events or sensors it has."""
+        return 0
 
     def samples_by_key(self) -> dict[int, Sample]:
         return {}
@@ -102,6 +118,17 @@ class Anomaly(Episode, kw_only=True):
     """The number of an episode whose weaker fault is in this one's events too."""
     announced_score: float = 0.0
     announced_at: int = 0
+    news: Top | None = None
+    """While a `spread` update is written: the event that it tells of."""
+
+    @property
+    def probability(self) -> float:
+        """That of the top event, even if this is yet to be explained."""
+        return 1 / (1 + math.exp(min(-self.top_score, 700)))
+
+    @property
+    def size(self) -> int:
+        return self.events
 
     def samples_by_key(self) -> dict[int, Sample]:
         """Return the samples and the top event."""
@@ -120,6 +147,10 @@ class SensorFault(Episode, kw_only=True):
     """How many the latest record spoke of."""
     announced_at: int = 0
     changed_at: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.emitted)
 
 
 class Silence(Episode, kw_only=True):
@@ -151,6 +182,10 @@ class Review(Episode, kw_only=True):
 
     top: Top
     interest: float
+
+    @property
+    def probability(self) -> float:
+        return self.top.probability
 
     def samples_by_key(self) -> dict[int, Sample]:
         return {self.top.sample.key: self.top.sample}

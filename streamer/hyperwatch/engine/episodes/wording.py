@@ -55,6 +55,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
 _LISTED_SENSORS = 50
 _LONGEST_TEXT = 80
+_WHOLE_MACHINE = "every tag"
+_UNNAMED = "(unnamed field)"
 
 
 class _Story(NamedTuple):
@@ -118,7 +120,7 @@ def write_record(
             held_back=held_back,
             score=top.score if top else None,
             probability=probability,
-            expected_loss=probability * stakes.costs.mean_miss,
+            expected_loss=episode.weight * stakes.costs.mean_miss,
             reasons=[_typed(reason) for reason in story.reasons],
             nearest=top.explanation.nearest if top else None,
             sample_event_ids=[Place.of(source, key).event_id for key in samples],
@@ -134,9 +136,7 @@ def _story(episode: Episode, source: str, cause: Cause) -> _Story:
     if isinstance(episode, SensorFault):
         return _sensor_story(episode, is_over=cause == "recovered")
     if isinstance(episode, Anomaly):
-        reasons = episode.top.explanation.reasons
-        reasons = sorted(reasons, key=lambda reason: reason.field not in episode.fields)
-        return _Story("anomaly", "Anomaly", _why(reasons), reasons, episode.events, top=episode.top)
+        return _anomaly_story(episode)
     if isinstance(episode, Review):
         reasons = episode.top.explanation.reasons
         return _Story("anomaly", "Worth a look", _why(reasons), reasons, 1, top=episode.top)
@@ -145,6 +145,14 @@ def _story(episode: Episode, source: str, cause: Cause) -> _Story:
         return _unreadable_story(episode, topic, span if cause == "recovered" else None)
     state = "has events again after" if cause == "recovered" else "has had no event for"
     return _Story("feed_silent", "Silence of the feed", f"{topic} {state} {span}", [], 0)
+
+
+def _anomaly_story(episode: Anomaly) -> _Story:
+    top, first = episode.top, episode.fields
+    if news := episode.news:
+        top, first = Top(news.sample, top.score, top.probability, news.explanation), first[-1:]
+    reasons = sorted(top.explanation.reasons, key=lambda reason: reason.field not in first)
+    return _Story("anomaly", "Anomaly", _why(reasons), reasons, episode.events, top=top)
 
 
 def _unreadable_story(episode: Unreadable, topic: str, lasted: str | None) -> _Story:
@@ -161,13 +169,15 @@ def _sensor_story(episode: SensorFault, is_over: bool) -> _Story:
     count = len(episode.emitted)
     # The latest come first, as they are the news.
     listed = islice(reversed(episode.emitted.items()), _LISTED_SENSORS)
-    reasons = [Reason(field, value, None, 1 / count) for field, value in listed]
+    reasons = [Reason(field or _WHOLE_MACHINE, value, None, 1 / count) for field, value in listed]
     clauses = []
-    for reason in reasons[:_REASONS_IN_MESSAGE]:
-        verb = present if reason.field in episode.failing and not is_over else past
+    for field, reason in zip(
+        reversed(episode.emitted), reasons[:_REASONS_IN_MESSAGE], strict=False
+    ):
+        verb = present if field in episode.failing and not is_over else past
         form = " at {}" if episode.rule == "frozen" else " ({})"
         value = "" if reason.observed is None else form.format(_value(reason.observed, 7))
-        clauses.append(f"{_printable(reason.field)} {verb}{value}")
+        clauses.append(f"{_printable(_name(reason))} {verb}{value}")
     if count > len(clauses):
         clauses.append(f"and {count - len(clauses):,} more")
     return _Story(episode.rule, title, "; ".join(clauses), reasons, count, "sensor")
@@ -202,7 +212,7 @@ def _span(nanoseconds: int) -> str:
 def _typed(reason: Reason) -> AlertReason:
     observed, usual = reason.observed, reason.usual
     return AlertReason(
-        reason.field,
+        _name(reason),
         round(reason.share, 3),
         observed=None if isinstance(observed, str) else observed,
         usual=None if isinstance(usual, str) else usual,
@@ -218,9 +228,12 @@ def _describe(reason: Reason) -> str:
         # Show two digits of the difference, so that 1013.29 is not "1013, usually 1013".
         closeness = max(abs(observed), abs(usual)) / abs(observed - usual)
         digits = min(15, max(digits, 2 + math.ceil(math.log10(max(closeness, 1)))))
-    return (
-        f"{_printable(reason.field)} is {_value(observed, digits)}, usually {_value(usual, digits)}"
-    )
+    name = _printable(_name(reason))
+    return f"{name} is {_value(observed, digits)}, usually {_value(usual, digits)}"
+
+
+def _name(reason: Reason) -> str:
+    return reason.field if reason.field.strip() else _UNNAMED
 
 
 def _value(value: float | str | None, digits: int) -> str:

@@ -203,20 +203,19 @@ class Scorer:
             return self._vocabulary.texts.get(value)
         return float(value) if math.isfinite(value) else None
 
+    def _reason(self, fit: Fit, row: Rows, column: int, usual: float, share: float) -> Reason:
+        name, is_text = self._fields.known[column]
+        observed = float(row.observed[0, column])
+        if not is_text:
+            observed, usual = explanation.as_told(fit, self._history, row, column, usual)
+        return Reason(name, self._value(column, observed), self._value(column, usual), float(share))
+
     def explain(self, key: int) -> Explanation:
         """Say why an event of the latest run scored as it did."""
         row, fit, examples = self._find(key), self.fit, self._history.labelled
         if fit is None:
             return Explanation([], None)
-        reasons = [
-            Reason(
-                self._fields.known[column][0],
-                self._value(column, row.observed[0, column]),
-                self._value(column, self._history.in_own_units(row, column, usual)),
-                float(share),
-            )
-            for column, usual, share in explanation.blame(fit, row)
-        ]
+        reasons = [self._reason(fit, row, *blame) for blame in explanation.blame(fit, row)]
         if (found := explanation.nearest_example(fit, examples, row)) is None:
             return Explanation(reasons, None)
         place, similarity = found
