@@ -54,15 +54,10 @@ class FileClock:
 
     def check_unit(self, batch: Batch) -> None:
         """Raises `UnreadableError` if the file's first time may be a spreadsheet's."""
-        is_told = self._settings.time_unit or self._settings.time_format
-        if is_told or not len(batch.table) or batch.table.positions[0]:
-            return
-        first, (low, high) = next(self._roles.spelled_times(batch.table))[0], _SPREADSHEET_DAYS
-        if low <= read_number(first.replace(",", ".") if isinstance(first, str) else first) < high:
-            raise UnreadableError(
-                f"{batch.place(0)}: the timestamp {quoted(first)} can be a spreadsheet's "
-                'date or seconds: set time_unit = "spreadsheet-days" or "s" under [input]'
-            )
+        if len(batch.table) and not batch.table.positions[0]:
+            first = next(self._roles.spelled_times(batch.table))[0]
+            if doubt := doubt_of_unit(first, self._settings):
+                raise UnreadableError(f"{batch.place(0)}: {doubt}")
 
     def settles(self, errors: Mapping[int, RecordError]) -> bool:
         """If these rows failed for want of a date order, find it, so that they can be read."""
@@ -77,6 +72,18 @@ class FileClock:
         # With neither an order nor a doubt, every date is one such as 01/01, which reads alike.
         settled = msgspec.structs.replace(self._settings, date_order=order or "day-first")
         self._roles.clock = TimeReader(settled)
+
+
+def doubt_of_unit(time: object, settings: InputSettings) -> str | None:
+    """What to tell the user, if a time is a number that may be a spreadsheet's date."""
+    number = read_number(time.replace(",", ".") if isinstance(time, str) else time)
+    low, high = _SPREADSHEET_DAYS
+    if settings.time_unit or settings.time_format or not low <= number < high:
+        return None
+    return (
+        f"the timestamp {quoted(time)} can be a spreadsheet's date or seconds: "
+        'set time_unit = "spreadsheet-days" or "s" under [input]'
+    )
 
 
 def find_date_order(batches: Iterable[Batch], roles: Roles) -> tuple[str | None, str | None]:

@@ -13,6 +13,7 @@ from hyperwatch.tools.backtest.incidents import DAY, Incident
 from hyperwatch_connectors.errors import RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.feeds.lookup import Lookup
+from hyperwatch_connectors.files.clock import doubt_of_unit
 from hyperwatch_connectors.files.reading import spelled_batches
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader, day_and_month
@@ -41,6 +42,8 @@ def read_incidents(path: Path, settings: InputSettings) -> list[Incident]:
     `settings` give the time zone, the spelling of times, the encoding and the sheet.
     """
     rows = list(_rows(path, msgspec.structs.replace(settings, feed="")))
+    if rows and (doubt := doubt_of_unit(rows[0].start, settings)):
+        raise InputError(f"cannot read {path}: {rows[0].place}: {doubt}")
     times = [cell for row in rows for cell in (row.start, row.end)]
     order = settings.date_order or _date_order(times)
     clock = TimeReader(msgspec.structs.replace(settings, date_order=order))
