@@ -341,3 +341,19 @@ def test_an_alert_is_found_among_a_million_in_a_few_probes(sought):
     start = bisect_offsets(range(10**6), lambda span: probes.append(span) or span[0] >= sought)
     assert sought - 256 <= start <= sought
     assert len(probes) <= 12
+
+
+@pytest.mark.parametrize("crashes", [(), (0,), (1,), (2,), (0, 1, 2)])
+def test_a_normal_verdict_closes_its_episode_exactly_once_whenever_the_owner_is_lost(crashes):
+    story = Story().read(1510).commit()
+    story.events = story.events[:1510]
+    story.request(alert="t:0:1500/open").commit()
+    for step in range(3):
+        if step in crashes:
+            story.crash()
+        story.read(1510).owner.tick(0)
+        if step:  # What the first tick writes may be lost with its owner.
+            story.commit()
+            story.crash().read(700).commit()  # A commit in the midst of a muted replay.
+    closes = [a["hyperwatch"] for a in story.alerts if a["event"]["id"] == "t:0:1500/close"]
+    assert [close["cause"] for close in closes] == ["accepted"]

@@ -92,13 +92,12 @@ def shifted():
     return stepped(2700, 1500, 2500)
 
 
-def test_a_shift_is_rebaselined_for_its_machine_with_a_closing_record(shifted):
+def test_a_shift_is_rebaselined_for_its_machine_and_stays_open(shifted):
     story = Story("telegraf", accept_after_seconds=3600).play(shifted)
     [alert] = story.opened("P-0", since=3000)
-    close = story.records_of(alert)[-1].hyperwatch
-    assert close.cause == "accepted"
-    assert 3720 <= close.position < 3900
-    assert story.flagged[close.position + 1 :: 2].mean() < 0.01
+    assert story.records_of(alert)[-1].event.action != "close"
+    assert story.flagged[3000:3720:2].mean() > 0.95
+    assert story.flagged[3900::2].mean() < 0.01
     assert story.flagged[5001::2].mean() > 0.95
 
 
@@ -114,8 +113,7 @@ def test_without_times_a_change_is_accepted_by_count():
     values = np.random.default_rng(0).normal(50, 1, (4000, 2))
     values[2000:, 0] += 20
     story = Story(accept_after_seconds=1000).play({"x": x, "y": y} for x, y in values.tolist())
-    accepted = [a.hyperwatch.position for a in story.alerts if a.hyperwatch.cause == "accepted"]
-    assert accepted == [3099]
+    assert story.pipeline.stats()["accepted_changes"] == 1
     assert story.flagged[2000:3000].mean() > 0.95
     assert story.flagged[3100:].mean() < 0.01
 

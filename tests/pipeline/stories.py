@@ -37,10 +37,10 @@ class Story:
         parts = {} if self.episodes is None else dict(sorted(self.episodes.export().items()))
         self.episodes = Episodes(self.config, "t:0", parts, self.subject == "hosts")
 
-    def find(self, row, entity, field, rule, starts=True, value=None):
+    def find(self, row, entity, field, rule, starts=True, value=None, shifts=()):
         time = int(self.times[row])
         self.findings.append(
-            Finding(entity, field, rule, starts, event_key(row), time, None, value)
+            Finding(entity, field, rule, starts, event_key(row), time, None, value, shifts)
         )
         self.findings.sort(key=lambda finding: finding.key)
 

@@ -9,6 +9,7 @@ import pytest
 from hyperwatch.engine.episodes.anomalies import MAX_ENTITIES
 from hyperwatch.engine.episodes.records import decode_alert, encode_alert
 from hyperwatch.engine.ids import parse_alert_id
+from hyperwatch.engine.shifts import Extent, Shift
 from tests.pipeline.stories import MINUTE, SECOND, Story, actions, causes, openings
 
 HOST = "10.0.0.5"
@@ -169,16 +170,6 @@ def test_episodes_that_begin_on_one_event_have_ids_of_their_own():
     assert [len(story.episodes.examples(parse_alert_id(each))) for each in ids] == [1, 0, 0]
 
 
-def test_an_accepted_change_closes_its_own_machines_episode_and_says_so():
-    story = Story("x" * 60, entities=["P-1", "P-2"] * 30)
-    story.find(58, "P-1", "", "accepted")
-    alert = story.tell()[-1]
-    assert alert.message.startswith(
-        "Anomaly on P-1 closed after 30 events, as the lasting change is now its normal"
-    )
-    assert len(story.episodes) == 1
-
-
 def busy_day(seed):
     random = np.random.default_rng(seed)
     pieces = [
@@ -200,8 +191,9 @@ def busy_day(seed):
     story.probability[random.random(len(letters)) < 0.4] /= 8  # Many are only near misses.
     story.interest = random.random(len(letters)).round(2)
     for row in random.integers(len(letters), size=150).tolist():
-        rule = str(random.choice(["frozen", "silent", "accepted"]))
-        story.find(row, f"e{row % 3}", "ab"[row % 2], rule, starts=bool(random.integers(2)))
+        rule = str(random.choice(["frozen", "silent", "rebaselined"]))
+        shift = Shift.of("xy"[row % 2], Extent((5.0, 6.0)), [-9.0 * (row % 3) + 9.0], True)
+        story.find(row, f"e{row % 3}", "ab"[row % 2], rule, bool(random.integers(2)), None, [shift])
     return story
 
 

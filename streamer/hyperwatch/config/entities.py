@@ -15,6 +15,6 @@ class EntitySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hold_seconds: Seconds = 3600.0
     """A tag's last value stands for this long, or for three of its usual intervals if longer."""
     accept_after_seconds: Seconds = 86_400.0
-    """A change that lasts this long becomes the entity's normal. Without times, a count."""
+    """A change that lasts this long becomes the entity's baseline. Without times, a count."""
     mode_tags: tuple[str, ...] = ("*mode", "*recipe", "state", "running")
     """Patterns for the tags whose values each have their own baseline, in any letter case."""

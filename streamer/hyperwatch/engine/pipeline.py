@@ -101,7 +101,7 @@ class Pipeline:
         return self.tracker.stats()
 
     def tick(self, now_ns: int) -> list[Alert]:
-        """Close the episodes of a feed that has gone idle. The model is never touched.
+        """Close the episodes that were dismissed, or whose feed is idle. The model is not touched.
 
         Call it about once a second, and only while the source can be read.
         """
@@ -121,7 +121,12 @@ class Pipeline:
         return StoredVerdict(request.stored_id(self.source), request, examples)
 
     def apply(self, stored: StoredVerdict) -> bool:
-        """Teach or retract a verdict from any source. Return whether that changed the model."""
+        """Teach or retract a verdict from any source. Return whether that changed the model.
+
+        "Normal" on an open episode closes it in the next `process`, `tick` or `finish`.
+        """
+        if stored.request.alert is not None:
+            self.episodes.judge(stored.id, stored.request.verdict == "normal")
         return self.tracker.apply(stored)
 
     def export_parts(self) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch.engine.shifts import Shift
 from hyperwatch_connectors.events import Events
 
 TELLING_SHARE = 0.15
@@ -89,10 +90,10 @@ class Finding(msgspec.Struct, frozen=True):
 
     entity: str
     field: str
-    """The sensor. For `accepted`, the field that changed, or "" for the whole entity."""
-    rule: SensorRule | Literal["accepted"]
+    """The sensor, or "" for the whole entity."""
+    rule: SensorRule | Literal["rebaselined"]
     starts: bool
-    """Whether the condition starts or ends. For `accepted` it means nothing."""
+    """Whether the condition starts or ends. A rebaselining only starts."""
     key: int
     """Of the event at which it was found."""
     time_ns: int
@@ -101,3 +102,5 @@ class Finding(msgspec.Struct, frozen=True):
     """When the condition began, if that was earlier."""
     value: float | str | None = None
     """The frozen value, or the quality code."""
+    shifts: tuple[Shift, ...] = ()
+    """What was rebaselined."""

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import msgspec
 
 from hyperwatch.engine.episodes.batch import ScoredBatch
-from hyperwatch.engine.episodes.ledger import Ledger
+from hyperwatch.engine.episodes.hits import FADING, GROWTH, LONGEST_WAIT, NEAR, PROBE, Hit
+from hyperwatch.engine.episodes.lasting import MOST_CREDIT, Lasting
+from hyperwatch.engine.episodes.ledger import Decision, Ledger
 from hyperwatch.engine.episodes.records import Cause
-from hyperwatch.engine.episodes.state import OTHERS, Anomaly
+from hyperwatch.engine.episodes.state import OTHERS, Anomaly, Episode
+from hyperwatch.engine.shifts import Shift
 from hyperwatch_models.clock import VOTES
 
-NEAR = 16
-"""Flagged events that are at most this many of their entity's events apart form a streak."""
 SUSTAINED = 32
 """A streak this long is no run of chance..."""
 STILL_SUSTAINED = 8
@@ -21,43 +22,16 @@ SLOW_NS = 10**9
 """A sustained streak that is slower than this also goes on by keeping its pace, like a beacon."""
 DEADBAND = 3
 """A streak whose odds miss the decision threshold by at most this factor also keeps it open."""
-FADING = math.log(2)
-"""A fault's anomaly score outlasts it by a few events, and any field may seem to drive those.
-They are told from a new fault by odds that have fallen by this much."""
 ONSET = 300
 """A sustained streak that begins this many of the entity's events into an episode is news."""
-PROBE = 128
-"""Once in this many of its events, an episode is searched for a weaker fault behind it."""
-GROWTH = frozenset(10**power for power in range(2, 19))
-"""Counts of events that are worth an update."""
 ESCALATION = math.log(10)
-"""So is a tenfold rise in the odds, until they have been announced at ten to one."""
-LONGEST_WAIT = 13
-"""In quiet times: how long an episode waits for its entity's next events, or for a recurrence."""
+"""A tenfold rise in the odds is worth an update, until they have been announced at ten to one."""
 MAX_SAMPLES = 4
 MAX_PER_ENTITY = 4
 MAX_ENTITIES = 1024
 """While this many have open episodes, further ones share those of `OTHERS`. Assets have as much
 room again."""
 _REMEMBERED_HOSTS = 256
-
-
-class Hit(msgspec.Struct, gc=False):
-    """An event that is worth an alert, or nearly so."""
-
-    row: int
-    index: int
-    """How many events of the source came before it."""
-    key: int
-    time_ns: int
-    at_us: int
-    """By the clock that closes episodes..."""
-    budget_at_us: int
-    """...and by the one that refills the budget."""
-    score: float
-    driver: str
-    entity: str
-    is_near: bool
 
 
 class Anomalies:
@@ -68,34 +42,44 @@ class Anomalies:
         self._room = 1 if of_hosts else MAX_PER_ENTITY
         self._own = ledger.progress.own
         self._by_entity: dict[str, list[Anomaly]] = {}
-        for episode in ledger.of_kind(Anomaly):
+        self._lasting = Lasting(ledger, quiet_us, of_hosts)
+        for episode in self._flagged():
             self._by_entity.setdefault(episode.entity, []).append(episode)
         self._rising: dict[int, tuple[Anomaly, ScoredBatch, int]] = {}
         """By an episode's number, the row of a new top event that is yet to be explained."""
 
-    def count(self, entities: Sequence[str]) -> None:
+    def count(self, batch: ScoredBatch, rows: range) -> None:
         """Note whose the next events are, flagged or not."""
+        self._lasting.follow(batch, rows)
         if own := self._own:
+            entities = batch.entities[rows.start : rows.stop]
             for entity in entities:
                 if entity in own:
                     own[entity] += 1
             if OTHERS in own:
                 own[OTHERS] += len(entities)
 
-    def take(self, batch: ScoredBatch, hit: Hit) -> bool:
-        """Put a counted event in its episode. Return False if that is held back."""
+    def take(self, batch: ScoredBatch, hit: Hit) -> Decision:
+        """Put a counted event in its episode."""
+        if not any(hit.driver in each.fields for each in self._by_entity.get(hit.entity, ())):
+            if owner := self._lasting.owner(batch, hit, hit.driver):
+                behind = self._lasting.take(owner, batch, hit)
+                if behind is None or self._is_muted(batch, hit, behind):
+                    return Decision.ALERTED if owner.is_open else Decision.EXCUSED
+                hit = msgspec.structs.replace(hit, driver=behind)
+            elif self._lasting.is_fading(hit):
+                return Decision.EXCUSED
         episode, cause = self._episode_for(batch, hit)
         if self._add(hit, episode):
             episode, cause = self._become_sustained(batch, hit, episode)
         self._emit(batch, hit, episode, cause)
         if episode.events % PROBE == 0 and self._room > 1:
             episode.hides = self._hidden_by(batch, hit, episode)
-        if episode.hides is not None and episode.hides in self._ledger.open:
-            hidden = self._ledger.open[episode.hides]
-            assert isinstance(hidden, Anomaly)
+        hidden = None if episode.hides is None else self._ledger.open.get(episode.hides)
+        if isinstance(hidden, Anomaly) and not hidden.is_lasting:
             self._add(hit, hidden)
             self._emit(batch, hit, hidden, None)
-        return episode.records > 0
+        return Decision.ALERTED if episode.records else Decision.OVER_BUDGET
 
     def hysteresis(self, batch: ScoredBatch, hit: Hit) -> None:
         """Take in a counted event that is only near the decision threshold."""
@@ -112,7 +96,8 @@ class Anomalies:
 
     def sweep(self, index: int, at_us: int) -> None:
         """Close the episodes that have been quiet for long enough, before the event `index`."""
-        for episode in self._ledger.of_kind(Anomaly):
+        self._lasting.sweep(index, at_us)
+        for episode in self._flagged():
             if index - episode.active_index <= VOTES:
                 # The clock lags, and after a pause of the feed it has only now caught up.
                 episode.active_at = at_us
@@ -121,21 +106,38 @@ class Anomalies:
                 self._close(episode, "quiet")
                 self._remember(episode)
 
-    def accept(self, entity: str, field: str, key: int, time_ns: int) -> None:
-        """Close the episodes of a change that is the entity's new normal."""
+    def rebaseline(self, entity: str, shifts: Sequence[Shift]) -> None:
+        """Follow the episodes of a change that the model has taken as its baseline, by value."""
         for episode in list(self._by_entity.get(entity, ())):
-            if not field or field in episode.fields:
-                episode.last_key, episode.end_ns = key, time_ns
-                self._close(episode, "accepted")
+            if any(shift.field in episode.fields for shift in shifts):
+                self._settle(episode)
+                episode.shifts, episode.credit = list(shifts), MOST_CREDIT
+                self._ledger.touch(episode)
+                self._release(episode)
+                self._lasting.adopt(episode)
+
+    def dismiss(self, closed: Sequence[Episode]) -> None:
+        """Take note of the episodes that verdicts have just closed."""
+        for episode in closed:
+            if isinstance(episode, Anomaly):
+                if not episode.shifts:
+                    self._release(episode)
+                self._lasting.adopt(episode)
+        self._lasting.drop_retracted()
 
     def close_all(self, cause: Cause) -> None:
-        for episode in self._ledger.of_kind(Anomaly):
+        for episode in self._flagged():
             self._close(episode, cause)
+        self._lasting.close_all(cause)
 
     def settle(self) -> None:
         """Explain the new top events, before their scorers go on."""
         for episode, _, _ in list(self._rising.values()):
             self._settle(episode)
+
+    def _flagged(self) -> list[Anomaly]:
+        """Return the episodes that flagged events keep open."""
+        return [each for each in self._ledger.of_kind(Anomaly) if not each.is_lasting]
 
     def _episode_for(self, batch: ScoredBatch, hit: Hit) -> tuple[Anomaly, Cause | None]:
         entity = hit.entity if self._has_room(hit.entity) else OTHERS
@@ -228,6 +230,8 @@ class Anomalies:
             owner = next((each for each in episodes if field in each.fields), None)
             if owner is episode or self._is_muted(batch, hit, field):
                 continue
+            if owner is None and self._lasting.owner(batch, hit, field):
+                continue
             if owner is None and len(episodes) < self._room:
                 owner = self._begin(batch, hit, episode.entity, field)
             if owner is not None:
@@ -281,6 +285,9 @@ class Anomalies:
     def _close(self, episode: Anomaly, cause: Cause) -> None:
         self._settle(episode)
         self._ledger.move(episode, cause)
+        self._release(episode)
+
+    def _release(self, episode: Anomaly) -> None:
         rest = [each for each in self._by_entity[episode.entity] if each is not episode]
         if rest:
             self._by_entity[episode.entity] = rest

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch.config.patterns import address_of
+from hyperwatch.engine.codes import MAX_TEXT
 from hyperwatch.engine.episodes.inputs import Explainer, Occasion
 from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top
 from hyperwatch.engine.scoring.examples import trimmed
+from hyperwatch.engine.shifts import Value
 from hyperwatch.engine.types import TELLING_SHARE, Scored
 from hyperwatch_models.clock import VOTES
 
@@ -64,6 +66,16 @@ class ScoredBatch:
         if field in events.names:
             number = events.numbers[row, events.names.index(field)]
             return None if math.isnan(number) else f"{number:.15g}"
+        return None
+
+    def value(self, row: int, field: str) -> Value:
+        """Return a field of an event as the model reads it."""
+        events = self.events
+        if field in events.texts and (text := events.texts[field][row]) is not None:
+            return text[:MAX_TEXT]
+        if field in events.names:
+            number = float(events.numbers[row, events.names.index(field)])
+            return number if math.isfinite(number) else None
         return None
 
     def sample(self, row: int) -> Sample:

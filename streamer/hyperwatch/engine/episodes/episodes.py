@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch.config import Config
-from hyperwatch.engine.episodes.anomalies import DEADBAND, Anomalies, Hit
+from hyperwatch.engine.episodes.anomalies import DEADBAND, Anomalies
 from hyperwatch.engine.episodes.batch import ScoredBatch
+from hyperwatch.engine.episodes.hits import Hit
 from hyperwatch.engine.episodes.inputs import Explainer
 from hyperwatch.engine.episodes.ledger import Counts, Decision, Ledger
 from hyperwatch.engine.episodes.records import Alert, Cause
@@ -60,7 +61,7 @@ class Episodes:
 
     def __len__(self) -> int:
         """Return how many episodes have an `open` record and no `close`."""
-        return sum(episode.records > 0 for episode in list(self._ledger.open.values()))
+        return sum(episode.is_open for episode in list(self._ledger.open.values()))
 
     @property
     def budget_used(self) -> float:
@@ -98,9 +99,14 @@ class Episodes:
     def examples(self, first: Place) -> list[Example]:
         """Return the examples of the open episode that has this id."""
         for episode in self._ledger.open.values():
-            if episode.first_key == first.key and place_of(episode, first.source) == first:
+            is_it = episode.first_key == first.key and place_of(episode, first.source) == first
+            if is_it and not episode.is_closed:
                 return [sample.example for sample in episode.samples_by_key().values()]
         raise UnknownEventError(f"{first.episode_id} is not an open episode")
+
+    def judge(self, episode_id: str, is_normal: bool) -> None:
+        """Note a verdict. "Normal" closes its episode before the next event, or at a tick."""
+        self._ledger.judge(episode_id, is_normal)
 
     def observe(
         self, scorer: Explainer, scored: Scored, findings: Sequence[Finding] = ()
@@ -110,6 +116,7 @@ class Episodes:
         Return which events are in an episode that is emitted, and the new records.
         """
         ledger = self._ledger
+        self._heed_verdicts()
         batch = ScoredBatch(scorer, scored, ledger.progress, self._untimed_step_us, self._of_hosts)
         ledger.mutes.inspect(batch, ledger.progress.stamps.now)
         thresholds = next_thresholds(scored.probability, self._costs, ledger.progress.outlook)[:-1]
@@ -117,16 +124,17 @@ class Episodes:
         interest = scored.interest.copy()
         interest[worth] = np.nan
         flags = np.zeros(len(batch), np.bool_)
-        counted = considered = hits = 0
+        counted, considered, decisions = 0, 0, ledger.counts.decisions
         steps = self._steps(batch, thresholds, worth, findings)
         for position, step in sorted(steps, key=itemgetter(0)):
-            self._anomalies.count(batch.entities[counted:position])
+            self._anomalies.count(batch, range(counted, position))
             counted, ledger.times = position, batch.recent_times(position)
             if isinstance(step, Hit) and step.is_near:
                 self._anomalies.hysteresis(batch, step)
             elif isinstance(step, Hit):
-                flags[step.row] = self._anomalies.take(batch, step)
-                hits += 1
+                decision = self._anomalies.take(batch, step)
+                flags[step.row] = decision is Decision.ALERTED
+                decisions[decision] += 1
             elif isinstance(step, Finding):
                 self._find(batch, position, step)
             elif step == "sweep":
@@ -135,19 +143,17 @@ class Episodes:
                 self._reviews.consider(batch, interest, slice(considered, position - 1))
                 self._reviews.write()
                 considered = position - 1
-        self._anomalies.count(batch.entities[counted:])
+        self._anomalies.count(batch, range(counted, len(batch)))
         self._anomalies.settle()
         self._reviews.consider(batch, interest, slice(considered, None))
-        cold, emitted = int(np.isnan(scored.probability).sum()), int(flags.sum())
-        decisions = ledger.counts.decisions
+        cold = int(np.isnan(scored.probability).sum())
         decisions[Decision.WARMING_UP] += cold
         decisions[Decision.BELOW_COST] += len(batch) - cold - len(worth)
-        decisions[Decision.OVER_BUDGET] += hits - emitted
-        decisions[Decision.ALERTED] += emitted
         return flags, ledger.flush()
 
     def tick(self, now_ns: int) -> list[Alert]:
-        """Close the anomalies once this source has been idle for too long."""
+        """Close what was judged normal, and the anomalies once this source has been idle."""
+        self._heed_verdicts()
         if self._idle.is_out(self._ledger.progress.seen, now_ns):
             self._ledger.times = [now_ns]
             self._anomalies.close_all("idle")
@@ -172,10 +178,15 @@ class Episodes:
 
     def close_all(self, cause: Cause) -> list[Alert]:
         """Close every episode of the events, which may then be read again, with the same ids."""
+        self._heed_verdicts()
         self._anomalies.close_all(cause)
         self._sensors.close_all(cause)
         self._ledger.progress.begun_key = -1
         return self._ledger.flush()
+
+    def _heed_verdicts(self) -> None:
+        if self._ledger.has_verdicts:
+            self._anomalies.dismiss(self._ledger.close_dismissed())
 
     def _steps(
         self,
@@ -243,8 +254,8 @@ class Episodes:
 
     def _find(self, batch: ScoredBatch, position: int, finding: Finding) -> None:
         at_us = int(batch.budget_elapsed[position])
-        if finding.rule == "accepted":
-            self._anomalies.accept(finding.entity, finding.field, finding.key, finding.time_ns)
+        if finding.rule == "rebaselined":
+            self._anomalies.rebaseline(finding.entity, finding.shifts)
         elif finding.starts:
             now_us = max(finding.time_ns // 1000, int(batch.clock[position]))
             self._sensors.start(finding.rule, finding, now_us, at_us)

@@ -17,7 +17,7 @@ from hyperwatch.engine.episodes.mutes import Mutes
 from hyperwatch.engine.episodes.parts import read_parts, write_parts
 from hyperwatch.engine.episodes.records import Alert, Cause
 from hyperwatch.engine.episodes.state import Episode, Review
-from hyperwatch.engine.episodes.wording import write_record
+from hyperwatch.engine.episodes.wording import place_of, write_record
 
 Kind = TypeVar("Kind", bound=Episode)
 
@@ -30,6 +30,7 @@ class Decision(StrEnum):
     MUTED = auto()
     OVER_BUDGET = auto()
     NO_ROOM = auto()
+    EXCUSED = auto()
     ALERTED = auto()
 
 
@@ -59,6 +60,8 @@ class Ledger:
         self.times: Iterable[int] = self.progress.stamps.recent
         """Records are raised at the latest of these. Whoever decides in mid-batch, or by the wall
         clock, sets them. After `flush` they are the feed's latest again."""
+        self.has_verdicts = True
+        """Whether any may have come since `close_dismissed`."""
         self._encoded: dict[int, bytes] = {}
         self._written: list[Alert] = []
 
@@ -105,9 +108,13 @@ class Ledger:
             self.counts.held_back += 1
         return False
 
-    def move(self, episode: Episode, cause: Cause) -> None:
-        """Make the transition that a cause calls for, and write its record if it has one."""
-        action, status = TRANSITIONS[Status.OPEN if episode.records else Status.PENDING, cause]
+    def move(self, episode: Episode, cause: Cause, lingers: bool = False) -> None:
+        """Make the transition that a cause calls for, and write its record if it has one.
+
+        An episode that `lingers` is kept after its `close`, until a second ending.
+        """
+        status = Status.OPEN if episode.records else Status.PENDING
+        action, status = TRANSITIONS[Status.CLOSED if episode.is_closed else status, cause]
         if action:
             now_ns = latest_of(self.times)
             episode.dated_ns = max(episode.dated_ns, episode.end_ns)
@@ -118,9 +125,34 @@ class Ledger:
             record = write_record(episode, action, cause, self.source, stakes, held_back)
             self._written.append(record)
             episode.records += 1
-        if status is Status.ENDED:
+        if lingers and action == "close":
+            episode.is_closed = True
+        elif status is Status.ENDED:
             del self.open[episode.number]
         self.touch(episode)
+
+    def judge(self, episode_id: str, is_normal: bool) -> None:
+        """Note the latest verdict on an episode that has examples. It may be repeated.
+
+        This writes no record, as the daemon also applies verdicts while its output is muted.
+        """
+        for episode in self.open.values():
+            is_known = episode.records and place_of(episode, self.source).episode_id == episode_id
+            if is_known and episode.samples_by_key():
+                episode.is_dismissed = is_normal
+                self.touch(episode)
+                self.has_verdicts = True
+
+    def close_dismissed(self) -> list[Episode]:
+        """Close the episodes that were judged normal, of any kind, and return them.
+
+        They linger, so their owners go on with them unseen, and end them as they would have.
+        """
+        dismissed = [each for each in self.open.values() if each.is_dismissed and each.is_open]
+        for episode in dismissed:
+            self.move(episode, "accepted", lingers=True)
+        self.has_verdicts = False
+        return dismissed
 
     def flush(self) -> list[Alert]:
         alerts, self._written = self._written, []

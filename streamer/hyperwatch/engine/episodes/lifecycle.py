@@ -4,6 +4,9 @@
     PENDING --uncertain--> ENDED     a review
     OPEN    --any ending--> ENDED    with a `close` record
     PENDING --any ending--> ENDED    with none, as it was never emitted
+    OPEN    --any ending--> CLOSED   with a `close` record, if it is to linger
+    CLOSED  --any update--> CLOSED   with none
+    CLOSED  --any ending--> ENDED    with none
 
 An episode is pending while it is muted, or the budget holds it back. The modules of each kind of
 episode decide only when a cause has arisen.
@@ -18,6 +21,7 @@ from hyperwatch.engine.episodes.records import Action, Cause
 class Status(Enum):
     PENDING = auto()
     OPEN = auto()
+    CLOSED = auto()
     ENDED = auto()
 
 
@@ -38,4 +42,6 @@ TRANSITIONS: dict[tuple[Status, Cause], Transition] = {
     **{(Status.OPEN, cause): Transition("update", Status.OPEN) for cause in _UPDATES},
     **{(Status.OPEN, cause): Transition("close", Status.ENDED) for cause in _ENDINGS},
     **{(Status.PENDING, cause): Transition(None, Status.ENDED) for cause in _ENDINGS},
+    **{(Status.CLOSED, cause): Transition(None, Status.CLOSED) for cause in _UPDATES},
+    **{(Status.CLOSED, cause): Transition(None, Status.ENDED) for cause in _ENDINGS},
 }

@@ -53,7 +53,7 @@ def _reconcile(progress: Progress, episodes: list[Episode]) -> None:
     own: dict[str, int] = {}
     for episode in episodes:
         progress.begun = max(progress.begun, episode.number + 1)
-        if isinstance(episode, Anomaly):
+        if isinstance(episode, Anomaly) and not episode.is_lasting:
             known = own.get(episode.entity, progress.own.get(episode.entity, 0))
             own[episode.entity] = max(known, episode.last_own)
             progress.seen = max(progress.seen, episode.active_index)

@@ -6,6 +6,7 @@ import msgspec
 
 from hyperwatch.engine.episodes.clock import ForwardClock
 from hyperwatch.engine.scoring.decision import Outlook
+from hyperwatch.engine.shifts import Shift
 from hyperwatch.engine.types import Example, Explanation, SensorRule
 from hyperwatch_connectors.events import NO_TIME
 
@@ -65,6 +66,14 @@ class Episode(msgspec.Struct, kw_only=True, tag=True):
     """The feed's time when it began, which unlike `start_ns` is never wild."""
     weight: float = 0.0
     """Its expected loss so far, in misses: see `costs.weight_of`."""
+    is_dismissed: bool = False
+    """Whether a "normal" verdict on it holds."""
+    is_closed: bool = False
+    """Whether it lingers after its `close` record, to take in what trails it. It writes no more."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.records > 0 and not self.is_closed
 
     @property
     def probability(self) -> float:
@@ -120,6 +129,24 @@ class Anomaly(Episode, kw_only=True):
     announced_at: int = 0
     news: Top | None = None
     """While a `spread` update is written: the event that it tells of."""
+    # The rest is for `Lasting`.
+    shifts: list[Shift] = msgspec.field(default_factory=list)
+    """What has changed, once the model has taken that as its baseline."""
+    credit: int = 0
+    calm: int = 0
+    """The entity's events since the latest that kept it open."""
+    excused: int = 0
+    """Flagged events that it has accounted for."""
+    since_excused: int = 0
+    """The entity's events since the latest of those."""
+    behind: str | None = None
+    """The field of a weaker fault in those events."""
+    is_back: bool = False
+    """Whether it has closed because the change was over."""
+
+    @property
+    def is_lasting(self) -> bool:
+        return self.is_closed or bool(self.shifts)
 
     @property
     def probability(self) -> float:

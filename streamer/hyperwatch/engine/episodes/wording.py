@@ -39,7 +39,7 @@ _HEADLINES: dict[Cause, str] = {
     "spread": "{what} has spread, {events} so far",
     "superseded": "{what} closed after {events}, as a persistent one took over",
     "quiet": "{what} is over after {events}",
-    "accepted": "{what} closed after {events}, as the lasting change is now its normal",
+    "accepted": "{what} closed after {events}, as it was judged normal",
     "recovered": "{what} is over",
     "idle": "{what} closed after {events}, as the feed fell silent",
     "end": "{what} closed after {events}, as the input ended",

@@ -1,8 +1,9 @@
 """One scorer for each kind of event, behind the face of a single one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -15,7 +16,8 @@ from hyperwatch.engine.scoring.budget import PERIOD, Budget, BudgetState
 from hyperwatch.engine.scoring.labels import Labels
 from hyperwatch.engine.scoring.scorer import Scorer
 from hyperwatch.engine.scoring.stored import ScorerState, Size
-from hyperwatch.engine.types import Example, Explanation, Label, Scored
+from hyperwatch.engine.shifts import Extent
+from hyperwatch.engine.types import Example, Explanation, Label, Reason, Scored
 from hyperwatch.errors import ConfigError, UnknownEventError
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream.fit import Fit
@@ -147,6 +149,20 @@ class Models:
                 continue
             return msgspec.structs.replace(self._subject.restore_example(example), kind=kind)
         raise UnknownEventError(f"no model holds an event with the key {key}")
+
+    def extents(
+        self, example: Example, fields: Sequence[str], key: int, time_ns: int
+    ) -> Iterator[tuple[str, Extent]]:
+        """Yield what fields were for events like this one, before that key and time."""
+        if (scorer := self.scorers.get(example.kind)) is None:
+            return
+        entity = self._subject.transform_example(example).entity
+        for field, extent in scorer.extents(entity, fields, key, time_ns):
+            numbers = None
+            if extent.numbers:
+                ends = self._subject.restore_reason(Reason(field, *extent.numbers, 0))
+                numbers = cast(tuple[float, float], (ends.observed, ends.usual))
+            yield field, Extent(numbers, extent.others)
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's events of any kind and mode in a range of time, oldest first."""

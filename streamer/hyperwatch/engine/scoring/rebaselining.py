@@ -1,4 +1,8 @@
-"""Accepts a change that has lasted, by a "normal" verdict of the model's own."""
+"""Makes a change that has lasted the baseline, by a "normal" verdict of the model's own.
+
+Its episode stays open, and goes by the `Shift`s that are found here. A change that has none, such
+as a broken relation between fields, stays flagged, as nothing else could tell when it is over.
+"""
 
 from collections.abc import Sequence
 
@@ -9,6 +13,7 @@ from numpy.typing import NDArray
 from hyperwatch.config.model import Costs
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.scoring.models import Models
+from hyperwatch.engine.shifts import Shift
 from hyperwatch.engine.types import TELLING_SHARE, Example, Finding, Label, Reason, Scored
 
 REVIEW_EVERY = 100
@@ -17,6 +22,7 @@ FEWEST_EVENTS = 100
 CREDIT, MOST_CREDIT = 3, 300
 """A suspect event earns its run this much, and any other costs 1. With none left, it is over."""
 EXAMPLES = 8
+MAX_SHIFTS = 32
 MAX_RUNS = 1024
 MAX_ACCEPTED = 1024
 
@@ -47,6 +53,7 @@ class _SuspectRun(msgspec.Struct):
     checks: int = 0
     reasons: list[Reason] = []
     examples: list[Example] = []
+    first_key: int = 0
 
 
 class RebaseliningState(msgspec.Struct):
@@ -109,16 +116,16 @@ class Rebaselining:
             labels = self._models.labels.values()
             if any(each.anomalous and change.is_shown_by(each.examples) for each in labels):
                 continue
+            shifts = self._shifts(run)
+            if not any(shift.tells for shift in shifts):
+                continue
             state.count += 1
             verdict_id = f"{self._source}/accepted/{state.count}"
             self._models.teach(verdict_id, Label(run.examples, False, everywhere=False))
             state.accepted[verdict_id] = change
             if len(state.accepted) > MAX_ACCEPTED:
                 del state.accepted[next(iter(state.accepted))]
-            findings += [
-                Finding(entity, reason.field, "accepted", False, key, time_ns, run.since_ns)
-                for reason in run.reasons
-            ]
+            findings.append(Finding(entity, "", "rebaselined", True, key, time_ns, shifts=shifts))
         state.due = []
         return findings
 
@@ -135,9 +142,21 @@ class Rebaselining:
     def stats(self) -> dict[str, float]:
         return {"accepted_changes": self.state.count}
 
+    def _shifts(self, run: _SuspectRun) -> tuple[Shift, ...]:
+        """Return how the run's fields differ from before it, those that are to blame first."""
+        latest, blamed = run.examples[-1], [reason.field for reason in run.reasons]
+        fields = list(dict.fromkeys([*blamed, *latest.numbers, *latest.texts]))
+        shifts = []
+        for field, before in self._models.extents(latest, fields, run.first_key, run.since_ns):
+            values = [each.texts.get(field, each.numbers.get(field)) for each in run.examples]
+            if shift := Shift.of(field, before, values, field in blamed):
+                shifts.append(shift)
+        return tuple(shifts[:MAX_SHIFTS])
+
     def _suspect(self, entity: str, key: int, stamp: int, watched: float) -> None:
         runs = self.state.runs
-        run = runs[entity] = runs.pop(entity) if entity in runs else _SuspectRun(watched, stamp)
+        run = runs.pop(entity) if entity in runs else _SuspectRun(watched, stamp, first_key=key)
+        runs[entity] = run
         if len(runs) > MAX_RUNS:
             del runs[next(iter(runs))]
         run.credit, run.events = min(run.credit + CREDIT, MOST_CREDIT), run.events + 1
@@ -147,7 +166,7 @@ class Rebaselining:
         if is_time and run.events >= FEWEST_EVENTS and run.checks <= EXAMPLES:
             self._check(entity, run, key)
             if not run.examples:
-                runs[entity] = _SuspectRun(watched, stamp, run.credit)
+                runs[entity] = _SuspectRun(watched, stamp, run.credit, first_key=key)
 
     def _check(self, entity: str, run: _SuspectRun, key: int) -> None:
         """Keep an example of the change, unless a later fault is in it too."""

@@ -15,6 +15,7 @@ from hyperwatch.engine.codes import MAX_FIELDS, MAX_TEXT, Vocabulary, code_of
 from hyperwatch.engine.scoring.examples import example_of, fill, joined, only
 from hyperwatch.engine.scoring.fields import Admission, Fields
 from hyperwatch.engine.scoring.stored import ScorerState
+from hyperwatch.engine.shifts import Extent
 from hyperwatch.engine.types import Example, Explanation, Label, Neighbour, Reason, Scored
 from hyperwatch.errors import UnknownEventError
 from hyperwatch_connectors.events import Events
@@ -28,6 +29,8 @@ from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.rows import NEW, Rows
 
 _FORGET_TEXTS_EVERY = 20_000
+_RARE = 0.01
+"""A field's extent leaves out this share at either end, and the texts that are rarer."""
 
 
 class Scorer:
@@ -229,6 +232,35 @@ class Scorer:
             return [""] * len(rows)
         columns = explanation.drivers(fit, recent.rows[recent.latest(len(scored.events))[rows]])
         return [self._fields.known[column][0] if column >= 0 else "" for column in columns.tolist()]
+
+    def extents(
+        self, entity: str, fields: Sequence[str], key: int, time_ns: int
+    ) -> Iterator[tuple[str, Extent]]:
+        """Yield what fields are in the remembered events from before that key and time."""
+        rows = self._history.memory.rows
+        places = rows.used()
+        is_earlier = (rows.key < key) | (rows.time < time_ns)
+        is_own = (rows.entity == code_of(entity[:MAX_TEXT])) | (self._history.baselines is None)
+        for wanted in is_earlier, is_own:
+            if wanted[places].sum() >= 1 / _RARE:
+                places = places[wanted[places]]
+        for field in fields:
+            numbers, others, is_missing = None, [], np.ones(len(places), np.bool_)
+            for is_text in False, True:
+                if (column := self._fields.column.get((field, is_text))) is None:
+                    continue
+                values = rows.observed[places, column]
+                is_missing &= np.isnan(values)
+                values = values[~np.isnan(values)]
+                if is_text:
+                    codes, counts = np.unique(values, return_counts=True)
+                    common = codes[counts >= _RARE * len(places)].tolist()
+                    others = [self._vocabulary.texts.get(code) for code in common]
+                elif len(values):
+                    low, high = np.quantile(values, (_RARE, 1 - _RARE), method="nearest").tolist()
+                    numbers = low, high
+            if not is_missing.all():
+                yield field, Extent(numbers, others + [None] * bool(is_missing.mean() >= _RARE))
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's events in a range of time, both ends included, oldest first."""
