@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from hyperwatch.cli import app
@@ -83,7 +84,9 @@ def test_a_verdict_on_a_file_reaches_a_partition_that_has_one_of_its_machines(pu
     verdict = resolve_alert(VerdictRequest(alert=last.event.id, verdict="normal", by="ana"), last)
     append_verdict(kept, Given(last.hyperwatch.position, verdict))
     again = replay(pumps, *feed, "--verdicts", kept, "--save-model", saved)
-    assert last in again  # A verdict acts only after its episode.
+    (close,) = (alert.hyperwatch for alert in again if alert.event.id == last.event.id)
+    # A verdict acts only after its episode's last event, and then closes it.
+    assert close == replace(last.hyperwatch, cause="accepted", raised_at=close.raised_at)
 
     config, pump = load_config(None, {"input.feed": "telegraf"}), plant.pump(NOISY, 3000)
     pump.tags["vibration"][2510:2540] *= 3
