@@ -85,7 +85,7 @@ class Timelines:
                 return Exposure()
             times = np.maximum(self.times(entity), pace.judged_from)
             edges = np.array([*incidents, *episodes], np.int64).clip(times[0], times[-1])
-            times = np.union1d(times, edges)
+            times = np.sort(np.append(times, edges))
             gaps = np.diff(times)
             times, seconds = times[:-1] + gaps // 2, np.minimum(gaps, DAY) / SECOND
         else:
