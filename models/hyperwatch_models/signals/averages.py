@@ -1,0 +1,95 @@
+"""The signals that come from a tag's own recent past, and the least change that counts in it."""
+
+import numpy as np
+
+from hyperwatch_models.signals.pace import window
+from hyperwatch_models.signals.state import (
+    CHANGE,
+    DRIFT,
+    LEVEL,
+    SHIFT,
+    STEP,
+    VARIANCE,
+    Record,
+)
+from hyperwatch_models.stream.kernel import Doubles, kernel
+
+SHORT_ROWS, SHORT_SECONDS = 6, 30.0
+LONG_ROWS, LONG_SECONDS = 48, 600.0
+TRIVIAL = 0.001
+"""A change of less than this share of a tag's size is none."""
+TRIVIAL_AT_FIRST, KNOWN_CHANGES = 0.02, 3
+"""The same, until the tag has changed often enough to show its resolution."""
+RETURNED = 0.2
+"""A tag is back once it is within this share of its farthest distance from where it left."""
+_FINEST = 1e-30
+
+
+@kernel
+def short_rate(pace: Record, tag: Record) -> float:
+    return float(1 / min(window(pace, SHORT_ROWS, SHORT_SECONDS), tag.run))
+
+
+@kernel
+def follow(pace: Record, tag: Record, value: float, signals: Doubles, column: int) -> None:
+    """Take in a reading, and write its signals into one row of `signals`."""
+    if not tag.readings:
+        tag.last = tag.lowest = tag.highest = tag.mean = value
+        tag.grid, tag.least_change, tag.scheduled = 1.0, np.inf, np.nan
+    if pace.has_gap or pace.age - tag.heard > 2 * LONG_SECONDS + LONG_ROWS * pace.interval:
+        tag.run = 0
+    _note_resolution(tag, value)
+    tag.readings += 1
+    tag.run += 1
+    tag.heard = pace.age
+    change, step = value - tag.last, value - tag.short
+    long_rows = window(pace, LONG_ROWS, LONG_SECONDS)
+    tag.last = value
+    tag.short += short_rate(pace, tag) * step
+    tag.long += (value - tag.long) / min(long_rows, tag.run)
+    signals[column, LEVEL] = value
+    if tag.run > 1:
+        signals[column, CHANGE], signals[column, STEP] = change, step
+        # One spike is not added variance.
+        size = min(abs(change), 4 * max(tag.jitter, tag.floor)) if tag.changes > 8 else abs(change)
+        tag.jitter += (size - tag.jitter) / min(long_rows / 2, tag.readings - 1)
+        if tag.readings > long_rows / 2:
+            signals[column, VARIANCE] = tag.jitter
+    if tag.run > long_rows / 2:
+        signals[column, SHIFT], signals[column, DRIFT] = tag.short - tag.long, tag.long
+
+
+@kernel
+def _note_resolution(tag: Record, value: float) -> None:
+    while tag.grid and abs(value / tag.grid - np.rint(value / tag.grid)) > 1e-3 * min(
+        abs(value / tag.grid), 1.0
+    ):
+        tag.grid = tag.grid / 10 if tag.grid > 1e-6 else 0.0
+    change = abs(value - tag.last)
+    if change > 1e-9 * abs(value):
+        tag.changes += 1
+        # A switch between off and on says nothing of the resolution.
+        if change < 0.05 * abs(value):
+            tag.least_change = min(tag.least_change, change)
+
+
+@kernel
+def set_floor(tag: Record, size: float, deadband: float) -> None:
+    """Settle the least change that counts. A deadband, unless it is NaN, says what is trivial."""
+    is_known = tag.changes >= KNOWN_CHANGES
+    resolution = tag.least_change if is_known and tag.least_change < np.inf else tag.grid
+    trivial = (TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
+    tag.floor = max(resolution, trivial if np.isnan(deadband) else deadband, _FINEST)
+
+
+@kernel
+def come_back(tag: Record, value: float) -> bool:
+    """If a reading ends a far excursion, make the averages forget that, and return True.
+
+    The way back is then no second step, and the fault does not linger in them.
+    """
+    if not abs(value - tag.home) < RETURNED * tag.farthest:
+        return False
+    tag.last, tag.short, tag.long, tag.farthest = value, tag.home, tag.home_long, 0.0
+    tag.residual_average, tag.peers_average = tag.home_residual, tag.home_peers
+    return True

@@ -1,0 +1,164 @@
+"""From a row's readings to each tag's evidence: its signals, their excess, and whose fault it is."""
+
+import numpy as np
+
+from hyperwatch_models.signals import averages, calendar, excursions, ranges, relations
+from hyperwatch_models.signals.row import Row
+from hyperwatch_models.signals.state import (
+    BY_DAY,
+    CHANGE,
+    COUNT,
+    HOUR,
+    LEVEL,
+    PEERS,
+    PEERS_AVERAGE,
+    RELATION,
+    RELATION_STEP,
+    SHIFT,
+    STEP,
+    VARIANCE,
+    Shape,
+)
+from hyperwatch_models.stream.kernel import Doubles, kernel
+
+STEADY, WANDERING = 0.1, 1.5
+"""An excess counts in units of the first, plus the second times the signal's wander."""
+FAR_INPUT = np.log(3)
+"""An input with this excess is too far out for the relations to say what follows from it."""
+
+
+@kernel
+def derive(row: Row, peers: Doubles) -> None:
+    """Take in readings that have come in order, and work out their signals."""
+    pace = row.pace
+    for j in range(len(row.tags)):
+        tag, now, value = row.tags[j], row.now[j], row.values[j]
+        if np.isnan(value):
+            continue
+        now.compared, now.by_peers = tag.last, tag.last - peers[j, 0]
+        excursions.stay_home(tag)
+        is_back = averages.come_back(tag, value) and tag.shape == Shape.STEP.value
+        size = abs(row.signals[j, LEVEL].centre if tag.readings else value)
+        averages.follow(pace, tag, value, row.derived, j)
+        averages.set_floor(tag, size, row.settings[j].deadband)
+        for weekly in range(2):
+            if is_back:  # The rest of the slot says nothing new.
+                tag.slot_readings[weekly] = -1
+                for side in range(2):
+                    row.sides[j, BY_DAY + weekly, side].stands = False
+            mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)
+            now.slot_mean[weekly], now.slot_usual[weekly] = mean, usual
+            row.derived[j, BY_DAY + weekly] = mean - usual
+    relations.find_residuals(row.tags, row.precision, row.values, row.work[0])
+    for j in range(len(row.tags)):
+        tag = row.tags[j]
+        if np.isnan(row.values[j]):
+            continue
+        rate, is_settled = averages.short_rate(pace, tag), tag.run > averages.SHORT_ROWS
+        if not np.isnan(tag.residual):
+            step = tag.residual - tag.residual_average
+            tag.residual_average += rate * step
+            row.now[j].by_relation = row.values[j] - tag.residual
+            if is_settled:
+                row.derived[j, RELATION], row.derived[j, RELATION_STEP] = tag.residual_average, step
+        if not np.isnan(peers[j, 0]) and np.isnan(peers[j, 1]):
+            tag.peers_average += rate * (peers[j, 0] - tag.peers_average)
+            if is_settled:
+                row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = peers[j, 0], tag.peers_average
+
+
+@kernel
+def measure(row: Row, peers: Doubles) -> None:
+    """Measure each signal against its range. A tag that has none yet is judged by its peers'."""
+    pace = row.pace
+    for j in range(len(row.tags)):
+        now, level = row.now[j], row.signals[j, LEVEL]
+        now.is_judged = not np.isnan(row.values[j]) and ranges.is_warm(level)
+        now.experience, now.closeness = excursions.experience_of(level.crossings), 1.0
+        for k in range(COUNT):
+            now.excess[k] = now.evidence[k] = 0.0
+            signal, value = row.signals[j, k], row.derived[j, k]
+            upper, lower = row.sides[j, k, 0], row.sides[j, k, 1]
+            if np.isnan(value) or not ranges.is_warm(signal):
+                # The calendar speaks only at the end of a slot.
+                lasts = HOUR + pace.interval if k >= BY_DAY else 0.0
+                upper.stands &= pace.age - upper.beyond_at <= lasts
+                lower.stands &= pace.age - lower.beyond_at <= lasts
+                continue
+            floor = row.tags[j].floor
+            side, other, sign = (upper, lower, 1) if value > signal.centre else (lower, upper, -1)
+            other.stands = False
+            if k == VARIANCE and value < -lower.bound:
+                # Jitter cannot fall far, as it ends at 0. So measure how many times less it is.
+                times = -lower.bound / (value + floor / 4)
+                value = -lower.bound - (times - 1) * ranges.scale(lower, upper, -signal.centre, floor)
+            ratio = ranges.ratio(pace, side, other, sign * value, sign * signal.centre, floor)
+            if ratio > 1 or k == LEVEL:
+                scale = ranges.scale(side, other, sign * signal.centre, floor)
+                if ratio > 1:
+                    now.excess[k] = np.log(ratio)
+                    now.evidence[k] = _evidence(now.excess[k], signal.wander / scale)
+                else:
+                    now.closeness = min(abs(value - signal.centre) / scale, 1.0)
+        if not now.is_judged and not np.isnan(peers[j, 1]):
+            now.is_judged, now.experience, now.closeness = True, 0.0, min(peers[j, 1], 1.0)
+            now.compared, now.by_peers = row.values[j], row.values[j] - peers[j, 0]
+            for k in (PEERS, PEERS_AVERAGE):
+                now.excess[k] = np.log(max(peers[j, 1], 1.0))
+                now.evidence[k] = _evidence(now.excess[k], 0.0)
+
+
+@kernel
+def _evidence(excess: float, wander: float) -> float:
+    """A signal that wanders over its range is expected to leave it too. `wander` is a share."""
+    return float(np.log1p(excess / (STEADY + WANDERING * min(wander, 1.0))))
+
+
+@kernel
+def excuse(row: Row) -> None:
+    """While an input does what it has not done before, take whatever follows as a new baseline."""
+    moved = far = 0.0
+    for j in range(len(row.tags)):
+        if row.settings[j].is_input:
+            excess = row.now[j].excess
+            far = max(far, excess[LEVEL])
+            moved = max(moved, excess[LEVEL], excess[CHANGE], excess[STEP], excess[SHIFT])
+    if moved < excursions.PLAIN:
+        return
+    for j in range(len(row.tags)):
+        now = row.now[j]
+        for k in range(COUNT):
+            is_relation = k in (RELATION, RELATION_STEP)
+            if now.excess[k] and (far > FAR_INPUT or not (is_relation or row.tags[j].is_alarming)):
+                now.excess[k] = now.evidence[k] = 0.0
+                value = row.derived[j, k]
+                sign = 1 if value > row.signals[j, k].centre else -1
+                row.sides[j, k, int(sign < 0)].allowance = sign * value
+
+
+@kernel
+def blame(row: Row) -> None:
+    """Move the evidence of each broken relation to the tag that broke it."""
+    tags, moves, is_broken = row.tags, row.work[0], False
+    for j in range(len(tags)):
+        tag, now = tags[j], row.now[j]
+        is_broken |= now.excess[RELATION] + now.excess[RELATION_STEP] > 0
+        usual = tag.home if np.isnan(tag.scheduled) else (tag.home + tag.scheduled) / 2
+        moves[j] = row.values[j] - usual
+    if not is_broken:
+        return
+    culprits = row.work[1]
+    for j in range(len(tags)):
+        now = row.now[j]
+        is_broken = now.excess[RELATION] + now.excess[RELATION_STEP] > 0
+        culprits[j] = relations.culprit(tags, row.precision, moves, row.settings, j) if is_broken else j
+    for j in range(len(tags)):
+        culprit, now = int(culprits[j]), row.now[j]
+        if culprit == j or (culprit >= 0 and culprits[culprit] != culprit):
+            continue
+        other = row.now[culprit]
+        for k in (RELATION_STEP, RELATION):
+            if culprit >= 0 and now.excess[k] > other.excess[k]:
+                other.excess[k], other.evidence[k] = now.excess[k], now.evidence[k]
+                other.by_relation = row.values[culprit] - moves[culprit]
+            now.excess[k] = now.evidence[k] = 0.0

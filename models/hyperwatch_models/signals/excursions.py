@@ -1,0 +1,111 @@
+"""Weighs a tag's evidence, follows its excursion, and says what that looks like.
+
+`excess` holds, for each signal, the log of how many times as far out as is usual it lies.
+"""
+
+import numpy as np
+
+from hyperwatch_models.signals.pace import has_just_resumed, quiet
+from hyperwatch_models.signals.state import (
+    BY_DAY,
+    BY_WEEK,
+    CHANGE,
+    DRIFT,
+    LEVEL,
+    PEERS,
+    PEERS_AVERAGE,
+    RELATION,
+    RELATION_STEP,
+    SHIFT,
+    STEP,
+    VARIANCE,
+    Record,
+    Shape,
+)
+from hyperwatch_models.stream.kernel import Doubles, kernel
+
+LEAST_CROSSINGS, ENOUGH_CROSSINGS = 20, 200
+ALARMING = -np.log(10)
+"""The log odds that page at the default costs. What passes them is not learned."""
+NOTABLE = ALARMING - 2
+"""From these on, a tag is in an excursion."""
+PLAIN = np.log(1.5)
+"""An excess that names an excursion, whatever other signals show."""
+
+
+@kernel
+def experience_of(crossings: int) -> float:
+    return float(np.log(min(max(crossings, LEAST_CROSSINGS), ENOUGH_CROSSINGS) / ENOUGH_CROSSINGS))
+
+
+@kernel
+def log_odds(
+    weights: Record, pace: Record, evidence: float, experience: float, tags: int
+) -> float:
+    return float(
+        weights.intercept
+        + weights.evidence * np.log1p(evidence)
+        + weights.experience * experience
+        + weights.tags * np.log(tags)
+        + weights.resumed * has_just_resumed(pace)
+    )
+
+
+@kernel
+def stay_home(tag: Record) -> None:
+    """Before a reading: note where a tag is, unless it is in an excursion."""
+    if not tag.is_out:
+        tag.home, tag.home_long = tag.short, tag.long
+        tag.home_residual, tag.home_peers = tag.residual_average, tag.peers_average
+
+
+@kernel
+def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: float) -> None:
+    """Begin, continue or end a tag's excursion."""
+    if score > NOTABLE or stands:
+        if not tag.is_out:
+            tag.is_out, tag.top_score, tag.suddenness = True, -np.inf, 0.0
+        tag.active = pace.age
+        if score > ALARMING and not tag.is_alarming:
+            tag.is_alarming, tag.began = True, pace.age
+        if score > ALARMING or stands:
+            tag.alarmed = pace.age
+        tag.is_rebaselined = tag.is_alarming and pace.age - tag.began >= accept_after
+    elif tag.is_out and pace.age - tag.active > quiet(pace):
+        tag.is_out = tag.is_alarming = tag.is_rebaselined = False
+        tag.farthest = 0.0
+
+
+@kernel
+def name(tag: Record, score: float, excess: Doubles, is_calmer: bool) -> None:
+    """Set the shape of an excursion, by the reading that has had the most evidence.
+
+    `is_calmer` is whether its variance is below the usual.
+    """
+    if not tag.is_out:
+        tag.top_score, tag.suddenness = -np.inf, 0.0
+    sudden = max(excess[CHANGE], excess[STEP], excess[SHIFT])
+    tag.suddenness = max(tag.suddenness, sudden)
+    if excess[VARIANCE] > PLAIN and not is_calmer and abs(tag.long - tag.home_long) < tag.jitter / 2:
+        tag.shape, tag.top_score = Shape.ADDED_VARIANCE.value, np.inf
+    if score <= tag.top_score:
+        return
+    tag.top_score = score
+    own = max(sudden, excess[LEVEL], excess[DRIFT])
+    relation = max(excess[RELATION], excess[RELATION_STEP])
+    peers, schedule = max(excess[PEERS], excess[PEERS_AVERAGE]), max(excess[BY_DAY], excess[BY_WEEK])
+    most = max(own, relation, peers, schedule, excess[VARIANCE])
+    if own > min(2 * PLAIN, most / 2):
+        is_sudden = tag.suddenness >= min(PLAIN, own / 2)
+        tag.shape = Shape.STEP.value if is_sudden else Shape.DRIFT.value
+    elif most == excess[VARIANCE]:
+        tag.shape = Shape.LOST_VARIANCE.value if is_calmer else Shape.ADDED_VARIANCE.value
+    elif most == relation:
+        tag.shape = Shape.RELATION.value
+    else:
+        tag.shape = Shape.PEERS.value if most == peers else Shape.SCHEDULE.value
+
+
+@kernel
+def is_of_variance(tag: Record) -> bool:
+    return tag.shape in (Shape.ADDED_VARIANCE.value, Shape.LOST_VARIANCE.value)

@@ -1,0 +1,273 @@
+"""Judges one machine's rows, and learns from each after it has been judged.
+
+1. Each tag gives a dozen signals: its level and changes, and its distance from what the other tags,
+   its peers and the calendar suggest.
+2. Each signal is measured against its own usual range.
+3. A tag's evidence is the weighted sum over its signals. A fault shows in many of them, while one
+   or another explains what is ordinary.
+4. The evidence gives the log odds of an incident.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperwatch_models.signals import evidence, excursions, ranges, relations
+from hyperwatch_models.signals.pace import advance, ends_block, has_just_resumed
+from hyperwatch_models.signals.row import NOW, Row
+from hyperwatch_models.signals.state import (
+    BY_DAY,
+    BY_WEEK,
+    COUNT,
+    LEVEL,
+    RELATION,
+    STEP,
+    VARIANCE,
+    Memory,
+    Record,
+    Records,
+    Shape,
+    records,
+)
+from hyperwatch_models.signals.weights import Weights
+from hyperwatch_models.stream.kernel import Doubles, Floats, kernel
+
+LARGEST = 1e30
+"""Readings must be cut off here, so that their peaks fit 32 bits and their squares 64."""
+LEAST_TRUST = 0.02
+"""The weight that the relations give a row that breaks them."""
+
+READING = records(
+    row="<i8",
+    tag="<i8",
+    score="<f8",  # The log odds of an incident.
+    observed="<f8",
+    usual="<f8",
+    deviation="<f8",  # Their difference, in thirds of the tag's usual reach from its short average.
+    shape="<i8",
+    stands="|b1",  # Whether a fault that was worth a page has not recovered.
+    is_rebaselined="|b1",
+    # What the weights are fitted on.
+    evidence=("<f4", COUNT),
+    experience="<f4",
+    tags="<f4",
+    resumed="<f4",
+)
+"""A reading that lies beyond a usual range."""
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of one machine."""
+
+    times: Doubles
+    local_times: Doubles
+    """By the site's clocks, in seconds since some Monday began."""
+    values: Doubles
+    """Shape (rows, tags), with NaN where there is no reading."""
+    peers: Doubles
+    """As `Peers.compare` returns them."""
+
+
+class Judged(NamedTuple):
+    scores: Doubles
+    """For each row the greatest log odds of its tags, or NaN in warm-up."""
+    intervals: Doubles
+    """The usual seconds between the machine's rows, at each."""
+    deviations: Floats
+    """As in `READING`, for every reading."""
+    readings: Records
+
+
+def judge(
+    memory: Memory, rows: Rows, settings: Records, weights: Weights, accept_after: float
+) -> Judged:
+    """Judge rows and learn from them. A fault is rebaselined after `accept_after` seconds.
+
+    `settings` has a `row.SETTING` for each tag.
+    """
+    count, width = rows.values.shape
+    out = Judged(
+        np.full(count, np.nan),
+        np.empty(count),
+        np.zeros((count, width), np.float32),
+        np.empty(count * width, READING),
+    )
+    state = *vars(memory).values(), settings, np.zeros(width, NOW)
+    found = _judge(*state, *rows, weights.packed, accept_after, *out)
+    return out._replace(readings=out.readings[:found].copy())
+
+
+@kernel
+def _judge(
+    paces: Records,
+    tags: Records,
+    signals: Records,
+    sides: Records,
+    calendar: Floats,
+    covariance: Doubles,
+    precision: Doubles,
+    settings: Records,
+    now: Records,
+    times: Doubles,
+    local_times: Doubles,
+    values: Doubles,
+    peers: Doubles,
+    weights: Records,
+    accept_after: float,
+    scores: Doubles,
+    intervals: Doubles,
+    deviations: Floats,
+    readings: Records,
+) -> int:
+    """Fill the last four arrays, and return how many `readings` there are."""
+    pace, width, found = paces[0], len(tags), 0
+    derived, work = np.empty((width, COUNT)), np.empty((2, width))
+    for i in range(len(times)):
+        row = Row(
+            pace, tags, signals, sides, calendar, covariance, precision, settings, now, values[i], derived, work
+        )
+        is_in_order = advance(pace, times[i], local_times[i])
+        intervals[i], present = pace.interval, _begin(row)
+        if is_in_order:
+            evidence.derive(row, peers[i])
+        evidence.measure(row, peers[i])
+        evidence.excuse(row)
+        evidence.blame(row)
+        for j in range(width):
+            if now[j].is_judged:
+                reading = readings[found]
+                reading.row, reading.tag = i, j
+                found += _weigh(row, j, reading, weights[0], present, accept_after)
+                deviations[i, j] = min(max(reading.deviation, -LARGEST), LARGEST)
+                if not scores[i] >= reading.score:
+                    scores[i] = reading.score
+        if is_in_order:
+            _learn(row)
+    return found
+
+
+@kernel
+def _begin(row: Row) -> int:
+    """Forget the row before. Return how many tags have a reading."""
+    present = 0
+    for j in range(len(row.tags)):
+        now = row.now[j]
+        now.expected = row.tags[j].short
+        now.compared = now.by_peers = now.by_relation = now.slot_usual[0] = now.slot_usual[1] = np.nan
+        for k in range(COUNT):
+            row.derived[j, k] = row.values[j] if k == LEVEL else np.nan
+        present += not np.isnan(row.values[j])
+    return present
+
+
+@kernel
+def _weigh(
+    row: Row, j: int, reading: Record, weights: Record, present: int, accept_after: float
+) -> bool:
+    """Score a tag and follow its excursion. Return whether its reading is worth reporting."""
+    pace, tag, now, setting = row.pace, row.tags[j], row.now[j], row.settings[j]
+    unit = ranges.scale(row.sides[j, STEP, 0], row.sides[j, STEP, 1], 0.0, tag.floor) / 3
+    total = 0.0
+    for k in range(COUNT):
+        total += weights.signals[k] * now.evidence[k]
+    if setting.is_input:
+        total = 0.0
+    score = excursions.log_odds(weights, pace, total, now.experience, present)
+    alarms = total > 0 and score > excursions.ALARMING
+    stands = (alarms or tag.is_alarming) and _hold(row, j, alarms)
+    if total:
+        is_calmer = row.derived[j, VARIANCE] < row.signals[j, VARIANCE].centre
+        excursions.name(tag, score, now.excess, is_calmer)
+    was_rebaselined = tag.is_rebaselined
+    excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
+    if tag.is_rebaselined and not was_rebaselined:
+        _rebaseline(row, j)
+    far = abs(row.values[j] - tag.home)
+    if tag.is_alarming and far > 6 * unit:
+        tag.farthest = max(tag.farthest, far)
+    reading.deviation = (row.values[j] - now.expected) / unit if tag.readings > 1 else 0.0
+    if total or stands:
+        reading.observed, reading.usual = _observed_and_usual(row, j)
+        change = reading.observed - reading.usual
+        reading.score, reading.deviation, reading.shape = score, change / unit, tag.shape
+        reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
+        reading.experience, reading.tags = now.experience, np.log(present)
+        reading.resumed = has_just_resumed(pace)
+        for k in range(COUNT):
+            reading.evidence[k] = now.evidence[k]
+        if setting.direction * change >= 0 or excursions.is_of_variance(tag):
+            return True
+    # So that ordinary rows have an order too.
+    reading.score = excursions.log_odds(weights, pace, 0.0, now.experience, present)
+    reading.score += now.closeness - 1
+    return False
+
+
+@kernel
+def _hold(row: Row, j: int, alarms: bool) -> bool:
+    """Keep a fault out of the ranges that it is far beyond. Return whether it lasts."""
+    stands = False
+    for k in range(COUNT):
+        for which in range(2):
+            side = row.sides[j, k, which]
+            if side.stands and (alarms or ranges.is_held(row.pace, side)):
+                side.held_at = row.pace.age
+                stands |= k >= LEVEL
+    return stands
+
+
+@kernel
+def _rebaseline(row: Row, j: int) -> None:
+    """Allow what a lasting fault has reached, so that only a further one gives evidence."""
+    for k in range(COUNT):
+        for which in range(2):
+            side = row.sides[j, k, which]
+            if ranges.is_held(row.pace, side):
+                side.allowance = max(side.allowance, side.block_peak)
+
+
+@kernel
+def _observed_and_usual(row: Row, j: int) -> tuple[float, float]:
+    """Return the two numbers that best show a tag's excursion."""
+    tag, now = row.tags[j], row.now[j]
+    observed, usual = row.values[j], np.nan
+    if excursions.is_of_variance(tag):
+        return tag.jitter, row.signals[j, VARIANCE].centre
+    if tag.shape == Shape.DRIFT.value:
+        observed, usual = tag.short, row.signals[j, LEVEL].centre
+    elif tag.shape == Shape.RELATION.value:
+        usual = now.by_relation
+    elif tag.shape == Shape.PEERS.value and not np.isnan(now.by_peers):
+        if not ranges.is_warm(row.signals[j, LEVEL]):
+            return now.compared, now.by_peers
+        observed, usual = now.compared, now.by_peers
+    elif tag.shape == Shape.SCHEDULE.value:
+        weekly = int(now.excess[BY_WEEK] > now.excess[BY_DAY])
+        if not np.isnan(now.slot_usual[weekly]):
+            observed, usual = now.slot_mean[weekly], now.slot_usual[weekly]
+    return observed, min(max(tag.home if np.isnan(usual) else usual, tag.lowest), tag.highest)
+
+
+@kernel
+def _learn(row: Row) -> None:
+    pace, trust = row.pace, 1.0
+    is_block_over = ends_block(pace)
+    for j in range(len(row.tags)):
+        tag = row.tags[j]
+        for k in range(COUNT):
+            signal, upper, lower = row.signals[j, k], row.sides[j, k, 0], row.sides[j, k, 1]
+            if not np.isnan(row.derived[j, k]):
+                ranges.learn(pace, signal, upper, lower, row.derived[j, k])
+            if is_block_over:
+                ranges.end_block(pace, signal, upper, lower)
+        if is_block_over and tag.is_rebaselined:
+            _rebaseline(row, j)
+        if np.isnan(row.values[j]):
+            continue
+        tag.lowest, tag.highest = min(tag.lowest, row.values[j]), max(tag.highest, row.values[j])
+        if not row.settings[j].is_input:
+            trust = min(trust, np.exp(2 - 2 * row.now[j].excess[LEVEL]))
+        if tag.is_alarming and (row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands):
+            trust = min(trust, LEAST_TRUST)
+    relations.learn(pace, row.tags, row.covariance, row.values, trust, row.work)
+    relations.refit(pace, row.tags, row.covariance, row.precision)

@@ -1,0 +1,151 @@
+"""The usual range of one signal, which ends at a peak that it reaches about once a week.
+
+The bound is not the highest peak but one of the next, so that a fault is not learned from having
+happened, while whatever happens every few days is. `sides` are a signal's upper and lower `SIDE`.
+"""
+
+import numpy as np
+
+from hyperwatch_models.signals.pace import quiet
+from hyperwatch_models.signals.state import DAY, HOUR, PEAKS, WEEK, Record
+from hyperwatch_models.stream.kernel import kernel
+
+WARM_UP_BLOCKS = 15
+RETURN_PERIOD = 8 * DAY
+"""For each such time watched, one more peak is set aside as exceptional."""
+MEMORY_SECONDS, MEMORY_ROWS = 60 * DAY, 3000
+"""A peak is forgotten when both have passed."""
+OWN_SIDE = 0.7
+"""The share that a side has in its own scale. The rest is the other's, in case its own is tiny."""
+STANDING = 2.0
+"""A fault stands while a signal is so many times as far out as its bound."""
+ON_TIME = HOUR
+"""Peaks that begin within this of the same time of day or week are on a schedule."""
+
+
+@kernel
+def is_warm(signal: Record) -> bool:
+    return bool(signal.blocks >= WARM_UP_BLOCKS)
+
+
+@kernel
+def scale(side: Record, other: Record, centre: float, floor: float) -> float:
+    """Return the distance from the centre to the bound. `centre` is as this side holds values."""
+    own = max(side.bound, side.allowance) - centre
+    opposite = max(other.bound, other.allowance) + centre
+    return float(max(OWN_SIDE * max(own, 0.0) + (1 - OWN_SIDE) * max(opposite, 0.0), floor))
+
+
+@kernel
+def ratio(
+    pace: Record, side: Record, other: Record, value: float, centre: float, floor: float
+) -> float:
+    """Return how many times as far out as is usual a value lies, and note if it is beyond that."""
+    bound = max(side.bound, centre + floor)
+    is_same_run = pace.age - side.beyond_at <= max(quiet(pace), 1.5 * ON_TIME * side.stands)
+    side.stands = False
+    if not is_same_run:
+        side.allowance = -np.inf
+    if value <= bound:
+        return 1.0
+    if not is_same_run:
+        side.run_phase, side.allowance = pace.local % WEEK, _scheduled(pace, side)
+    side.beyond_at = pace.age
+    half_width = max((side.bound + other.bound) / 2, floor)
+    side.stands = value - bound > (STANDING - 1) * half_width
+    return float(1 + (value - max(bound, side.allowance)) / scale(side, other, centre, floor))
+
+
+@kernel
+def _scheduled(pace: Record, side: Record) -> float:
+    """Return the height that two earlier peaks reached at this time of the day or of the week."""
+    height = -np.inf
+    for period in (DAY, WEEK):
+        found = 0
+        for rank in range(PEAKS):
+            off = (pace.local - side.phases[rank] + period / 2) % period - period / 2
+            is_recent = pace.age - side.ages[rank] < 5 * period
+            found += is_recent and abs(off) <= max(ON_TIME, pace.interval)
+            if found == 2:
+                height = max(height, side.peaks[rank])
+                break
+    return height
+
+
+@kernel
+def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: float) -> None:
+    """Take a value into the present block."""
+    if not signal.values:
+        signal.began = pace.age
+    _raise_peak(pace, upper, value)
+    _raise_peak(pace, lower, -value)
+    if is_held(pace, upper) or is_held(pace, lower):
+        return
+    if is_warm(signal):
+        value = max(min(value, max(upper.bound, upper.allowance)), -max(lower.bound, lower.allowance))
+    signal.values += 1
+    if (value > signal.centre) != signal.is_above:
+        signal.is_above, signal.has_crossed = not signal.is_above, True
+    rate = max(1 / signal.values, pace.interval / _memory(pace))
+    signal.centre += rate * (value - signal.centre)
+    signal.block_sum += value
+    signal.block_values += 1
+
+
+@kernel
+def _raise_peak(pace: Record, side: Record, value: float) -> None:
+    if value > side.block_peak:
+        side.block_peak = value
+        side.block_phase = side.run_phase if side.beyond_at == pace.age else pace.local % WEEK
+
+
+@kernel
+def _memory(pace: Record) -> float:
+    return float(max(MEMORY_SECONDS, MEMORY_ROWS * pace.interval))
+
+
+@kernel
+def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> None:
+    """Remember the block's peaks. While a side is held the block goes on, so a fault gives one."""
+    if not signal.block_values or is_held(pace, upper) or is_held(pace, lower):
+        return
+    mean = signal.block_sum / signal.block_values
+    if signal.blocks:
+        signal.wander += (abs(mean - signal.block_mean) - signal.wander) / min(signal.blocks, 60)
+    signal.block_mean, signal.block_sum, signal.block_values = mean, 0.0, 0
+    signal.crossings += signal.has_crossed
+    signal.has_crossed = False
+    watched = min(pace.age - signal.began, _memory(pace))
+    period = max(RETURN_PERIOD, _memory(pace) / (PEAKS - 2))
+    rank = int(min(signal.blocks / 10, 2) + watched / period)
+    signal.blocks += 1
+    for side in (upper, lower):
+        _remember(pace, side, min(max(rank - 1, 0), PEAKS - 3))
+
+
+@kernel
+def is_held(pace: Record, side: Record) -> bool:
+    return bool(pace.age - side.held_at <= quiet(pace))
+
+
+@kernel
+def _remember(pace: Record, side: Record, rank: int) -> None:
+    """Drop the peaks that are too old, add the block's, and take the one of a rank as the bound."""
+    peaks, phases, ages, count = side.peaks, side.phases, side.ages, 0
+    for old in range(PEAKS):
+        if peaks[old] > -np.inf and pace.age - ages[old] < _memory(pace):
+            peaks[count], phases[count], ages[count] = peaks[old], phases[old], ages[old]
+            count += 1
+    for free in range(count, PEAKS):
+        peaks[free] = -np.inf
+    place = min(count, PEAKS - 1)
+    if side.block_peak >= peaks[place]:
+        while place and side.block_peak >= peaks[place - 1]:
+            peaks[place], phases[place], ages[place] = (
+                peaks[place - 1],
+                phases[place - 1],
+                ages[place - 1],
+            )
+            place -= 1
+        peaks[place], phases[place], ages[place] = side.block_peak, side.block_phase, pace.age
+    side.bound, side.block_peak = peaks[min(rank, count)], -np.inf

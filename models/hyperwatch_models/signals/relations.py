@@ -1,0 +1,136 @@
+"""What each tag should read, given all the others: a linear regression of each on the rest.
+
+With the precision matrix P of the standardised readings z, the residual of tag j is (P z)_j / P_jj.
+"""
+
+import numpy as np
+
+from hyperwatch_models.signals.state import WEEK, Record, Records
+from hyperwatch_models.stream.kernel import Doubles, kernel
+
+RIDGE = 0.01
+LEAST_READINGS = 30
+MEMORY_ROWS, MEMORY_SECONDS = 20_000, WEEK
+REFIT_ROWS = 1000
+"""A fit lasts for a tenth of the rows so far, and for this many at most."""
+SUSPECT = 3.0
+"""A tag takes the blame for another's residual if it has moved so many times as far."""
+
+
+@kernel
+def find_residuals(tags: Records, precision: Doubles, values: Doubles, standard: Doubles) -> None:
+    """Set each tag's `residual`, in its own units: NaN if it has no reading or no fit.
+
+    A missing reading is estimated from the others. `standard` is room to work in.
+    """
+    for j in range(len(tags)):
+        tag = tags[j]
+        if tag.fitted_deviation and not np.isnan(values[j]):
+            tag.standard = (values[j] - tag.fitted_mean) / tag.fitted_deviation
+        standard[j], tag.residual = tag.standard, np.nan
+    for is_missing in (True, False):
+        for j in range(len(tags)):
+            tag = tags[j]
+            if not tag.fitted_deviation or np.isnan(values[j]) != is_missing:
+                continue
+            residual = 0.0
+            for k in range(len(tags)):
+                residual += precision[j, k] * standard[k]
+            residual /= precision[j, j]
+            if is_missing:
+                tag.standard = standard[j] = standard[j] - residual
+            else:
+                tag.residual = residual * tag.fitted_deviation
+
+
+@kernel
+def learn(
+    pace: Record, tags: Records, covariance: Doubles, values: Doubles, weight: float, work: Doubles
+) -> None:
+    """Move the means and covariances towards a row. `work` has the shape (2, tags)."""
+    memory = max(MEMORY_ROWS, MEMORY_SECONDS / pace.interval) if pace.interval else MEMORY_ROWS
+    for j in range(len(tags)):
+        if np.isnan(values[j]):
+            work[0, j] = 0.0
+            continue
+        tag = tags[j]
+        rate, offset = weight / min(tag.readings, memory), values[j] - tag.mean
+        work[0, j], work[1, j] = rate, offset
+        tag.mean += rate * offset
+        for k in range(j + 1):
+            if work[0, k]:
+                pair = max(rate, work[0, k])
+                covariance[j, k] = (1 - pair) * (covariance[j, k] + pair * offset * work[1, k])
+
+
+@kernel
+def refit(pace: Record, tags: Records, covariance: Doubles, precision: Doubles) -> None:
+    """Fit the regressions anew if that is due."""
+    count = len(tags)
+    if pace.rows < pace.refit_at:
+        return
+    pace.refit_at = pace.rows + min(max(pace.rows // 10, 10), REFIT_ROWS)
+    known = 0
+    for j in range(count):
+        known += tags[j].readings >= LEAST_READINGS
+    precision[:] = 0.0
+    for j in range(count):
+        tag = tags[j]
+        is_ready = known > 1 and tag.readings >= max(LEAST_READINGS, 2 * known)
+        tag.fitted_mean, tag.standard = tag.mean, 0.0
+        tag.fitted_deviation = np.sqrt(covariance[j, j] + tag.floor**2) if is_ready else 0.0
+        for k in range(j):
+            scale = tag.fitted_deviation * tags[k].fitted_deviation
+            if scale:
+                precision[j, k] = precision[k, j] = covariance[j, k] / scale
+        precision[j, j] = (1 + RIDGE) * is_ready
+    invert(precision)
+    for j in range(count):
+        if not precision[j, j]:
+            tags[j].fitted_deviation = 0.0
+
+
+@kernel
+def invert(matrix: Doubles) -> None:
+    """Invert a symmetric matrix in place, by sweeps.
+
+    Correlations from rows with gaps can contradict each other. A variable that would make the
+    matrix indefinite is left out: its row and column become 0.
+    """
+    count = len(matrix)
+    for pivot in range(count):
+        size = matrix[pivot, pivot]
+        for j in range(count):
+            if j != pivot and size >= RIDGE / 2 and matrix[j, pivot]:
+                factor = matrix[j, pivot] / size
+                for k in range(count):
+                    matrix[j, k] -= factor * matrix[pivot, k]
+        for j in range(count):
+            swept = matrix[pivot, j] / size if size >= RIDGE / 2 else 0.0
+            matrix[j, pivot] = matrix[pivot, j] = swept
+        matrix[pivot, pivot] = -1 / size if size >= RIDGE / 2 else 0.0
+    for j in range(count):
+        for k in range(count):
+            matrix[j, k] = -matrix[j, k]
+
+
+@kernel
+def culprit(tags: Records, precision: Doubles, moves: Doubles, settings: Records, j: int) -> int:
+    """Return the tag that broke the relation of tag `j`, or -1 if only an input could have.
+
+    When power fails in sunshine, the sunshine looks as wrong as the power. But only the power has
+    left its own course: `moves` holds how far each tag has, or NaN.
+    """
+    if not tags[j].fitted_deviation:
+        return j
+    residual = tags[j].residual_average / tags[j].fitted_deviation
+    own = 0.0 if settings[j].is_input else abs(moves[j]) / tags[j].fitted_deviation
+    found, most = -1 if settings[j].is_input else j, 0.25 * abs(residual)
+    for k in range(len(tags)):
+        if k == j or settings[k].is_input or not tags[k].fitted_deviation:
+            continue
+        move = moves[k] / tags[k].fitted_deviation
+        part = np.sign(residual) * move * precision[j, k] / precision[j, j]
+        if abs(move) > SUSPECT * own and part > most:
+            found, most = k, part
+    return found

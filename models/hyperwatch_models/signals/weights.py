@@ -1,0 +1,41 @@
+"""The numbers that turn a tag's evidence into a probability. `benchmarks.fit_weights` fits them."""
+
+from dataclasses import astuple, dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from hyperwatch_models.signals.state import COUNT, Records, records
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The log odds of an incident are `intercept` plus each other weight times its term."""
+
+    signals: tuple[float, ...]
+    """What each of `state.SIGNALS` adds to a tag's evidence."""
+    evidence: float
+    """log(1 + the evidence)."""
+    experience: float
+    """The log of how often the tag has crossed its centre, as a share of enough."""
+    tags: float
+    """The log of the machine's number of tags, each of which is a chance to look odd."""
+    resumed: float
+    """1 on the first day after a long absence, which may have brought another season."""
+    intercept: float
+
+    @cached_property
+    def packed(self) -> Records:
+        """As one record, for kernels."""
+        kinds = {field.name: "<f8" for field in fields(self)} | {"signals": ("<f8", COUNT)}
+        return np.array([astuple(self)], records(**kinds))
+
+
+FITTED = Weights(
+    signals=(1.5, 1.0, 1.5, 1.0, 1.0, 1.0, 2.0, 1.5, 1.0, 1.0, 1.0, 0.5),
+    evidence=4.0,
+    experience=1.4,
+    tags=-0.75,
+    resumed=-2.5,
+    intercept=-8.5,
+)
