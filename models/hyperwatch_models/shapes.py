@@ -1,12 +1,14 @@
 """Checks stored arrays before they reach a kernel, which checks nothing.
 
 A stored dataclass states each array's type and axes, as in `Annotated[Doubles, "rows", "fields"]`.
-An axis is a number or a name. A name has one size throughout the dataclass that first uses it and
-in the parts that it holds. A method `check` may test more, and raises `ValueError`.
+An array of records gives their type before its axes. An axis is a number or a name. A name has one
+size throughout the dataclass that first uses it and in the parts that it holds. A method `check`
+may test more, and raises `ValueError`.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -22,6 +24,8 @@ def layout_of(hint: Any) -> Layout | None:
     if get_origin(hint) is not Annotated:
         return None
     kind, *axes = get_args(hint)
+    if axes and isinstance(axes[0], np.dtype):
+        return Layout(axes[0], tuple(axes[1:]))
     scalar = next(_scalars(kind), None)
     return None if scalar is None else Layout(np.dtype(scalar), tuple(axes))
 
@@ -29,8 +33,8 @@ def layout_of(hint: Any) -> Layout | None:
 def check(stored: Any, sizes: Mapping[str | int, int] = {}) -> None:
     """Raise `ValueError` unless a dataclass and its parts are as they are annotated."""
     sizes, parts = dict(sizes), []
-    for name, hint in get_type_hints(type(stored), include_extras=True).items():
-        value, layout = getattr(stored, name), layout_of(hint)
+    for name, layout in _layouts(stored.__class__).items():
+        value = getattr(stored, name)
         if layout is None:
             parts += [value] * is_dataclass(value)
             continue
@@ -44,6 +48,12 @@ def check(stored: Any, sizes: Mapping[str | int, int] = {}) -> None:
         check(part, sizes)
     if hasattr(stored, "check"):
         stored.check()
+
+
+@cache
+def _layouts(kind: type) -> dict[str, Layout | None]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: layout_of(hint) for name, hint in hints.items()}
 
 
 def require(condition: object, what: str) -> None:

@@ -12,6 +12,17 @@ RULES = {
     "feed_silent": "Silence of the feed",
     "feed_unreadable": "Unreadable feed",
 }
+FINDINGS = {
+    "step": "Sudden change",
+    "spike": "Spike",
+    "drift": "Drift",
+    "added_variance": "Added variance",
+    "lost_variance": "Lost variance",
+    "relation": "Broken relation",
+    "peers": "Departure from peers",
+    "schedule": "Departure from schedule",
+    "rare_text": "Rare value",
+}
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -1,4 +1,4 @@
-"""From a row's readings to each tag's evidence: its signals, their excess, and whose fault it is."""
+"""From a row's readings to each tag's evidence: its signals, their excess, and the blame."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from hyperwatch_models.signals.state import (
     BY_DAY,
     CHANGE,
     COUNT,
+    DRIFT,
     HOUR,
     LEVEL,
     PEERS,
@@ -64,7 +65,10 @@ def derive(row: Row, peers: Doubles) -> None:
         if not np.isnan(peers[j, 0]) and np.isnan(peers[j, 1]):
             tag.peers_average += rate * (peers[j, 0] - tag.peers_average)
             if is_settled:
-                row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = peers[j, 0], tag.peers_average
+                row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = (
+                    peers[j, 0],
+                    tag.peers_average,
+                )
 
 
 @kernel
@@ -88,10 +92,14 @@ def measure(row: Row, peers: Doubles) -> None:
             floor = row.tags[j].floor
             side, other, sign = (upper, lower, 1) if value > signal.centre else (lower, upper, -1)
             other.stands = False
+            if k == DRIFT:  # It is over when the tag is back, long before the average is.
+                value = sign * min(sign * value, sign * row.tags[j].short)
             if k == VARIANCE and value < -lower.bound:
                 # Jitter cannot fall far, as it ends at 0. So measure how many times less it is.
                 times = -lower.bound / (value + floor / 4)
-                value = -lower.bound - (times - 1) * ranges.scale(lower, upper, -signal.centre, floor)
+                value = -lower.bound - (times - 1) * ranges.scale(
+                    lower, upper, -signal.centre, floor
+                )
             ratio = ranges.ratio(pace, side, other, sign * value, sign * signal.centre, floor)
             if ratio > 1 or k == LEVEL:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
@@ -151,7 +159,9 @@ def blame(row: Row) -> None:
     for j in range(len(tags)):
         now = row.now[j]
         is_broken = now.excess[RELATION] + now.excess[RELATION_STEP] > 0
-        culprits[j] = relations.culprit(tags, row.precision, moves, row.settings, j) if is_broken else j
+        culprits[j] = (
+            relations.culprit(tags, row.precision, moves, row.settings, j) if is_broken else j
+        )
     for j in range(len(tags)):
         culprit, now = int(culprits[j]), row.now[j]
         if culprit == j or (culprit >= 0 and culprits[culprit] != culprit):

@@ -39,9 +39,7 @@ def experience_of(crossings: int) -> float:
 
 
 @kernel
-def log_odds(
-    weights: Record, pace: Record, evidence: float, experience: float, tags: int
-) -> float:
+def log_odds(weights: Record, pace: Record, evidence: float, experience: float, tags: int) -> float:
     return float(
         weights.intercept
         + weights.evidence * np.log1p(evidence)
@@ -72,7 +70,7 @@ def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: 
             tag.alarmed = pace.age
         tag.is_rebaselined = tag.is_alarming and pace.age - tag.began >= accept_after
     elif tag.is_out and pace.age - tag.active > quiet(pace):
-        tag.is_out = tag.is_alarming = tag.is_rebaselined = False
+        tag.is_out = tag.is_alarming = tag.is_rebaselined = tag.has_left = False
         tag.farthest = 0.0
 
 
@@ -86,14 +84,21 @@ def name(tag: Record, score: float, excess: Doubles, is_calmer: bool) -> None:
         tag.top_score, tag.suddenness = -np.inf, 0.0
     sudden = max(excess[CHANGE], excess[STEP], excess[SHIFT])
     tag.suddenness = max(tag.suddenness, sudden)
-    if excess[VARIANCE] > PLAIN and not is_calmer and abs(tag.long - tag.home_long) < tag.jitter / 2:
+    if (
+        excess[VARIANCE] > PLAIN
+        and not is_calmer
+        and abs(tag.long - tag.home_long) < tag.jitter / 2
+    ):
         tag.shape, tag.top_score = Shape.ADDED_VARIANCE.value, np.inf
     if score <= tag.top_score:
         return
     tag.top_score = score
     own = max(sudden, excess[LEVEL], excess[DRIFT])
     relation = max(excess[RELATION], excess[RELATION_STEP])
-    peers, schedule = max(excess[PEERS], excess[PEERS_AVERAGE]), max(excess[BY_DAY], excess[BY_WEEK])
+    peers, schedule = (
+        max(excess[PEERS], excess[PEERS_AVERAGE]),
+        max(excess[BY_DAY], excess[BY_WEEK]),
+    )
     most = max(own, relation, peers, schedule, excess[VARIANCE])
     if own > min(2 * PLAIN, most / 2):
         is_sudden = tag.suddenness >= min(PLAIN, own / 2)

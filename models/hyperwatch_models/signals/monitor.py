@@ -8,7 +8,7 @@
 4. The evidence gives the log odds of an incident.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from hyperwatch_models.signals.state import (
     BY_DAY,
     BY_WEEK,
     COUNT,
+    DRIFT,
     LEVEL,
     RELATION,
     STEP,
@@ -71,8 +72,8 @@ class Rows(NamedTuple):
 class Judged(NamedTuple):
     scores: Doubles
     """For each row the greatest log odds of its tags, or NaN in warm-up."""
-    intervals: Doubles
-    """The usual seconds between the machine's rows, at each."""
+    paces: Doubles
+    """For each row, the machine's age and the usual interval between its rows, in seconds."""
     deviations: Floats
     """As in `READING`, for every reading."""
     readings: Records
@@ -88,18 +89,19 @@ def judge(
     count, width = rows.values.shape
     out = Judged(
         np.full(count, np.nan),
-        np.empty(count),
+        np.empty((count, 2)),
         np.zeros((count, width), np.float32),
         np.empty(count * width, READING),
     )
-    state = *vars(memory).values(), settings, np.zeros(width, NOW)
-    found = _judge(*state, *rows, weights.packed, accept_after, *out)
+    given = [*vars(memory).values(), settings, np.zeros(width, NOW), *rows]
+    arguments: list[Any] = [*given, weights.packed, accept_after, *out]
+    found = _judge(*arguments)
     return out._replace(readings=out.readings[:found].copy())
 
 
 @kernel
 def _judge(
-    paces: Records,
+    pace_of: Records,
     tags: Records,
     signals: Records,
     sides: Records,
@@ -115,19 +117,30 @@ def _judge(
     weights: Records,
     accept_after: float,
     scores: Doubles,
-    intervals: Doubles,
+    paces: Doubles,
     deviations: Floats,
     readings: Records,
 ) -> int:
     """Fill the last four arrays, and return how many `readings` there are."""
-    pace, width, found = paces[0], len(tags), 0
+    pace, width, found = pace_of[0], len(tags), 0
     derived, work = np.empty((width, COUNT)), np.empty((2, width))
     for i in range(len(times)):
         row = Row(
-            pace, tags, signals, sides, calendar, covariance, precision, settings, now, values[i], derived, work
+            pace,
+            tags,
+            signals,
+            sides,
+            calendar,
+            covariance,
+            precision,
+            settings,
+            now,
+            values[i],
+            derived,
+            work,
         )
         is_in_order = advance(pace, times[i], local_times[i])
-        intervals[i], present = pace.interval, _begin(row)
+        paces[i, 0], paces[i, 1], present = pace.age, pace.interval, _begin(row)
         if is_in_order:
             evidence.derive(row, peers[i])
         evidence.measure(row, peers[i])
@@ -153,7 +166,9 @@ def _begin(row: Row) -> int:
     for j in range(len(row.tags)):
         now = row.now[j]
         now.expected = row.tags[j].short
-        now.compared = now.by_peers = now.by_relation = now.slot_usual[0] = now.slot_usual[1] = np.nan
+        now.compared = now.by_peers = now.by_relation = now.slot_usual[0] = now.slot_usual[1] = (
+            np.nan
+        )
         for k in range(COUNT):
             row.derived[j, k] = row.values[j] if k == LEVEL else np.nan
         present += not np.isnan(row.values[j])
@@ -205,14 +220,23 @@ def _weigh(
 
 @kernel
 def _hold(row: Row, j: int, alarms: bool) -> bool:
-    """Keep a fault out of the ranges that it is far beyond. Return whether it lasts."""
-    stands = False
+    """Keep a fault out of the ranges that it is far beyond. Return whether it lasts.
+
+    A tag whose level has left its range has recovered when that is back, whatever else lingers.
+    """
+    tag, stands = row.tags[j], False
+    tag.has_left |= alarms and (row.sides[j, LEVEL, 0].stands or row.sides[j, LEVEL, 1].stands)
+    is_of_variance = excursions.is_of_variance(tag)
     for k in range(COUNT):
+        if k == VARIANCE:
+            lasts = is_of_variance
+        else:
+            lasts = k in (LEVEL, DRIFT) or (k > LEVEL and not tag.has_left)
         for which in range(2):
             side = row.sides[j, k, which]
-            if side.stands and (alarms or ranges.is_held(row.pace, side)):
+            if side.stands and (alarms or (lasts and ranges.is_held(row.pace, side))):
                 side.held_at = row.pace.age
-                stands |= k >= LEVEL
+                stands |= lasts
     return stands
 
 
@@ -267,7 +291,9 @@ def _learn(row: Row) -> None:
         tag.lowest, tag.highest = min(tag.lowest, row.values[j]), max(tag.highest, row.values[j])
         if not row.settings[j].is_input:
             trust = min(trust, np.exp(2 - 2 * row.now[j].excess[LEVEL]))
-        if tag.is_alarming and (row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands):
+        if tag.is_alarming and (
+            row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
+        ):
             trust = min(trust, LEAST_TRUST)
     relations.learn(pace, row.tags, row.covariance, row.values, trust, row.work)
     relations.refit(pace, row.tags, row.covariance, row.precision)

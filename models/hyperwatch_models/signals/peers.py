@@ -124,7 +124,10 @@ def _end_moment(members: Records, fields: Records, cells: Records) -> None:
             if cell.readings < LEAST_READINGS or np.isnan(cell.value):
                 continue
             deviation = _deviation(cell)
-            low, high = min(low, cell.mean - REACH * deviation), max(high, cell.mean + REACH * deviation)
+            low, high = (
+                min(low, cell.mean - REACH * deviation),
+                max(high, cell.mean + REACH * deviation),
+            )
             if known < MOST_VOTES:
                 _insert(votes, known, (cell.value - cell.mean) / deviation)
                 known += 1

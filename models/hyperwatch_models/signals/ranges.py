@@ -82,7 +82,9 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
     if is_held(pace, upper) or is_held(pace, lower):
         return
     if is_warm(signal):
-        value = max(min(value, max(upper.bound, upper.allowance)), -max(lower.bound, lower.allowance))
+        value = max(
+            min(value, max(upper.bound, upper.allowance)), -max(lower.bound, lower.allowance)
+        )
     signal.values += 1
     if (value > signal.centre) != signal.is_above:
         signal.is_above, signal.has_crossed = not signal.is_above, True

@@ -45,7 +45,7 @@ class Shape(IntEnum):
 
 def records(**fields: Any) -> np.dtype[Any]:
     """Return a record type whose fields are given as `name=type` or `name=(type, length)`."""
-    return np.dtype([(name, kind) for name, kind in fields.items()])
+    return np.dtype(list(fields.items()))
 
 
 PACE = records(
@@ -92,6 +92,7 @@ TAG = records(
     is_out="|b1",
     is_alarming="|b1",  # Whether it has been worth a page at the default costs.
     is_rebaselined="|b1",
+    has_left="|b1",  # Whether its level has been far out of range.
     shape="<i8",
     began="<f8",
     active="<f8",
@@ -99,7 +100,7 @@ TAG = records(
     top_score="<f8",
     suddenness="<f8",
     farthest="<f8",  # From `home`.
-    home="<f8",  # `short`, `long` and the two other averages as they were before it.
+    home="<f8",  # `short`, `long` and the other averages as they were before it.
     home_long="<f8",
     home_residual="<f8",
     home_peers="<f8",

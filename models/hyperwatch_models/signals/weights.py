@@ -32,10 +32,10 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(1.5, 1.0, 1.5, 1.0, 1.0, 1.0, 2.0, 1.5, 1.0, 1.0, 1.0, 0.5),
-    evidence=4.0,
-    experience=1.4,
-    tags=-0.75,
-    resumed=-2.5,
-    intercept=-8.5,
+    signals=(2.5, 1.4, 0.8, 2.5, 1.8, 0.8, 1.0, 1.0, 1.1, 0.8, 0.8, 0.7),
+    evidence=3.7,
+    experience=1.55,
+    tags=-0.66,
+    resumed=-2.6,
+    intercept=-7.5,
 )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from hyperwatch_models.signals.weights import FITTED, Weights
 from hyperwatch_models.stream.cache import source_digest
 
 
@@ -28,6 +29,8 @@ class Parameters:
     """In a time series, the share of an event's anomaly score that comes from earlier events."""
     linger: float = 4.0
     """That part is at most this many times the event's own, so it ends when the fault does."""
+    machines: Weights = FITTED
+    """Of the model of machines. All the others are of the model of events."""
 
     @property
     def fingerprint(self) -> str:

@@ -13,6 +13,7 @@ from hyperwatch.config import Config
 from hyperwatch.engine.episodes.episodes import Episodes
 from hyperwatch.engine.episodes.records import Alert
 from hyperwatch.engine.features.subject import Subject
+from hyperwatch.engine.monitoring.monitors import Monitors
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.scoring.models import Fits
 from hyperwatch.engine.state import archive
@@ -135,7 +136,8 @@ class Pipeline:
 
     def restore_parts(self, parts: Mapping[str, bytes]) -> None:
         """Go on from exported parts, whatever the model has seen."""
-        self.episodes = Episodes(self.config, self.source, parts, self.tracker.subject.has_flows)
+        has_flows, of_machines = self.tracker.subject.has_flows, isinstance(self.models, Monitors)
+        self.episodes = Episodes(self.config, self.source, parts, has_flows, of_machines)
         self._is_restored = True
 
     def dump(self, state: PipelineState | None = None) -> archive.Pieces:
@@ -143,7 +145,9 @@ class Pipeline:
         if state is None:
             parts = {name: msgspec.Raw(part) for name, part in self.export_parts().items()}
             state = PipelineState(self.tracker.state(), parts)
-        return archive.dump(archive.Snapshot(state, self.models.fits), self._parameters.fingerprint)
+        return archive.dump(
+            archive.Snapshot(state, self.tracker.fits), self._parameters.fingerprint
+        )
 
     @classmethod
     def load(cls, config: Config, source: str, stream: BufferedIOBase, name: str) -> Self:

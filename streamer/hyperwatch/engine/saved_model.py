@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hyperwatch.config import Config
+from hyperwatch.engine.monitoring.monitors import MonitorsState
 from hyperwatch.engine.pipeline import Pipeline, PipelineState
 from hyperwatch.engine.state import archive
 from hyperwatch.errors import ConfigError, SnapshotError
@@ -18,9 +19,12 @@ _Part = TypeVar("_Part", Ring, Memory, LabelledExamples)
 def save_model(path: Path, pipeline: Pipeline) -> None:
     """Write what was learned, without what ties it to its source."""
     state = pipeline.tracker.state(for_any_source=True)
-    for history in (scorer.history for scorer in state.models.scorers.values()):
-        history.recent, history.suspects = _unkeyed(history.recent), _unkeyed(history.suspects)
-        history.memory, history.labelled = _unkeyed(history.memory), _unkeyed(history.labelled)
+    if isinstance(state.models, MonitorsState):
+        state.models.recent.keys = ~state.models.recent.keys
+    else:
+        for history in (scorer.history for scorer in state.models.scorers.values()):
+            history.recent, history.suspects = _unkeyed(history.recent), _unkeyed(history.suspects)
+            history.memory, history.labelled = _unkeyed(history.memory), _unkeyed(history.labelled)
     archive.write(path, pipeline.dump(PipelineState(state, {})))
 
 

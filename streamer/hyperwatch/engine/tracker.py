@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from hyperwatch.config import Config
 from hyperwatch.engine.features import SubjectState, subject_of
+from hyperwatch.engine.features.machines import Machines
 from hyperwatch.engine.features.subject import Times
+from hyperwatch.engine.monitoring.monitors import Monitors, MonitorsState
 from hyperwatch.engine.scoring.models import Fits, Models, ModelsState
 from hyperwatch.engine.scoring.rebaselining import Rebaselining, RebaseliningState
 from hyperwatch.engine.types import Finding, Label, Scored
@@ -18,6 +20,7 @@ from hyperwatch.engine.verdicts import StoredVerdict
 from hyperwatch.errors import ConfigError
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
+from hyperwatch_models.shapes import require
 from hyperwatch_models.stream.parameters import Parameters
 
 _AT_ONCE = 2000
@@ -29,8 +32,8 @@ class TrackerState(msgspec.Struct):
     """The setting `entities.capacity`."""
     clock: Clock
     subject: SubjectState
-    models: ModelsState
-    rebaselining: RebaseliningState
+    models: ModelsState | MonitorsState
+    rebaselining: RebaseliningState | None = None
 
 
 class Outcome(NamedTuple):
@@ -67,15 +70,34 @@ class Tracker:
         self._clock = state.clock if state else Clock()
         self.subject = subject(config, state and state.subject)
         models = state.models if state else None
-        self.models = Models(config.model, source, self.subject, parameters, models, fits or {})
-        rebaselining = state.rebaselining if state else RebaseliningState()
-        after = settings.accept_after_seconds
-        self._rebaselining = Rebaselining(self.models, after, source, rebaselining)
+        self.models: Models | Monitors
+        self._rebaselining: Rebaselining | None = None
+        if subject is Machines:
+            require(not isinstance(models, ModelsState), "its models are not of machines")
+            self.models = Monitors(config, source, parameters.machines, cast(MonitorsState, models))
+        else:
+            require(not isinstance(models, MonitorsState), "its models are of machines")
+            self.models = Models(
+                config.model,
+                source,
+                self.subject,
+                parameters,
+                cast(ModelsState, models),
+                fits or {},
+            )
+            rebaselining = (state and state.rebaselining) or RebaseliningState()
+            after = settings.accept_after_seconds
+            self._rebaselining = Rebaselining(self.models, after, source, rebaselining)
+
+    @property
+    def fits(self) -> Fits:
+        return self.models.fits if isinstance(self.models, Models) else {}
 
     def state(self, for_any_source: bool = False) -> TrackerState:
         """Return the facts. They are live, so write them before scoring more."""
         subject, models = self.subject.state(for_any_source), self.models.state()
-        return TrackerState(self._capacity, self._clock, subject, models, self._rebaselining.state)
+        rebaselining = self._rebaselining.state if self._rebaselining else None
+        return TrackerState(self._capacity, self._clock, subject, models, rebaselining)
 
     def score(self, events: Events) -> Iterator[Outcome]:
         """Score events and learn from them."""
@@ -84,15 +106,16 @@ class Tracker:
 
     def _score(self, events: Events, first: int) -> Iterator[Outcome]:
         times, rebaselining = Times(*self._clock.read(events.seconds)), self._rebaselining
-        rows, origins, findings, unready = self.subject.describe(events, times)
+        rows, origins, findings = self.subject.describe(events, times)
+        if isinstance(self.models, Monitors):
+            yield Outcome(self.models.score(rows, times.own[origins]), first + origins, findings)
+            return
+        assert rebaselining
         watched, start, done = times.watched[origins], 0, 0
         while start < len(rows):
             some = rows[start : start + rebaselining.room(watched[start:])]
             for scored in self.models.score(some):
                 run = slice(start, start := start + len(scored.events))
-                if unready is not None:
-                    for numbers in scored.score, scored.probability, scored.interest:
-                        numbers[unready[run]] = np.nan
                 rebaselining.follow(scored, watched[run])
                 until = bisect_right(findings, rows.keys[start - 1], key=lambda found: found.key)
                 yield Outcome(scored, first + origins[run], findings[done:until])
@@ -114,6 +137,8 @@ class Tracker:
         everywhere = None if request.scope is None else request.scope == "everywhere"
         if not self.models.teach(stored.id, Label(examples, anomalous, everywhere)):
             return False
+        if not self._rebaselining:
+            return True
         if anomalous and (place := request.place) is None:
             self._rebaselining.revoke(examples, None, request.span_ns[0])
         elif anomalous and place and place.source == self._source:
@@ -121,7 +146,8 @@ class Tracker:
         return True
 
     def stats(self) -> dict[str, float]:
-        stats, own = self.models.stats() | self._rebaselining.stats(), self.subject.stats()
+        stats, own = self.models.stats(), self.subject.stats()
+        stats |= self._rebaselining.stats() if self._rebaselining else {}
         ignored = stats.get("ignored_values", 0) + own.get("ignored_values", 0)
         times = {"late_events": self._clock.late, "wild_times": self._clock.wild}
         return stats | own | times | {"ignored_values": ignored}

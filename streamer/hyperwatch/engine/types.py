@@ -1,7 +1,8 @@
 """What passes between the parts of the engine."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -29,9 +30,11 @@ class Example(msgspec.Struct, frozen=True):
     evidence: dict[str, float]
     """What the probability was computed from when the event was scored. Empty in warm-up."""
     deviations: dict[str, float] = {}
-    """Where entities have baselines: each number in deviations from it."""
+    """Of a machine: how far each tag was from what was expected, in its usual deviations."""
     kind: str = ""
     """Which of a pipeline's models the event belongs to."""
+    findings: dict[str, str] = {}
+    """Of a machine: what the excursion of each tag that was in one looked like."""
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -55,6 +58,8 @@ class Reason(msgspec.Struct, frozen=True):
     usual: float | str | None
     share: float
     """The part, from 0 to 1, of the event's anomaly score that this field accounts for."""
+    finding: str | None = None
+    """What the field's excursion looks like, which says what the two values are."""
 
 
 class Neighbour(msgspec.Struct, frozen=True):
@@ -74,6 +79,23 @@ class Explanation(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
+class Excursions:
+    """What the rows of machines show, beside their scores."""
+
+    readings: NDArray[Any]
+    """`monitor.READING` records, by row, and there the most suspect first."""
+    name: Callable[[int], tuple[str, str]]
+    """Gives the tag and the finding of one of those."""
+    baselines: Sequence[str]
+    """For each row, which of its machine's judged it."""
+    seconds: NDArray[np.float64]
+    paces: NDArray[np.float64]
+    """Shape (rows, 2): that baseline's age, and the usual interval between its rows."""
+    settled: NDArray[np.float64]
+    """The time up to which the other machines have had their say."""
+
+
+@dataclass(frozen=True)
 class Scored:
     """A run of events that one fitted state scored. The numbers are NaN in warm-up."""
 
@@ -83,6 +105,7 @@ class Scored:
     probability: NDArray[np.float64]
     interest: NDArray[np.float64]
     """How much a verdict on the event would teach."""
+    excursions: Excursions | None = None
 
 
 class Finding(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from hyperwatch.config.patterns import address_of
 from hyperwatch.engine.codes import MAX_TEXT
@@ -12,7 +13,7 @@ from hyperwatch.engine.episodes.inputs import Explainer, Occasion
 from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.shifts import Value
-from hyperwatch.engine.types import TELLING_SHARE, Scored
+from hyperwatch.engine.types import TELLING_SHARE, Explanation, Scored
 from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
@@ -83,11 +84,16 @@ class ScoredBatch:
         example = trimmed(self._scorer.example(key))
         return Sample(key, example, self._flow(row) if self._has_flows else None)
 
-    def top(self, row: int) -> Top:
-        """Explain an event, which is dear."""
+    def top(self, row: int, field: str | None = None, score: float | None = None) -> Top:
+        """Explain an event, which is dear. Given a field and its score, explain that above all."""
         sample, scored = self.sample(row), self.scored
         explanation = self._scorer.explain(sample.key)
-        return Top(sample, float(scored.score[row]), float(scored.probability[row]), explanation)
+        if score is None:
+            return Top(
+                sample, float(scored.score[row]), float(scored.probability[row]), explanation
+            )
+        reasons = sorted(explanation.reasons, key=lambda reason: reason.field != field)
+        return Top(sample, score, float(expit(score)), Explanation(reasons, explanation.nearest))
 
     def telling_fields(self, row: int) -> list[str]:
         """Return the fields that have a telling share of the blame."""

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.anomalies import DEADBAND, Anomalies
 from hyperwatch.engine.episodes.batch import ScoredBatch
+from hyperwatch.engine.episodes.faults import MachineFaults
 from hyperwatch.engine.episodes.hits import Hit
 from hyperwatch.engine.episodes.inputs import Explainer
 from hyperwatch.engine.episodes.ledger import Counts, Decision, Ledger
 from hyperwatch.engine.episodes.records import Alert, Cause
 from hyperwatch.engine.episodes.reviews import Reviews
 from hyperwatch.engine.episodes.sensors import SensorFaults
+from hyperwatch.engine.episodes.sightings import Sightings
 from hyperwatch.engine.episodes.silence import FeedWatch, Hearing, Patience
 from hyperwatch.engine.episodes.unreadable import Intake, UnreadableWatch
 from hyperwatch.engine.episodes.wording import place_of
@@ -27,6 +29,8 @@ from hyperwatch.errors import UnknownEventError
 
 SWEEPS = 20
 """How often in one quiet time the open episodes are looked over."""
+LULL_NS = 15 * 10**9
+"""After so long without a row, a page no longer waits for other machines."""
 
 Step = Hit | Finding | Literal["sweep", "review"]
 
@@ -40,24 +44,32 @@ class Episodes:
         Its `costs`, `episodes` and `attention` sections are used, and may differ from before.
     parts
         What `export` gave, or nothing for a fresh start.
-    has_flows
+    has_flows, of_machines
         As the subject says.
     """
 
     def __init__(
-        self, config: Config, source: str, parts: Mapping[str, bytes], has_flows: bool = False
+        self,
+        config: Config,
+        source: str,
+        parts: Mapping[str, bytes],
+        has_flows: bool = False,
+        of_machines: bool = False,
     ) -> None:
         quiet_us = max(int(config.episodes.quiet_seconds * 1e6), 1)
         self._sweep_us = max(quiet_us // SWEEPS, 1)
         self._untimed_step_us = max(quiet_us // config.episodes.quiet_events, 1)
         self._costs, self._of_hosts = config.costs, has_flows
         self._ledger = ledger = Ledger(config, source, parts)
+        self._faults = MachineFaults(ledger, config.episodes, of_machines)
         self._anomalies = Anomalies(ledger, quiet_us, self._of_hosts)
         self._sensors = SensorFaults(ledger, quiet_us)
         self._reviews = Reviews(ledger, config.attention.reviews_per_hour)
         self._feed = FeedWatch(ledger, config.attention.silence_seconds)
         self.unreadable = UnreadableWatch(ledger, config.attention.silence_seconds)
         self._idle = Patience(quiet_us * 1000, [])
+        self._lull = (-1, 0)
+        """How many rows had been seen, and since when by the wall clock."""
 
     def __len__(self) -> int:
         """Return how many episodes have an `open` record and no `close`."""
@@ -125,9 +137,11 @@ class Episodes:
         interest[worth] = np.nan
         flags = np.zeros(len(batch), np.bool_)
         counted, considered, decisions = 0, 0, ledger.counts.decisions
-        steps = self._steps(batch, thresholds, worth, findings)
+        excursions = scored.excursions
+        sightings = Sightings(batch, excursions, thresholds, ledger) if excursions else None
+        steps = self._steps(batch, thresholds, worth[:0] if sightings else worth, findings)
         for position, step in sorted(steps, key=itemgetter(0)):
-            self._anomalies.count(batch, range(counted, position))
+            self._pass(batch, sightings, range(counted, position))
             counted, ledger.times = position, batch.recent_times(position)
             if isinstance(step, Hit) and step.is_near:
                 self._anomalies.hysteresis(batch, step)
@@ -143,19 +157,31 @@ class Episodes:
                 self._reviews.consider(batch, interest, slice(considered, position - 1))
                 self._reviews.write()
                 considered = position - 1
-        self._anomalies.count(batch, range(counted, len(batch)))
+        self._pass(batch, sightings, range(counted, len(batch)))
         self._anomalies.settle()
         self._reviews.consider(batch, interest, slice(considered, None))
         cold = int(np.isnan(scored.probability).sum())
         decisions[Decision.WARMING_UP] += cold
-        decisions[Decision.BELOW_COST] += len(batch) - cold - len(worth)
+        decided = len(worth)
+        if sightings:
+            decisions.update(sightings.decisions.values())
+            flags[
+                [row for row, each in sightings.decisions.items() if each is Decision.ALERTED]
+            ] = True
+            decided = len(sightings.decisions) + sightings.muted
+        decisions[Decision.BELOW_COST] += max(len(batch) - cold - decided, 0)
         return flags, ledger.flush()
 
     def tick(self, now_ns: int) -> list[Alert]:
         """Close what was judged normal, and the anomalies once this source has been idle."""
         self._heed_verdicts()
-        if self._idle.is_out(self._ledger.progress.seen, now_ns):
+        if (seen := self._ledger.progress.seen) != self._lull[0]:
+            self._lull = seen, now_ns
+        elif now_ns - self._lull[1] >= LULL_NS:
+            self._faults.stop_waiting()
+        if self._idle.is_out(seen, now_ns):
             self._ledger.times = [now_ns]
+            self._faults.close_idle()
             self._anomalies.close_all("idle")
         return self._ledger.flush()
 
@@ -179,10 +205,17 @@ class Episodes:
     def close_all(self, cause: Cause) -> list[Alert]:
         """Close every episode of the events, which may then be read again, with the same ids."""
         self._heed_verdicts()
+        self._faults.close_all(cause)
         self._anomalies.close_all(cause)
         self._sensors.close_all(cause)
         self._ledger.progress.begun_key = -1
         return self._ledger.flush()
+
+    def _pass(self, batch: ScoredBatch, sightings: Sightings | None, rows: range) -> None:
+        if sightings:
+            self._faults.advance(batch, sightings, rows)
+        else:
+            self._anomalies.count(batch, rows)
 
     def _heed_verdicts(self) -> None:
         if self._ledger.has_verdicts:
@@ -250,6 +283,7 @@ class Episodes:
 
     def _sweep(self, batch: ScoredBatch, position: int) -> None:
         self._anomalies.sweep(batch.first_index + position - 1, int(batch.elapsed[position]))
+        self._faults.sweep(1000 * int(batch.clock[position]))
         self._sensors.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
 
     def _find(self, batch: ScoredBatch, position: int, finding: Finding) -> None:

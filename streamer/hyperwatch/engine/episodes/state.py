@@ -39,6 +39,12 @@ class Top(msgspec.Struct, frozen=True):
     probability: float
     explanation: Explanation
 
+    def at_least(self, other: "Top") -> "Top":
+        """Return it with another's score and probability, if those are higher."""
+        if other.score <= self.score:
+            return self
+        return Top(self.sample, other.score, other.probability, self.explanation)
+
 
 class Episode(msgspec.Struct, kw_only=True, tag=True):
     """What every kind of episode has. Its size is bounded."""
@@ -162,6 +168,72 @@ class Anomaly(Episode, kw_only=True):
         return {sample.key: sample for sample in [*self.samples, self.top.sample]}
 
 
+class Watch(msgspec.Struct, array_like=True):
+    """A tag that is at fault. Times are by the age of its baseline, and None until it is read."""
+
+    active: float | None = None
+    """When it last kept its episode open."""
+    loud: float | None = None
+    """When it last was worth a page, or nearly."""
+    is_calm: bool = False
+    """Whether its latest reading was ordinary."""
+
+
+class Member(msgspec.Struct, array_like=True):
+    """The tags of one machine that have not recovered."""
+
+    entity: str
+    baseline: str | None
+    """Only the rows that this one judges can tell. None stands for any."""
+    tags: dict[str, Watch] = {}
+
+
+class MachineFault(Episode, kw_only=True):
+    """Tags that have gone wrong together, on one machine or on several. Times are in seconds."""
+
+    samples: list[Sample]
+    top: Top | None
+    """None only while its first row is being taken in."""
+    machines: list[Member] = []
+    events: int = 0
+    tags: int = 0
+    """How many have joined it."""
+    paged: float = 0.0
+    """When it began, or was last escalated."""
+    onset: float | None = None
+    """For how long after that other machines may join it."""
+    due: float | None = None
+    """Its next record waits for the other machines' rows of this time."""
+    quiet: float = 0.0
+    heard_ns: int = 0
+    """The feed's time when one of its tags was last read."""
+    announced_size: float = 0.0
+    announced_members: int = 1
+
+    @classmethod
+    def of(cls, old: Anomaly) -> "MachineFault":
+        """Go on with an episode that was opened when the feed's events were scored one by one."""
+        common = {name: getattr(old, name) for name in Episode.__struct_fields__}
+        member = Member(old.entity, None, {field: Watch() for field in old.fields})
+        common |= {"samples": old.samples, "top": old.top, "events": old.events}
+        return cls(**common, machines=[member], heard_ns=old.end_ns)
+
+    @property
+    def is_calm(self) -> bool:
+        return all(watch.is_calm for each in self.machines for watch in each.tags.values())
+
+    @property
+    def probability(self) -> float:
+        return self.top.probability if self.top else 0.0
+
+    @property
+    def size(self) -> int:
+        return self.events
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return {each.key: each for each in self.samples + ([self.top.sample] if self.top else [])}
+
+
 class SensorFault(Episode, kw_only=True):
     """The sensors of one machine that break one rule."""
 
@@ -218,7 +290,7 @@ class Review(Episode, kw_only=True):
         return {self.top.sample.key: self.top.sample}
 
 
-AnyEpisode = Anomaly | SensorFault | Silence | Unreadable | Review
+AnyEpisode = Anomaly | MachineFault | SensorFault | Silence | Unreadable | Review
 
 
 class Pause(msgspec.Struct, frozen=True, array_like=True):

@@ -22,6 +22,7 @@ from hyperwatch.engine.episodes.state import (
     Anomaly,
     Episode,
     Flow,
+    MachineFault,
     Review,
     SensorFault,
     Top,
@@ -29,7 +30,7 @@ from hyperwatch.engine.episodes.state import (
 )
 from hyperwatch.engine.ids import REVIEW, Place
 from hyperwatch.engine.types import Reason, SensorRule
-from hyperwatch.text import counted, number, printable
+from hyperwatch.text import FINDINGS, counted, number, printable
 
 _HEADLINES: dict[Cause, str] = {
     "flagged": "{what}",
@@ -50,6 +51,13 @@ _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
     "frozen": ("Frozen sensor", "is stuck", "was stuck"),
     "silent": ("Silent sensor", "has stopped reporting", "had stopped reporting"),
     "bad_quality": ("Bad quality", "reports bad quality", "reported bad quality"),
+}
+_CLAUSES: dict[str | None, str] = {
+    "added_variance": "{} moves by {} from reading to reading, usually by {}",
+    "lost_variance": "{} moves by {} from reading to reading, usually by {}",
+    "relation": "{} is {}, where its other tags suggest {}",
+    "peers": "{} is {}, where like machines suggest {}",
+    "schedule": "{} is {}, usually {} at this time",
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
@@ -86,7 +94,7 @@ def write_record(
     top = story.top
     probability = top.probability if top else 1.0
     headline = _HEADLINES[cause].format(
-        what=story.title + (f" on {_printable(episode.entity)}" if episode.entity else ""),
+        what=story.title + _whose(episode),
         events=counted(story.size, story.unit),
     )
     odds = f" (probability {100 * probability:.3g}%)" if top else ""
@@ -132,11 +140,18 @@ def write_record(
     return _with_flows(alert, top.sample.flow, [each.flow or Flow() for each in samples.values()])
 
 
+def _whose(episode: Episode) -> str:
+    others = f" and {counted(len(episode.members) - 1, 'other')}" if episode.members else ""
+    return f" on {_printable(episode.entity)}{others}" if episode.entity else ""
+
+
 def _story(episode: Episode, source: str, cause: Cause) -> _Story:
     if isinstance(episode, SensorFault):
         return _sensor_story(episode, is_over=cause == "recovered")
     if isinstance(episode, Anomaly):
         return _anomaly_story(episode)
+    if isinstance(episode, MachineFault) and episode.top:
+        return _fault_story(episode, episode.top)
     if isinstance(episode, Review):
         reasons = episode.top.explanation.reasons
         return _Story("anomaly", "Worth a look", _why(reasons), reasons, 1, top=episode.top)
@@ -153,6 +168,15 @@ def _anomaly_story(episode: Anomaly) -> _Story:
         top, first = Top(news.sample, top.score, top.probability, news.explanation), first[-1:]
     reasons = sorted(top.explanation.reasons, key=lambda reason: reason.field not in first)
     return _Story("anomaly", "Anomaly", _why(reasons), reasons, episode.events, top=top)
+
+
+def _fault_story(episode: MachineFault, top: Top) -> _Story:
+    reasons, entity = top.explanation.reasons, top.sample.example.entity
+    why = _why(reasons)
+    if episode.members:
+        why = f"on {_printable(entity)}, {why}"
+    title = FINDINGS.get(episode.finding or "", "Anomaly")
+    return _Story("anomaly", title, why, reasons, episode.events, top=top)
 
 
 def _unreadable_story(episode: Unreadable, topic: str, lasted: str | None) -> _Story:
@@ -229,7 +253,8 @@ def _describe(reason: Reason) -> str:
         closeness = max(abs(observed), abs(usual)) / abs(observed - usual)
         digits = min(15, max(digits, 2 + math.ceil(math.log10(max(closeness, 1)))))
     name = _printable(_name(reason))
-    return f"{name} is {_value(observed, digits)}, usually {_value(usual, digits)}"
+    form = _CLAUSES.get(reason.finding, "{} is {}, usually {}")
+    return form.format(name, _value(observed, digits), _value(usual, digits))
 
 
 def _name(reason: Reason) -> str:

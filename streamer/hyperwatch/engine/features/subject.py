@@ -29,8 +29,6 @@ class Described(NamedTuple):
     origins: NDArray[np.int64]
     """Which event of the batch each row stands for."""
     findings: Sequence[Finding] = ()
-    unready: NDArray[np.bool_] | None = None
-    """Rows to learn from but not to judge, as their mode has no baseline yet."""
 
 
 class EventsState(msgspec.Struct, tag="events"):
@@ -46,12 +44,8 @@ class Subject:
 
     State: ClassVar[type[msgspec.Struct]] = EventsState
     """All that is stored of it."""
-    has_baselines: ClassVar[bool] = False
-    """Whether each entity's numbers are judged against its own centre and spread."""
     has_flows: ClassVar[bool] = False
     """Whether events are between addresses. An entity then has one episode at a time."""
-    most_kinds: ClassVar[float] = 16
-    """Further kinds of event share one model."""
 
     def __init__(self, config: Config, state: Any = None) -> None:
         """Go on from a `State`, if one is given. Raise `ValueError` if that is damaged."""
@@ -75,10 +69,6 @@ class Subject:
     def stats(self) -> dict[str, float]:
         return {}
 
-    def fits(self, model: str, example: Example) -> bool:
-        """Tell whether the model of this name should learn from an example."""
-        return model == example.kind
-
     def as_accepted(self, example: Example) -> Example:
         """Return what a "normal" verdict on this event is to accept."""
         return example
@@ -97,7 +87,3 @@ class Subject:
 
     def restore_reason(self, reason: Reason) -> Reason:
         return reason
-
-    def names(self, entity: str) -> list[str]:
-        """Return what a model may know an entity as."""
-        return [entity]

@@ -21,16 +21,17 @@ from hyperwatch.engine.types import Example, Explanation, Label, Reason, Scored
 from hyperwatch.errors import ConfigError, UnknownEventError
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream.fit import Fit
+from hyperwatch_models.stream.model import WARM_UP
 from hyperwatch_models.stream.parameters import Parameters
 
-OTHER_KINDS = "other kinds"
-"""The model of the record types that come when a subject allows no more."""
-_NUMBERS = [name for name in Scored.__dataclass_fields__ if name != "events"]
+MAX_KINDS, OTHER_KINDS = 16, "other kinds"
+"""Further record types share one model."""
+_NUMBERS = "score", "probability", "interest"
 
 Fits = dict[str, Fit]
 
 
-class ModelsState(msgspec.Struct):
+class ModelsState(msgspec.Struct, tag="events"):
     size: Size
     scorers: dict[str, ScorerState]
     labels: dict[str, Label]
@@ -75,7 +76,7 @@ class Models:
             raise ConfigError(f"the saved model has {state.size}, not {Size.of(settings)}")
         self._settings, self._subject, self._parameters = settings, subject, parameters
         self.scorers = {
-            kind: Scorer(settings, subject.has_baselines, parameters, each, fits.get(kind))
+            kind: Scorer(settings, False, parameters, each, fits.get(kind))
             for kind, each in state.scorers.items()
         }
         self.labels = Labels(state.labels, state.digests)
@@ -100,6 +101,10 @@ class Models:
     def horizon(self) -> int:
         """How many recent events each model keeps."""
         return min(self._settings.horizon, self._budget.horizon)
+
+    def warming_up(self) -> dict[str, tuple[int, int]]:
+        """Return for each kind that has no scores yet its events, and how many it needs."""
+        return {kind: (each.seen, WARM_UP) for kind, each in self.scorers.items() if not each.warm}
 
     def score(self, events: Events) -> Iterator[Scored]:
         """Yield the events in order, in runs within which no model is refitted."""
@@ -165,12 +170,8 @@ class Models:
             yield field, Extent(numbers, extent.others)
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
-        """Return an entity's events of any kind and mode in a range of time, oldest first."""
-        found = [
-            scorer.keys_between(name, start_ns, end_ns)
-            for scorer in self.scorers.values()
-            for name in self._subject.names(entity)
-        ]
+        """Return an entity's events of any kind in a range of time, oldest first."""
+        found = [each.keys_between(entity, start_ns, end_ns) for each in self.scorers.values()]
         return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
 
     def teach(self, verdict_id: str, label: Label) -> bool:
@@ -207,8 +208,7 @@ class Models:
             if not self._budget.admits(model, len(rows)):
                 continue
             if model not in self.scorers:
-                has_baselines = self._subject.has_baselines
-                self.scorers[model] = Scorer(self._settings, has_baselines, self._parameters)
+                self.scorers[model] = Scorer(self._settings, False, self._parameters)
             own = events if len(rows) == len(events) else events.take(rows).without_gaps()
             runs = self.scorers[model].score(own)
             yield _Queue(model, rows, runs, self._next(model, runs))
@@ -218,7 +218,7 @@ class Models:
         for kind in dict.fromkeys(events.kinds or [""]):
             model = kind[: 2 * MAX_TEXT]
             is_new = model not in names and model not in refused
-            is_pooled = is_new and len(names) >= self._subject.most_kinds
+            is_pooled = is_new and len(names) >= MAX_KINDS
             models[kind] = OTHER_KINDS if is_pooled else model
             if models[kind] not in refused:
                 names.add(models[kind])
@@ -250,6 +250,6 @@ class Models:
 
     def _teach(self, kind: str, verdict_id: str, label: Label) -> None:
         subject = self._subject
-        examples = [subject.transform_example(e) for e in label.examples if subject.fits(kind, e)]
+        examples = [subject.transform_example(e) for e in label.examples if e.kind == kind]
         if examples:
             self.scorers[kind].teach(verdict_id, msgspec.structs.replace(label, examples=examples))

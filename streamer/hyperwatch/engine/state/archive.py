@@ -37,8 +37,14 @@ _LENGTH = struct.Struct(">I")
 _CUT = "it is cut short or its checksum is wrong"
 
 
+_Number = Literal["|b1", "<u2", "<i8", "<f4", "<f8"]
+_Fields = tuple[tuple[str, _Number, tuple[int, ...]], ...]
+"""The name, type and shape of each field of a record."""
+
+
 class _Array(msgspec.Struct, array_like=True):
-    dtype: Literal["|b1", "<u2", "<i8", "<f4", "<f8"]
+    dtype: _Number | int
+    """A number is an index into the manifest's `records`."""
     shape: list[int]
     crc32: int
 
@@ -50,6 +56,7 @@ class Manifest(msgspec.Struct):
     fingerprint: str
     cache: msgspec.Raw
     cache_arrays: list[_Array]
+    records: list[_Fields] = []
 
 
 class Snapshot(NamedTuple, Generic[Facts, Cache]):
@@ -66,9 +73,13 @@ def dump(snapshot: Snapshot[Any, Any], fingerprint: str) -> Pieces:
     """Return the bytes in pieces. They are views of live arrays, so write them before going on."""
     arrays: tuple[Arrays, Arrays] = [], []
     facts, cache = (msgspec.Raw(encode(*pair)) for pair in zip(snapshot, arrays, strict=True))
-    of_facts, of_cache = ([_describe(array) for array in some] for some in arrays)
+    records: dict[np.dtype[Any], int] = {}
+    of_facts, of_cache = ([_describe(array, records) for array in some] for some in arrays)
+    fields = list(map(_fields_of, records))
     kind = type(snapshot.facts).__name__
-    manifest = msgspec.json.encode(Manifest(kind, facts, of_facts, fingerprint, cache, of_cache))
+    manifest = msgspec.json.encode(
+        Manifest(kind, facts, of_facts, fingerprint, cache, of_cache, fields)
+    )
     header = _HEADER.pack(_MAGIC, FORMAT, hashlib.sha256(manifest).digest())
     return [header, _LENGTH.pack(len(manifest)), manifest, *map(_bytes_of, arrays[0] + arrays[1])]
 
@@ -93,7 +104,11 @@ def load(
         else:
             (length,) = _LENGTH.unpack(stream.read(_LENGTH.size))
             manifest = msgspec.json.decode(_verified(stream.read(length), digest), type=Manifest)
-            document = Document(manifest.kind, manifest.facts, _read(stream, manifest.facts_arrays))
+            document = Document(
+                manifest.kind,
+                manifest.facts,
+                _read(stream, manifest.facts_arrays, manifest.records),
+            )
         if version < FORMAT:
             document = migrations.migrate(document, version)
         if document.kind != facts.__name__:
@@ -101,7 +116,7 @@ def load(
         found = decode(document.facts, document.arrays, facts)
         if manifest is None or (version, manifest.fingerprint) != (FORMAT, fingerprint):
             return Snapshot(found, None)
-        arrays = _read(stream, manifest.cache_arrays)
+        arrays = _read(stream, manifest.cache_arrays, manifest.records)
     try:
         return Snapshot(found, decode(manifest.cache, arrays, cache))
     except msgspec.DecodeError as error:
@@ -142,8 +157,13 @@ def _bytes_of(array: NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
-def _describe(array: NDArray[Any]) -> _Array:
-    return _Array(array.dtype.str, list(array.shape), zlib.crc32(_bytes_of(array)))  # type: ignore[arg-type]
+def _describe(array: NDArray[Any], records: dict[np.dtype[Any], int]) -> _Array:
+    dtype = records.setdefault(array.dtype, len(records)) if array.dtype.names else array.dtype.str
+    return _Array(dtype, list(array.shape), zlib.crc32(_bytes_of(array)))  # type: ignore[arg-type]
+
+
+def _fields_of(record: np.dtype[Any]) -> Any:
+    return [(name, record[name].base.str, record[name].shape) for name in record.names or ()]
 
 
 def _verified(data: bytes, digest: bytes) -> bytes:
@@ -152,10 +172,12 @@ def _verified(data: bytes, digest: bytes) -> bytes:
     return data
 
 
-def _read(stream: BufferedIOBase, described: list[_Array]) -> Arrays:
-    arrays = []
+def _read(stream: BufferedIOBase, described: list[_Array], records: list[_Fields]) -> Arrays:
+    arrays, types = [], [np.dtype(list(fields)) for fields in records]
     for each in described:
-        arrays.append(np.empty(each.shape, each.dtype))
+        arrays.append(
+            np.empty(each.shape, types[each.dtype] if isinstance(each.dtype, int) else each.dtype)
+        )
         view = _bytes_of(arrays[-1])
         if stream.readinto(view) != len(view) or zlib.crc32(view) != each.crc32:
             raise ValueError(_CUT)

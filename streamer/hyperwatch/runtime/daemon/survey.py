@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 from river.drift import ADWIN
 
 from hyperwatch.engine.pipeline import Pipeline
-from hyperwatch_models.stream.model import WARM_UP
+from hyperwatch.engine.scoring.models import Models
 from hyperwatch_models.stream.propagation import Hypergraph
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ RESIDUAL_SAMPLE = 256
 
 def survey(pipeline: Pipeline) -> dict[str, float]:
     """Return `Pipeline.stats` and more. Call it in the thread that drives the pipeline."""
-    graphs = [graph for each in pipeline.models.scorers.values() if (graph := each.hypergraph)]
+    scorers = pipeline.models.scorers if isinstance(pipeline.models, Models) else {}
+    graphs = [graph for each in scorers.values() if (graph := each.hypergraph)]
     # Every partition knows every verdict, so each counts only those on its own episodes.
     judged = Counter(
         label.anomalous
@@ -53,15 +54,15 @@ class SlowWarmUps:
         self._due: dict[str, float] = {}
 
     def tell(self, pipeline: Pipeline, now: float) -> None:
-        for kind, scorer in pipeline.models.scorers.items():
-            if not scorer.warm and now >= self._due.setdefault(kind, now + PATIENCE_SECONDS):
+        for kind, (seen, needed) in pipeline.models.warming_up().items():
+            if now >= self._due.setdefault(kind, now + PATIENCE_SECONDS):
                 self._due[kind] = now + REMINDER_SECONDS
                 log.warning(
                     "%s: the model%s scores nothing yet: it has %d of the %d events that it needs",
                     pipeline.source,
                     f" of {kind!r}" if kind else "",
-                    scorer.seen,
-                    WARM_UP,
+                    seen,
+                    needed,
                 )
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from hyperwatch.config.model import Costs
+from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS
 from hyperwatch.text import printable
 from hyperwatch.tools.backtest.player import Player
 from hyperwatch.tools.inspection.sample import file_sampler
@@ -66,7 +67,7 @@ def why_unscored(player: Player, files: Files) -> str:
     if player.events:
         return (
             f"no event of {files.name} was scored: it ended while the model was still warming up, "
-            f"which takes {WARM_UP:,} events, or as many whole rows of a machine's tags. "
+            f"which takes {WARM_UP:,} events, or {WARM_UP_ROWS} whole rows of a machine's tags. "
             "Give a longer stretch, or several files at once"
         )
     if not (player.rejects or player.skipped):

@@ -11,6 +11,7 @@ from sklearn.ensemble import IsolationForest
 
 from hyperwatch.config import Config
 from hyperwatch.engine.features import subject_of
+from hyperwatch.engine.features.machines import Machines
 from hyperwatch.engine.features.subject import Times
 from hyperwatch.engine.scoring.fields import Admission, Field, Fields
 from hyperwatch_connectors.events import Events
@@ -52,7 +53,7 @@ class Peer:
     def _name(self, kind: str) -> str:
         if kind not in self._forests:
             kind = kind if len(self._forests) < MAX_FORESTS else ""
-            self._forests.setdefault(kind, _Forest(self._seed, self._subject.has_baselines))
+            self._forests.setdefault(kind, _Forest(self._seed, isinstance(self._subject, Machines)))
         return kind
 
 

@@ -1,4 +1,4 @@
-"""Which model judges a machine, and against which of the machine's baselines."""
+"""Which machines are alike, and in which mode each is."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -8,7 +8,6 @@ from itertools import islice
 import msgspec
 
 from hyperwatch.engine.codes import MAX_FIELDS, code_of
-from hyperwatch.engine.types import Example
 
 COMPARED = 256
 """A new machine is compared with this many classes, the oldest, and with that of its very tags."""
@@ -28,7 +27,6 @@ class _Class(msgspec.Struct, dict=True):
     tags: list[str]
     """Of its first machine, or of one that had those and more."""
     machines: int = 0
-    rows: int = 0
     counters: list[str] = []
     """The tags that have behaved as counters, which a new machine's are then taken to be."""
     others: list[str] = []
@@ -55,7 +53,7 @@ def _sensors(tags: Iterable[str]) -> set[str]:
 
 
 class Classes(msgspec.Struct):
-    """Machines of one record type with about the same tags, by the name of their model."""
+    """Machines of one record type with about the same tags, by the name of their class."""
 
     known: dict[str, _Class] = {}
 
@@ -113,13 +111,6 @@ class Classes(msgspec.Struct):
             counters.append(tag)
         elif not is_counter and tag in counters:
             counters.remove(tag)
-
-    def fits(self, model: str, example: Example) -> bool:
-        """Whether a model is for this example, which another source may have classed otherwise."""
-        if model == example.kind or model not in self.known:
-            return model == example.kind
-        sensors = _sensors([*example.numbers, *example.texts])
-        return self.known[model].likeness(example.kind.rpartition("/")[0], sensors) >= ALIKE
 
 
 class Modes:

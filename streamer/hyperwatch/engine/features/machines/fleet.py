@@ -19,8 +19,6 @@ from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_models.shapes import require
-from hyperwatch_models.stream.baselines import COLD_START
-from hyperwatch_models.stream.model import MATURE, REFIT_EVERY
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +34,6 @@ SETPOINTS = 8
 taken for strays."""
 GONE_ROWS = 10_000
 """A tag that has not reported for this many of its machine's rows is forgotten."""
-MAX_MODES = 64
-SETTLING = 50
-"""Rows after a mode has its baseline, in which the anomaly score of those before it fades."""
-NEVER = 2**62
 SKEW = 60.0
 """Seconds by which the tags of one row may run ahead of it."""
 ROUND_SECONDS = 10.0
@@ -64,8 +58,6 @@ class Machine(msgspec.Struct, array_like=True):
     """Whether it sends several tags in an event, so that each event is a row."""
     model: str = ""
     mode: str = ""
-    modes: dict[str, tuple[int, int]] = {}
-    """The rows that count for each, and after how many of the class it has a baseline."""
     fault: str = ""
     """The rule of a finding on all of its tags at once."""
     reported: str = ""
@@ -102,7 +94,6 @@ class _Row(NamedTuple):
     values: Values
     model: str
     mode: str
-    unready: bool
 
 
 class Fleet:
@@ -153,13 +144,12 @@ class Fleet:
             if row and (not machine.model or machine.rows == SETTLED_ROWS):
                 self._find_class(machine, row)
             if row and machine.model:
-                rows.append(self._classed(machine, origin, row))
+                rows.append(_Row(origin, row, machine.model, machine.mode))
             self._evict()
             self._make_round(clock)
         findings, self._findings = self._findings, []
         origins = np.array([row.origin for row in rows], np.int64)
-        unready = np.array([row.unready for row in rows], np.bool_)
-        return Described(_as_events(events, rows), origins, findings, unready)
+        return Described(_as_events(events, rows), origins, findings)
 
     def faults(self) -> set[Fault]:
         """Return the findings that stand."""
@@ -246,21 +236,6 @@ class Fleet:
         for name in self.classes.known[machine.model].counters if machine.model else ():
             if (tag := machine.tags.get(name)) and tag.trend and not tag.trend.has_fallen:
                 tag.trend.is_counter = True
-
-    def _classed(self, machine: Machine, origin: int, row: Values) -> _Row:
-        """Give a row its model. Peers can judge a new machine, but not a new mode of one."""
-        peers, mode, modes = self.classes.known[machine.model], machine.mode, machine.modes
-        count, ready_at = modes.pop(mode, (0, NEVER))
-        peers.rows += 1
-        count += count < COLD_START or peers.rows > ready_at
-        if count == COLD_START and ready_at == NEVER:
-            ready_at = _next_refit(peers.rows)
-        modes[mode] = count, ready_at
-        if len(modes) > MAX_MODES:
-            del modes[next(iter(modes))]
-        return _Row(
-            origin, row, machine.model, mode, len(modes) > 1 and count < COLD_START + SETTLING
-        )
 
     def _is_late(self, machine: Machine, name: str, time: float) -> bool:
         """Whether a reading is older than the one held, and so is to be scored by itself."""
@@ -436,11 +411,6 @@ class Fleet:
             rule = cast(SensorRule, fault)
             self._findings.append(Finding(machine.name, name, rule, True, key, stamp, began, value))
         sensor.fault, sensor.reported = fault, name
-
-
-def _next_refit(rows: int) -> int:
-    """Return by how many rows a model will have been refitted on all of these."""
-    return (-(-rows // REFIT_EVERY) + (rows > MATURE)) * REFIT_EVERY
 
 
 def _readings(events: Events) -> list[Values]:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from hyperwatch.engine.codes import code_of
 from hyperwatch.engine.state.document import Document
 
 Tree = dict[str, Any]
@@ -27,6 +28,7 @@ _WEIGHTS = [
     *_MEASURES,
     *(f"{family}_{part}" for family in _FAMILIES for part in ("anomalous", "normal", "ratio")),
 ]
+_MODES_OF_A_MACHINE = 11
 _RENAMED = {"told": "emitted", "hover": "hysteresis", "hover_own": "hysteresis_own"}
 
 
@@ -78,24 +80,67 @@ def _tracker(old: Tree) -> Tree:
         state["traffic"] = old["entities"]
     if subject == "machines":
         progress, classes, (once, again) = _json(old["entities"]["state"])
-        fleet = {"progress": progress, "classes": classes, "once": once, "again": again}
-        state |= {"fleet": fleet, "modes": names["modes"]}
+        for machine in once + again:
+            del machine[_MODES_OF_A_MACHINE]
+        state["fleet"] = {"progress": progress, "classes": classes, "once": once, "again": again}
     latest, timed = clock["latest"], clock["timed"]
     clock["recent"] = np.roll(latest, -timed)[max(len(latest) - timed, 0) :].tolist()
-    lasting = _json(old["lasting"]["state"])
-    scorers = {kind: _scorer(old["models"][str(n)]) for n, kind in enumerate(names["kinds"])}
-    return {
+    tracker = {
         "capacity": int(capacity),
         "clock": {name: clock[name] for name in ("recent", "now", "watched", "wild", "late")},
         "subject": state,
+    }
+    models = {kind: old["models"][str(n)] for n, kind in enumerate(names["kinds"])}
+    labels = {"labels": names["lessons"], "digests": {}}
+    if subject == "machines":
+        recent = {"type": "machines", "recent": _recent_rows(models), "roster": None}
+        return tracker | {"models": recent | labels}
+    lasting = _json(old["lasting"]["state"])
+    return tracker | {
         "models": {
+            "type": "events",
             "size": names["settings"],
-            "scorers": scorers,
-            "labels": names["lessons"],
-            "digests": {},
+            "scorers": {kind: _scorer(model) for kind, model in models.items()},
+            **labels,
             "budget": {"rows": lasting["rows"]},
         },
         "rebaselining": {"runs": lasting.pop("spells"), **lasting},
+    }
+
+
+def _recent_rows(models: Tree) -> Tree:
+    """Return the rows that the models of machines held, from which those are learned anew."""
+    layouts: dict[tuple[str, str, tuple[str, ...]], int] = {}
+    found = []
+    for kind, model in models.items():
+        names, rows = _json(model["names"]), model["history"]["recent"]["rows"]
+        fields, texts = names["fields"], {code_of(text): text for text in names["texts"]}
+        columns = [column for column, (_, is_text) in enumerate(fields) if not is_text]
+        numbers = tuple(fields[column][0] for column in columns)
+        of_texts = [(name, column) for column, (name, is_text) in enumerate(fields) if is_text]
+        for row in np.flatnonzero(rows["position"] >= 0).tolist():
+            values = rows["raw"][row]
+            mode, _, entity = texts.get(int(rows["entity"][row]), "").rpartition("\x1f")
+            own = {name: texts[values[j]] for name, j in of_texts if values[j] in texts}
+            own |= {"operating mode": mode} if mode else {}
+            key, layout = (
+                int(rows["key"][row]),
+                layouts.setdefault((kind, entity, numbers), len(layouts)),
+            )
+            # The keys in a saved model are inverted.
+            found.append((max(key, ~key), key, rows["time"][row], layout, values[columns], own))
+    found.sort(key=lambda row: row[0])
+    keys, times, layout_of = (np.array([row[j] for row in found], np.int64) for j in (1, 2, 3))
+    values = np.concatenate([np.empty(0), *(row[4] for row in found)])
+    return {
+        "keys": keys,
+        "times_ns": times,
+        "layout_of": layout_of,
+        "values": values,
+        "deviations": np.zeros(len(values), np.float32),
+        "layouts": list(layouts),
+        "texts": {index: row[5] for index, row in enumerate(found) if row[5]},
+        "findings": {},
     }
 
 

@@ -1,0 +1,1 @@
+"""Judges machines: each has its own model, of named tags, within one budget of memory."""

@@ -1,0 +1,113 @@
+"""The latest rows, on which a verdict can still be given by id or by time."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+
+from hyperwatch_models import shapes
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
+
+ROW_BYTES, CELL_BYTES = 300, 12
+
+
+class Layout(msgspec.Struct, frozen=True, array_like=True):
+    """What the rows of one machine have in common."""
+
+    kind: str
+    entity: str
+    names: tuple[str, ...]
+
+
+class Kept(NamedTuple):
+    key: int
+    time_ns: int
+    layout: Layout
+    values: bytes
+    """A double for each of the layout's names, and below a float."""
+    deviations: bytes
+    texts: dict[str, str] | None
+    """The mode too."""
+    findings: dict[str, str] | None = None
+
+    @property
+    def size(self) -> int:
+        texts = sum(200 + len(text) for text in self.texts.values()) if self.texts else 0
+        return ROW_BYTES + CELL_BYTES * len(self.layout.names) + texts
+
+
+@dataclass
+class RecentState:
+    """Oldest first."""
+
+    keys: Annotated[Ints, "rows"]
+    times_ns: Annotated[Ints, "rows"]
+    layout_of: Annotated[Ints, "rows"]
+    values: Annotated[Doubles, "cells"]
+    deviations: Annotated[Floats, "cells"]
+    layouts: list[Layout]
+    texts: dict[int, dict[str, str]]
+    findings: dict[int, dict[str, str]]
+
+    def rows(self) -> list[Kept]:
+        shapes.check(self)
+        layouts = [self.layouts[index] for index in self.layout_of.tolist()]
+        ends = [0, *accumulate(len(layout.names) for layout in layouts)]
+        shapes.require(ends[-1] == len(self.values), "the recent rows do not fit their values")
+        cells = map(slice, ends, ends[1:])
+        each = zip(self.keys.tolist(), self.times_ns.tolist(), layouts, cells, strict=True)
+        return [
+            Kept(
+                key,
+                time,
+                layout,
+                self.values[own].tobytes(),
+                self.deviations[own].tobytes(),
+                self.texts.get(row),
+                self.findings.get(row),
+            )
+            for row, (key, time, layout, own) in enumerate(each)
+        ]
+
+
+class Recent:
+    """Holds `horizon` rows, or as many as fit in `budget` bytes."""
+
+    def __init__(self, horizon: int, budget: int) -> None:
+        self._horizon, self._budget = horizon, budget
+        self._rows: deque[Kept] = deque()
+        self.used = 0
+        self.horizon = horizon
+        """How many rows it can hold now."""
+
+    def extend(self, rows: list[Kept]) -> None:
+        self._rows.extend(rows)
+        self.used += sum(row.size for row in rows)
+        while len(self._rows) > self._horizon or self.used > self._budget:
+            self.used -= self._rows.popleft().size
+        if self._rows:
+            self.horizon = min(self._horizon, self._budget * len(self._rows) // self.used)
+
+    def find(self, key: int) -> Kept | None:
+        return next((row for row in reversed(self._rows) if row.key == key), None)
+
+    def keys_between(self, entity: str, start_ns: int, end_ns: int) -> Ints:
+        within = (row for row in self._rows if start_ns <= row.time_ns <= end_ns)
+        return np.array([row.key for row in within if row.layout.entity == entity], np.int64)
+
+    def state(self) -> RecentState:
+        rows, layouts = self._rows, dict[Layout, int]()
+        layout_of = [layouts.setdefault(row.layout, len(layouts)) for row in rows]
+        return RecentState(
+            np.array([row.key for row in rows], np.int64),
+            np.array([row.time_ns for row in rows], np.int64),
+            np.array(layout_of, np.int64),
+            np.frombuffer(b"".join(row.values for row in rows), np.float64),
+            np.frombuffer(b"".join(row.deviations for row in rows), np.float32),
+            list(layouts),
+            {index: row.texts for index, row in enumerate(rows) if row.texts},
+            {index: row.findings for index, row in enumerate(rows) if row.findings},
+        )

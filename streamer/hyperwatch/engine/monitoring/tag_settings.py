@@ -1,0 +1,42 @@
+"""What users have said of tags, in the form that the model takes."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from hyperwatch.config.entities import TagSettings
+from hyperwatch.config.patterns import Patterns
+from hyperwatch.engine.features.machines.classes import CACHED_NAMES, RATE
+from hyperwatch.engine.monitoring.baseline import TEXT
+from hyperwatch_models.signals.row import SETTING
+from hyperwatch_models.signals.state import Records
+
+_SIGNS = {"up": 1, "down": -1, "both": 0}
+
+
+class TagRules:
+    """Of each setting, the first rule that matches a tag and gives it holds."""
+
+    def __init__(self, rules: Sequence[TagSettings]) -> None:
+        self._rules = [(Patterns(rule.entity), Patterns(rule.name), rule) for rule in rules]
+        self.of = lru_cache(CACHED_NAMES)(self._of)
+
+    def _of(self, entity: str, names: tuple[str, ...]) -> Records:
+        rules = [(tags, rule) for entities, tags, rule in self._rules if entities.match(entity)]
+        settings = np.zeros(len(names), SETTING)
+        settings["deadband"] = np.nan
+        for setting, name in zip(settings, names, strict=True):
+            tag = name.removesuffix(TEXT)
+            for tags, rule in reversed(rules):
+                if not (tags.match(tag) or tags.match(tag.removesuffix(RATE))):
+                    continue
+                if rule.deadband is not None:
+                    setting["deadband"] = rule.deadband
+                if rule.direction is not None:
+                    setting["direction"] = _SIGNS[rule.direction]
+                if rule.input is not None:
+                    setting["is_input"] = rule.input
+            if name != tag:  # Only a rare text is news.
+                setting["deadband"], setting["direction"] = np.nan, 1
+        return settings
