@@ -98,7 +98,7 @@ class Monitors:
         return self._index
 
     def warming_up(self) -> dict[str, tuple[int, int]]:
-        """Return for each record type that has no scores yet its most rows, and how many it needs."""
+        """Return for each record type that has no scores yet its most rows, and those needed."""
         most: Counter[str] = Counter()
         for machine in self.roster.watched.values():
             most[machine.kind] = max(most[machine.kind], machine.rows)

@@ -1,4 +1,4 @@
-"""What verdicts say of a tag's excursions: "normal" quiets their like, and "anomalous" raises it."""
+"""What verdicts say of a tag's excursions: "normal" quiets their like, "anomalous" raises it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -119,7 +119,7 @@ class Roster:
         }
 
     def assign(self, group: str, entity: str, mode: str, width: int, time: float) -> Duty | None:
-        """Take in a row of `width` tags from a machine of some class. None means it has no model."""
+        """Take in a row of `width` tags from a machine of some class. None means no model."""
         key = group.rpartition("/")[0], entity
         if (machine := self.watched.get(key)) is not None:
             self.watched.move_to_end(key)
