@@ -17,41 +17,11 @@ def flags(scorer, frame, entities, chunk=10**6):
     return np.concatenate([s.score for run in runs for s in scorer.score(run)]) > np.log(0.1)
 
 
-def two_boilers(count):
-    """The large one reads five times what the small one does."""
-    frame, names = boiler(count), np.array(["small", "large"] * (count // 2))
-    frame.loc[names == "large"] *= 5
-    return frame, names
-
-
-def test_each_machine_has_its_own_baseline():
-    frame, names = two_boilers(6000)
-    frame.loc[5000] = frame.loc[5001]  # the small one reads like the large one
-    frame.loc[5500, "pressure"] += 3
-    scorer = Scorer(ModelSettings(), with_baselines=True)
-    assert np.flatnonzero(flags(scorer, frame, names)).tolist() == [5000, 5500]
-    reason = scorer.explain(5500).reasons[0]
-    assert (reason.field, reason.observed) == ("pressure", frame.pressure[5500])
-    assert reason.usual == pytest.approx(12, abs=0.1)
-
-
-def test_a_new_machine_is_judged_against_its_peers_until_it_has_a_past():
-    frame, names = two_boilers(9000)
-    names = names.astype(object)
-    names[4000::4] = "alike"
-    names[4002::4] = "huge"
-    frame.loc[names == "huge"] *= 50
-    flagged = flags(Scorer(ModelSettings(), with_baselines=True), frame, names)
-    assert flagged[4002:5000:4].all()
-    assert flagged[(names != "huge") | (frame.index >= 5000)].mean() < 0.002
-
-
-@pytest.mark.parametrize("with_baselines", [False, True])
-def test_accepting_one_entitys_step_does_not_hide_it_on_another(with_baselines):
+def test_accepting_one_entitys_step_does_not_hide_it_on_another():
     frame, names = boiler(16_000), np.array(["a", "b"] * 8000)
     frame.loc[4000::2, "pressure"] += 4
     frame.loc[14_001::2, "pressure"] += 4
-    scorer = Scorer(ModelSettings(), with_baselines)
+    scorer = Scorer(ModelSettings())
     assert flags(scorer, frame[:4400], names[:4400])[4000::2].all()
     for key in range(4100, 4400, 20):
         scorer.teach(str(key), Label([scorer.example(key)], anomalous=False))
@@ -75,10 +45,10 @@ def test_normal_verdicts_on_some_entities_leave_the_others_scores_alone():
     assert first > 0.1
 
 
-def test_an_anomalous_verdict_teaches_every_machine_and_a_model_made_later():
-    frame, names = two_boilers(4000)
-    frame.loc[2000], frame.loc[3501] = (48, 144, 12.3), (240, 720, 61.5)
-    first, second = (Scorer(ModelSettings(), with_baselines=True) for _ in range(2))
+def test_an_anomalous_verdict_teaches_every_entity_and_a_model_made_later():
+    frame, names = boiler(4000), np.array(["a", "b"] * 2000)
+    frame.loc[2000] = frame.loc[3501] = 48, 144, 12.3
+    first, second = (Scorer(ModelSettings()) for _ in range(2))
     assert not flags(first, frame[:3000], names[:3000])[2000]
     for scorer in first, second:
         scorer.teach("leak", Label([first.example(2000)], anomalous=True))
@@ -86,13 +56,13 @@ def test_an_anomalous_verdict_teaches_every_machine_and_a_model_made_later():
     assert flags(second, frame, names)[3501]
 
 
-def test_baselines_survive_batching_and_a_snapshot():
-    frame, names = two_boilers(5000)
+def test_slow_averages_survive_batching_and_a_snapshot():
+    frame, names = boiler(5000), np.array(["a", "b"] * 2500)
     names = np.where(np.arange(5000) % 7 == 0, np.arange(5000).astype(str), names)
-    whole, cut = (Scorer(ModelSettings(), with_baselines=True) for _ in range(2))
+    whole, cut = (Scorer(ModelSettings()) for _ in range(2))
     flags(whole, frame, names)
     flags(cut, frame[:2345], names[:2345], chunk=17)
-    cut = Scorer(cut.settings, True, state=deepcopy(cut.state()), fit=deepcopy(cut.fit))
+    cut = Scorer(cut.settings, state=deepcopy(cut.state()), fit=deepcopy(cut.fit))
     flags(cut, frame[2345:], names[2345:], chunk=333)
     assert [cut.example(key) for key in range(4900, 5000)] == [
         whole.example(key) for key in range(4900, 5000)

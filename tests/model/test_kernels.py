@@ -13,7 +13,6 @@ from sklearn.ensemble import IsolationForest
 
 from hyperwatch_models.clock import VOTES, running_medians
 from hyperwatch_models.stream import encoding, entities, probability, view
-from hyperwatch_models.stream.baselines import Baselines, _learn
 from hyperwatch_models.stream.encoding import Encoder
 from hyperwatch_models.stream.evidence import EVIDENCE, burst
 from hyperwatch_models.stream.evidence.drift import Drift
@@ -21,7 +20,7 @@ from hyperwatch_models.stream.evidence.kind import Batch
 from hyperwatch_models.stream.forest import NODES, Forest
 from hyperwatch_models.stream.inflation import _leaders
 from hyperwatch_models.stream.local import LocalVerdicts
-from hyperwatch_models.stream.memory import CAPACITY, RATE, Memory
+from hyperwatch_models.stream.memory import CAPACITY, RATE, NormalMemory
 from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped, nearest
 from hyperwatch_models.stream.normality import _neg_log_p
 from hyperwatch_models.stream.rows import Ring, Rows
@@ -265,22 +264,8 @@ def test_local_verdicts_lean_by_distance_within_their_entity():
     np.testing.assert_allclose(lean, [1 - np.exp(-2), np.exp(-2) - 1, 0, -1], atol=1e-6)
 
 
-def test_baselines_are_running_means_and_variances(random):
-    raw, places = random.normal([5, 500], [1, 9], (600, 2)), np.arange(600) % 2
-    baselines = Baselines.empty(2)
-    baselines.lengthen(2)
-    for place in 0, 1:
-        first = raw[:200][places[:200] == place]
-        baselines.count[place] = 100
-        baselines.centre[place], baselines.variance[place] = first.mean(0), first.var(0)
-    spiked = np.vstack([raw[200:], [1e9, 1e9]]), np.r_[places[200:], 0], np.zeros(401, bool)
-    _learn(*spiked, baselines.count, baselines.centre, baselines.variance)
-    np.testing.assert_allclose(baselines.centre, [raw[::2].mean(0), raw[1::2].mean(0)])
-    np.testing.assert_allclose(baselines.variance, [raw[::2].var(0), raw[1::2].var(0)])
-
-
 def test_the_memory_fills_then_samples_and_suspects_rarely_enter():
-    memory, count = Memory(Rows.blank(0, 1, len(EVIDENCE))), 60_000
+    memory, count = NormalMemory(Rows.blank(0, 1, len(EVIDENCE))), 60_000
     over = np.where(np.arange(count) % 10 == 0, 3.0, 0.1)
     rows, never = rows_of(over[:, None]), np.zeros(count, bool)
     memory.admit(rows, over, never, seed=0)

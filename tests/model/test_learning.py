@@ -65,7 +65,7 @@ def test_the_only_example_of_a_kind_outlasts_a_flood_of_another():
         LabelledExamples.empty(Rows.blank(0, 0, len(EVIDENCE))),
         np.array([0, 0, 0, 1], bool),
     )
-    labelled.select(np.full(4, NEW), with_baselines=False)
+    labelled.select(np.full(4, NEW))
     rows = Rows.blank(3 * CAPACITY, 4, len(EVIDENCE))
     rows.values[:] = np.c_[random.normal(size=(len(rows), 3)), np.zeros(len(rows))]
     rows.values[np.arange(4), np.arange(4)] = 9, -9, 1e6, 1

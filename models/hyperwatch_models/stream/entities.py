@@ -22,9 +22,6 @@ class Entities:
     """The table has a fixed size. The arrays grow with the entities that it has held at once."""
 
     table: Table
-    code: Annotated[Ints, "entities"]
-    count: Annotated[Ints, "entities"]
-    """Events seen of the entity. A place with none is free."""
     average: Annotated[Doubles, "entities", "fields"]
     """The slow average of each field."""
     anomaly_score: Annotated[Doubles, "entities", 2]
@@ -39,8 +36,6 @@ class Entities:
     def empty(cls, most: int, fields: int) -> Self:
         return cls(
             Table.empty(most, _PLACE + 1),
-            np.zeros(0, np.int64),
-            np.zeros(0, np.int64),
             np.zeros((0, fields)),
             np.zeros((0, 2)),
             np.full((2, fields), np.nan),
@@ -54,18 +49,16 @@ class Entities:
         cells = self.table.cells
         require(cells.shape[1] == _PLACE + 1, "the table of entities has the wrong width")
         places = np.sort(cells[cells[:, USES] != 0, _PLACE])
-        is_sound = len(places) == self.taken <= len(self.code)
+        is_sound = len(places) == self.taken <= len(self.average)
         require(is_sound and (places == np.arange(self.taken)).all(), "an entity has no place")
 
     def place(self, rows: Rows) -> tuple[Ints, Flags]:
         """Return the place of each event's entity, and whether it was new there."""
         places, new, self.taken = _place(rows.entity, rows.position, self.table.arrays, self.taken)
-        if self.taken > len(self.code):
+        if self.taken > len(self.average):
             size = 1 << (self.taken - 1).bit_length()
-            self.code, self.count = lengthened(self.code, size, 0), lengthened(self.count, size, 0)
             self.average = lengthened(self.average, size, np.nan)
             self.anomaly_score = lengthened(self.anomaly_score, size, 0)
-        _count(rows.entity, places, new, self.code, self.count)
         return places, new
 
     def find(self, entity: Ints) -> Ints:
@@ -82,7 +75,7 @@ class Entities:
         alone.bounds = self.bounds
         if (place := self.find(np.array([code])))[0] >= 0:
             use(alone.table.arrays, code, code, 0)
-            alone.code, alone.count, alone.taken = self.code[place], self.count[place], 1
+            alone.taken = 1
             alone.average, alone.anomaly_score = self.average[place], self.anomaly_score[place]
         return alone
 
@@ -109,13 +102,6 @@ def _place(entity: Ints, position: Ints, table: Arrays, taken: int) -> tuple[Int
             taken += 1
         places[i] = cells[slot, _PLACE]
     return places, new, taken
-
-
-@kernel
-def _count(entity: Ints, places: Ints, new: Flags, code: Ints, count: Ints) -> None:
-    for i in range(len(places)):
-        code[places[i]] = entity[i]
-        count[places[i]] = 1 if new[i] else count[places[i]] + 1
 
 
 @kernel

@@ -6,7 +6,6 @@ import numpy as np
 
 from hyperwatch_models.stream.evidence.kind import Batch, Blame
 from hyperwatch_models.stream.fit import Fit
-from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Ints, filled
 from hyperwatch_models.stream.labelled import LabelledExamples
 from hyperwatch_models.stream.neighbours import nearest
@@ -54,16 +53,15 @@ def blame(fit: Fit, row: Rows) -> list[Blame]:
     return sorted(shares, key=lambda one: -one.amount)
 
 
-def as_told(fit: Fit, history: History, row: Rows, field: int, usual: float) -> tuple[float, float]:
-    """Return an event's number and the usual one, in their own units and fit for people.
+def as_told(fit: Fit, row: Rows, field: int, usual: float) -> tuple[float, float]:
+    """Return an event's number and the usual one, fit for people.
 
     The model extrapolates from other fields, so `usual` is held within what this one has been.
     """
-    observed, usual = float(row.observed[0, field]), history.in_own_units(row, field, usual)
+    observed = float(row.values[0, field])
     low, high, size = fit.extents[:, field].tolist()
     # The memory lacks a level that the entity has only lately moved to, but its average has it.
-    change = float(row.changes[0, field])
-    average = history.in_own_units(row, field, float(row.values[0, field]) - change)
+    average = observed - float(row.changes[0, field])
     if math.isfinite(average):
         slack = DUST * abs(observed - average)  # Changes are in single precision.
         low, high = min(low, average + slack), max(high, average - slack)

@@ -105,7 +105,7 @@ class Fit:
         )
         acceptances = Acceptances.of(labelled, labelled.rows.used())
         local = LocalVerdicts.of(labelled, encoder)
-        known = memory.rows.observed[sample].T
+        known = memory.rows.values[sample].T
         extents = np.vstack([quantiles(known, (0, 1)), quantiles(np.abs(known), (0.9,))])
         fit = cls(
             parameters,

@@ -7,13 +7,12 @@ import numpy as np
 
 from hyperwatch_models.shapes import require
 from hyperwatch_models.stream import memory, probability
-from hyperwatch_models.stream.baselines import Baselines
 from hyperwatch_models.stream.encoding import HUGE, quantiles
 from hyperwatch_models.stream.entities import Entities
-from hyperwatch_models.stream.evidence import ANOMALY_SCORE, EVIDENCE, THRESHOLD, by_name
+from hyperwatch_models.stream.evidence import EVIDENCE, by_name
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
 from hyperwatch_models.stream.labelled import LabelledExamples
-from hyperwatch_models.stream.memory import Memory, sustained
+from hyperwatch_models.stream.memory import NormalMemory, sustained
 from hyperwatch_models.stream.rows import UNUSED, Ring, Rows, selected
 from hyperwatch_models.stream.texts import TextCounts
 
@@ -35,11 +34,10 @@ class History:
     """The horizon, whose latest events are the window."""
     suspects: Ring
     """The latest events with a notable probability, for verdicts that come late."""
-    memory: Memory
+    memory: NormalMemory
     labelled: LabelledExamples
     entities: Entities
     texts: TextCounts
-    baselines: Baselines | None
     weights: Annotated[Doubles, "weights"] = field(default_factory=probability.PRIOR.copy)
     """Of the logistic model, which verdicts have moved."""
     weight_names: tuple[str, ...] = probability.FEATURES
@@ -52,7 +50,7 @@ class History:
     """Whether events or fields have gone that the fit still knows."""
 
     @classmethod
-    def empty(cls, horizon: int, with_baselines: bool) -> Self:
+    def empty(cls, horizon: int) -> Self:
         def no_rows() -> Rows:
             return Rows.blank(0, 0, len(EVIDENCE))
 
@@ -62,11 +60,10 @@ class History:
             np.zeros(0, np.bool_),
             Ring(no_rows(), horizon),
             Ring(no_rows(), SUSPECTS),
-            Memory(no_rows()),
+            NormalMemory(no_rows()),
             LabelledExamples.empty(no_rows()),
             Entities.empty(1, 0),
             TextCounts.empty(),
-            Baselines.empty() if with_baselines else None,
         )
 
     @property
@@ -75,25 +72,23 @@ class History:
 
     def blank(self, count: int) -> Rows:
         """Return rows of the right width."""
-        return Rows.blank(count, len(self.is_text), len(EVIDENCE), self.baselines is not None)
+        return Rows.blank(count, len(self.is_text), len(EVIDENCE))
 
     def select(self, columns: Ints) -> None:
         """Keep these fields, some of which may be `NEW`."""
         self.recent, self.suspects = self.recent.trimmed(), self.suspects.trimmed()
         for part in self.recent.rows, self.suspects.rows, self.memory.rows, self.labelled:
-            part.select(columns, self.baselines is not None)
-        for other in self.entities, self.texts, self.baselines:
-            if other:
-                other.select(columns)
+            part.select(columns)
+        self.entities.select(columns)
+        self.texts.select(columns)
         self.is_text = selected(self.is_text, columns, False)
         self.active = selected(self.active, columns, False)
         self.first_seen = selected(self.first_seen, columns, NEVER)
 
     def bytes_a_field(self, horizon: int) -> int:
         """Return what each field takes, were `horizon` the limit of the recent events."""
-        per_event, per_entity = (20, 40) if self.baselines else (12, 8)
-        others = 16 * len(self.labelled.rows) + per_entity * len(self.entities.code)
-        return per_event * self._events(horizon) + others
+        others = 16 * len(self.labelled.rows) + 8 * len(self.entities.average)
+        return 12 * self._events(horizon) + others
 
     def nbytes(self, horizon: int) -> int:
         """Return about how much memory it takes, were `horizon` the limit of the recent events."""
@@ -111,16 +106,12 @@ class History:
         return replace(self, recent=self.recent.trimmed(), suspects=self.suspects.trimmed())
 
     def check(self) -> None:
-        raw_fields = len(self.is_text) if self.baselines else 0
         for rows in self.tables:
-            require(rows.raw.shape[1] == raw_fields, "the raw values have the wrong width")
             require(rows.evidence.shape[1] == len(self.evidence_names), "evidence lacks its names")
         require(len(self.weights) == len(self.weight_names), "the weights lack their names")
         require(np.isfinite(self.weights), "a weight is no number")
         require(self.suspects.limit == SUSPECTS, "the suspects have the wrong limit")
         require(0 <= self.fitted_at <= self.recent.count, "the fit is ahead of the events")
-        if self.baselines:
-            require(len(self.baselines.count) == len(self.entities.code), "baselines are missing")
         positions = self.recent.rows.position[self.recent.latest(self.recent.held)]
         expected = np.arange(self.recent.count - self.recent.held, self.recent.count)
         require(positions == expected, "the recent events are out of order")
@@ -144,66 +135,30 @@ class History:
     @property
     def span(self) -> float:
         """About how many events the memory reaches back."""
-        span = min(self.recent.count, 2 * memory.CAPACITY / memory.RATE)
-        # Each entity's centre was learned from its own events alone.
-        return min(span, self.baselines.typical_count()) if self.baselines else span
+        return min(self.recent.count, 2 * memory.CAPACITY / memory.RATE)
 
     def find(self, key: int) -> Rows | None:
         """Return the newest event with this key."""
         return self.recent.find(key) or self.suspects.find(key)
 
-    def in_own_units(self, row: Rows, field: int, value: float) -> float:
-        """Return what one event would have read, had the model seen `value` in this field."""
-        if not self.baselines or self.is_text[field]:
-            return value
-        place = int(self.entities.find(row.entity)[0])
-        return self.baselines.reading(place, field, float(row.raw[0, field]), float(value))
-
-    def derive(self, rows: Rows) -> tuple[Ints, Flags, Flags]:
-        """Fill in what depends on each event's entity.
-
-        Returns its place among the entities, whether it is new there, and whether it has no
-        baseline yet.
-        """
-        places, new = self._place(rows)
-        cold_start = np.zeros(len(rows), np.bool_)
-        if self.baselines:
-            cold_start = self.baselines.standardise(rows, places, new, self.is_text)
-        self.entities.follow(rows, places, new)
-        return places, new, cold_start
-
-    def _place(self, rows: Rows) -> tuple[Ints, Flags]:
-        placed = self.entities.place(rows)
-        if self.baselines:
-            self.baselines.lengthen(len(self.entities.code))
-        return placed
-
-    def absorb(self, fresh: int) -> None:
-        """Count the texts of the `fresh` latest events, and move the entities' baselines."""
-        if not self.baselines and not self.is_text.any():
+    def count_texts(self, fresh: int) -> None:
+        """Count the texts of the `fresh` latest events."""
+        if not self.is_text.any():
             return
         places, texts = self.recent.latest(fresh), np.flatnonzero(self.is_text)
-        evidence = self.recent.rows.evidence[places]
-        is_sustained = sustained(evidence)
-        self.texts.add(texts, self.recent.rows.observed[np.ix_(places[~is_sustained], texts)])
-        if self.baselines:
-            suspect = is_sustained | (evidence[:, ANOMALY_SCORE] > evidence[:, THRESHOLD])
-            self.baselines.learn(self.recent, fresh, suspect, self.entities, self.is_text)
+        is_sustained = sustained(self.recent.rows.evidence[places])
+        self.texts.add(texts, self.recent.rows.values[np.ix_(places[~is_sustained], texts)])
 
     def end_warm_up(self) -> None:
-        """Derive the events so far, knowing all of them, and make them the memory."""
+        """Follow the events so far, knowing all of them, and make them the memory."""
         rows = self.recent.filled
         self.entities = Entities.empty(ENTITIES, len(self.is_text))
-        if self.baselines:
-            self.baselines = Baselines.empty(len(self.is_text))
-        places, new = self._place(rows)
-        self.absorb(len(rows))
-        if self.baselines:
-            self.baselines.standardise(rows, places, new & False, self.is_text)
-        self.memory = Memory(rows)
+        places, new = self.entities.place(rows)
+        self.count_texts(len(rows))
+        self.memory = NormalMemory(rows)
         self.bound_averages(np.arange(len(rows)))
         self.entities.follow(rows, places, new)
-        self.memory = Memory(rows[np.arange(len(rows))])
+        self.memory = NormalMemory(rows[np.arange(len(rows))])
 
     def bound_averages(self, sample: Ints) -> None:
         """Keep values out of the slow averages if they lie a whole range beyond the usual one."""

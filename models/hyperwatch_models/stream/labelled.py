@@ -52,8 +52,8 @@ class LabelledExamples:
         flags, ints, accepted = np.zeros(0, np.bool_), np.zeros(0, np.int64), np.zeros((0, 2, 0))
         return cls(no_rows, ints, flags, flags, np.zeros(0), ints, accepted, ints, flags)
 
-    def select(self, columns: Ints, with_baselines: bool) -> None:
-        self.rows.select(columns, with_baselines)
+    def select(self, columns: Ints) -> None:
+        self.rows.select(columns)
         self.accepted = selected(self.accepted, columns, np.nan)
         accepting = np.flatnonzero(self.accepts)
         self.accept(accepting, self.accepted[accepting])

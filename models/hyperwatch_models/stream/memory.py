@@ -29,7 +29,7 @@ def sustained(evidence: Floats) -> Flags:
 
 
 @dataclass
-class Memory:
+class NormalMemory:
     rows: Rows
 
     def sample(self, count: int, random: np.random.Generator) -> Ints:

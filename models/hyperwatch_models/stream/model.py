@@ -80,14 +80,15 @@ class StreamModel:
         return self.history.nbytes(horizon) + fitted * min(self.seen, WARM_UP) // WARM_UP
 
     def step(self, rows: Rows) -> Step:
-        """Score rows that have their observed values, entities, keys and times, and keep them."""
+        """Score rows that have their values, entities, keys and times, and keep them."""
         history, fit = self.history, self.current_fit()
         rows.position = np.arange(self.seen, self.seen + len(rows))
         if fit is None:
             history.recent.append(rows)
             return Step(*np.full((3, len(rows)), np.nan))
 
-        places, new, cold_start = history.derive(rows)
+        places, new = history.entities.place(rows)
+        history.entities.follow(rows, places, new)
         batch = batch_of(fit.encoder, fit.isolating, fit.encoder.encode(rows), rows, self.seen)
         rated, accepted_locally = _rate(fit, batch, rows)
 
@@ -110,7 +111,7 @@ class StreamModel:
         score, chance = probability.predict(evidence, history.weights)
 
         over = np.maximum(evidence[:, ANOMALY_SCORE] / threshold, 3 * chance)
-        history.memory.admit(rows, over, cold_start | accepted_locally, self.seed)
+        history.memory.admit(rows, over, accepted_locally, self.seed)
         if len(notable := np.flatnonzero(chance > NOTABLE)):
             history.suspects.append(rows[notable])
         history.recent.append(rows)
@@ -138,7 +139,7 @@ class StreamModel:
             if fit is None:
                 history.end_warm_up()
             elif fresh:
-                history.absorb(fresh)
+                history.count_texts(fresh)
             grew = history.activate_fields(max(fresh, 1), random)
             if (
                 fit is None

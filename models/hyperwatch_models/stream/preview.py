@@ -9,12 +9,12 @@ from copy import copy
 
 import numpy as np
 
-from hyperwatch_models.stream.memory import Memory
+from hyperwatch_models.stream.memory import NormalMemory
 from hyperwatch_models.stream.model import REFIT_EVERY, WARM_UP, StreamModel
 from hyperwatch_models.stream.rows import Ring, Rows
 
 
-class _Forgetful(Memory):
+class _Forgetful(NormalMemory):
     def admit(self, *_: object) -> None:
         pass
 
@@ -28,10 +28,9 @@ def is_settled(model: StreamModel) -> bool:
 
 
 def preview(model: StreamModel, row: Rows) -> float:
-    """Return the score of one event. The model must be refitted as due, and have no baselines."""
+    """Return the score of one event. The model must be refitted as due."""
     if model.fit is None:
         return np.nan
-    assert model.history.baselines is None
     model = copy(model)
     history = model.history = copy(model.history)
     scrap = history.blank(1)

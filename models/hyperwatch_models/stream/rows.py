@@ -20,9 +20,6 @@ class Rows:
 
     values: Annotated[Doubles, "rows", "fields"]
     """A text is held as its code, and NaN is missing."""
-    raw: Annotated[Doubles, "rows", "raw fields"]
-    """The values as they came, where `values` are relative to each entity's baseline.
-    Otherwise it has no columns."""
     changes: Annotated[Floats, "rows", "fields"]
     """Each value less its entity's slow average."""
     evidence: Annotated[Floats, "rows", "evidence"]
@@ -35,10 +32,9 @@ class Rows:
     """How many events the model had seen before this one."""
 
     @classmethod
-    def blank(cls, count: int, fields: int, evidence: int, with_baselines: bool = False) -> Self:
+    def blank(cls, count: int, fields: int, evidence: int) -> Self:
         return cls(
             np.full((count, fields), np.nan),
-            np.full((count, fields * with_baselines), np.nan),
             np.full((count, fields), np.nan, np.float32),
             np.full((count, evidence), np.nan, np.float32),
             np.zeros(count, np.int64),
@@ -62,23 +58,16 @@ class Rows:
     def used(self) -> Ints:
         return np.flatnonzero(self.position != UNUSED)
 
-    @property
-    def observed(self) -> Doubles:
-        """The values in their own units."""
-        return self.raw if self.raw.shape[1] else self.values
-
     def lengthen(self, count: int) -> None:
         """Add free rows, up to this many in all."""
         for name, column in vars(self).items():
             fill = np.nan if column.ndim > 1 else UNUSED * (name == "position")
             setattr(self, name, lengthened(column, count, fill))
 
-    def select(self, columns: Ints, with_baselines: bool) -> None:
+    def select(self, columns: Ints) -> None:
         """Keep these fields, some of which may be `NEW`."""
         self.values = selected(self.values, columns, np.nan)
         self.changes = selected(self.changes, columns, np.nan)
-        if with_baselines:
-            self.raw = selected(self.raw, columns, np.nan)
 
 
 def selected(table: Array, columns: Ints, fill: float) -> Array:

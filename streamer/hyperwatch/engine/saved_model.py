@@ -10,10 +10,10 @@ from hyperwatch.engine.pipeline import Pipeline, PipelineState
 from hyperwatch.engine.state import archive
 from hyperwatch.errors import ConfigError, SnapshotError
 from hyperwatch_models.stream.labelled import LabelledExamples
-from hyperwatch_models.stream.memory import Memory
+from hyperwatch_models.stream.memory import NormalMemory
 from hyperwatch_models.stream.rows import Ring
 
-_Part = TypeVar("_Part", Ring, Memory, LabelledExamples)
+_Part = TypeVar("_Part", Ring, NormalMemory, LabelledExamples)
 
 
 def save_model(path: Path, pipeline: Pipeline) -> None:

@@ -26,7 +26,7 @@ class Example(msgspec.Struct, frozen=True):
     """In the fields' own units."""
     texts: dict[str, str]
     changes: dict[str, float]
-    """Each number less its entity's slow average, in the units of `deviations` if it has any."""
+    """Each number less its entity's slow average. A machine's row has none."""
     evidence: dict[str, float]
     """What the probability was computed from when the event was scored. Empty in warm-up."""
     deviations: dict[str, float] = {}

@@ -17,7 +17,6 @@ from hyperwatch.text import plain
 log = logging.getLogger(__name__)
 
 PERIOD = 1000
-MAX_MODELS = 1024
 RETRY_PERIODS = 100
 """So often, the kinds that were refused may try again."""
 _LEARNED = 10_000
@@ -93,11 +92,9 @@ class Budget:
         """Return what the models that stay would need with no more events than their windows."""
         window = self._settings.window
         least = self.used(scorers, window)
-        if least <= budget and len(scorers) <= MAX_MODELS:
-            return least
         newest_first = list(scorers)[::-1]
         for kind in sorted(newest_first, key=lambda kind: self._worth(kind, scorers[kind])):
-            if len(scorers) > MAX_MODELS or (least > budget and len(scorers) > 1):
+            if least > budget and len(scorers) > 1:
                 if not self._has_given_up:
                     self._has_given_up = True
                     self._warn(f"kinds of event go unwatched, the first being {plain(kind, 80)!r}")

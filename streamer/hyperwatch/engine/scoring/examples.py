@@ -18,7 +18,7 @@ def example_of(row: Rows, fields: Fields, vocabulary: Vocabulary) -> Example:
     """Return what the columns of one row hold."""
     texts = vocabulary.texts
     example = Example(texts.get(float(row.entity[0]), ""), {}, {}, {}, {})
-    cells = zip(fields.known, row.observed[0].tolist(), row.changes[0].tolist(), strict=False)
+    cells = zip(fields.known, row.values[0].tolist(), row.changes[0].tolist(), strict=False)
     for (name, is_text), value, change in cells:
         if math.isnan(value):
             continue
@@ -28,11 +28,6 @@ def example_of(row: Rows, fields: Fields, vocabulary: Vocabulary) -> Example:
         example.numbers[name] = value
         if math.isfinite(change):
             example.changes[name] = change
-    if row.raw.shape[1]:
-        deviations = zip(fields.known, row.values[0].tolist(), strict=False)
-        example.deviations.update(
-            (name, x) for (name, is_text), x in deviations if not is_text and math.isfinite(x)
-        )
     recorded = zip(EVIDENCE, row.evidence[0].tolist(), strict=True)
     example.evidence.update((name, x) for name, x in recorded if math.isfinite(x))
     return example
@@ -45,10 +40,8 @@ def fill(
     texts = {name: text for name, text in example.texts.items() if (name, True) in column}
     codes = dict(zip(texts, vocabulary.encode(list(texts.values())).tolist(), strict=True))
     for table, is_text, cells in (
-        (row.values, False, example.deviations),
-        (row.observed, False, example.numbers),
+        (row.values, False, example.numbers),
         (row.values, True, codes),
-        (row.observed, True, codes),
         (row.changes, False, example.changes),
     ):
         for name, value in cells.items():
@@ -63,11 +56,8 @@ def only(example: Example, is_kept: Callable[[Field], bool]) -> Example | None:
     numbers = {name: x for name, x in example.numbers.items() if is_kept((name, False))}
     if not (numbers or texts):
         return None
-    changes, deviations = (
-        {name: x for name, x in cells.items() if name in numbers}
-        for cells in (example.changes, example.deviations)
-    )
-    return Example("", numbers, texts, changes, {}, deviations)
+    changes = {name: x for name, x in example.changes.items() if name in numbers}
+    return Example("", numbers, texts, changes, {})
 
 
 def joined(example: Example, more: Example | None) -> Example:
@@ -79,7 +69,6 @@ def joined(example: Example, more: Example | None) -> Example:
         numbers=example.numbers | more.numbers,
         texts=example.texts | more.texts,
         changes=example.changes | more.changes,
-        deviations=example.deviations | more.deviations,
     )
 
 
@@ -97,5 +86,6 @@ def trimmed(example: Example) -> Example:
             texts={name: value for name, value in texts.items() if name in kept},
             changes={name: value for name, value in example.changes.items() if name in kept},
             deviations={name: value for name, value in example.deviations.items() if name in kept},
+            findings={name: value for name, value in example.findings.items() if name in kept},
         )
     return example

@@ -76,7 +76,7 @@ class Models:
             raise ConfigError(f"the saved model has {state.size}, not {Size.of(settings)}")
         self._settings, self._subject, self._parameters = settings, subject, parameters
         self.scorers = {
-            kind: Scorer(settings, False, parameters, each, fits.get(kind))
+            kind: Scorer(settings, parameters, each, fits.get(kind))
             for kind, each in state.scorers.items()
         }
         self.labels = Labels(state.labels, state.digests)
@@ -156,13 +156,12 @@ class Models:
         raise UnknownEventError(f"no model holds an event with the key {key}")
 
     def extents(
-        self, example: Example, fields: Sequence[str], key: int, time_ns: int
+        self, kind: str, fields: Sequence[str], key: int, time_ns: int
     ) -> Iterator[tuple[str, Extent]]:
-        """Yield what fields were for events like this one, before that key and time."""
-        if (scorer := self.scorers.get(example.kind)) is None:
+        """Yield what fields were in events of a kind, before that key and time."""
+        if (scorer := self.scorers.get(kind)) is None:
             return
-        entity = self._subject.transform_example(example).entity
-        for field, extent in scorer.extents(entity, fields, key, time_ns):
+        for field, extent in scorer.extents(fields, key, time_ns):
             numbers = None
             if extent.numbers:
                 ends = self._subject.restore_reason(Reason(field, *extent.numbers, 0))
@@ -208,7 +207,7 @@ class Models:
             if not self._budget.admits(model, len(rows)):
                 continue
             if model not in self.scorers:
-                self.scorers[model] = Scorer(self._settings, False, self._parameters)
+                self.scorers[model] = Scorer(self._settings, self._parameters)
             own = events if len(rows) == len(events) else events.take(rows).without_gaps()
             runs = self.scorers[model].score(own)
             yield _Queue(model, rows, runs, self._next(model, runs))

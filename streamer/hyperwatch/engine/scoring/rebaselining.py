@@ -147,7 +147,7 @@ class Rebaselining:
         latest, blamed = run.examples[-1], [reason.field for reason in run.reasons]
         fields = list(dict.fromkeys([*blamed, *latest.numbers, *latest.texts]))
         shifts = []
-        for field, before in self._models.extents(latest, fields, run.first_key, run.since_ns):
+        for field, before in self._models.extents(latest.kind, fields, run.first_key, run.since_ns):
             values = [each.texts.get(field, each.numbers.get(field)) for each in run.examples]
             if shift := Shift.of(field, before, values, field in blamed):
                 shifts.append(shift)

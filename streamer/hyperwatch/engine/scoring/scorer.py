@@ -38,8 +38,6 @@ class Scorer:
 
     Parameters
     ----------
-    with_baselines
-        Whether each entity is judged against its own centre and spread.
     state, fit
         What `state()` and `fit` were, to go on from there. Without `fit`, it is made anew.
     """
@@ -47,17 +45,16 @@ class Scorer:
     def __init__(
         self,
         settings: ModelSettings,
-        with_baselines: bool = False,
         parameters: Parameters = DEFAULTS,
         state: ScorerState | None = None,
         fit: Fit | None = None,
     ) -> None:
         self.settings = settings
         if state is None:
-            history = History.empty(max(settings.horizon, settings.window), with_baselines)
+            history = History.empty(max(settings.horizon, settings.window))
             state = ScorerState(Fields(), [], {}, {}, history)
         else:
-            state.validate(settings, with_baselines)
+            state.validate(settings)
         self._history, self._fields = state.history, state.fields
         self._verdicts, self._unplaced = state.verdicts, state.unplaced
         self._vocabulary = Vocabulary(state.texts)
@@ -101,7 +98,7 @@ class Scorer:
             admitted = self._admit(run)
             rows = self._rows(run)
             for field, row, _ in admitted:  # As if the events before had come in a batch by itself.
-                rows.observed[:row, self._fields.column[field]] = np.nan
+                rows.values[:row, self._fields.column[field]] = np.nan
             step = self._model.step(rows)
             self._fill_in(admitted)
             yield Scored(run, *step)
@@ -135,7 +132,7 @@ class Scorer:
             for position, value in earlier.items():
                 code = self._vocabulary.encode([value])[0] if isinstance(value, str) else value
                 if (age := self.seen - position) <= recent.held:
-                    recent.rows.observed[recent.latest(age)[0], self._fields.column[field]] = code
+                    recent.rows.values[recent.latest(age)[0], self._fields.column[field]] = code
         for place, example in list(self._unplaced.items()):
             self._place(place, example)
 
@@ -151,7 +148,7 @@ class Scorer:
 
     def _drop_gone_fields(self) -> None:
         fields, history = self._fields, self._history
-        places, values = history.recent.latest(REFIT_EVERY), history.recent.rows.observed
+        places, values = history.recent.latest(REFIT_EVERY), history.recent.rows.values
         had_values = ~np.isnan(values[places[-1], : len(fields.known)])
         lacking = np.flatnonzero(~had_values)
         had_values[lacking] = ~np.isnan(values[np.ix_(places, lacking)]).all(axis=0)
@@ -169,7 +166,7 @@ class Scorer:
 
     def _rows(self, events: Events) -> Rows:
         rows, column = self._history.blank(len(events)), self._fields.column
-        values = rows.observed
+        values = rows.values
         columns = np.array([column.get((name, False), -1) for name in events.names], np.int64)
         if (kept := columns >= 0).all():
             values[:, columns] = events.numbers
@@ -187,7 +184,7 @@ class Scorer:
 
     def _forget_texts(self) -> None:
         history = self._history
-        codes = [rows.observed[:, history.is_text].ravel() for rows in history.tables]
+        codes = [rows.values[:, history.is_text].ravel() for rows in history.tables]
         codes += [rows.entity.astype(np.float64) for rows in history.tables]
         if self.fit:
             codes.append(self.fit.encoder.centre)
@@ -208,9 +205,9 @@ class Scorer:
 
     def _reason(self, fit: Fit, row: Rows, column: int, usual: float, share: float) -> Reason:
         name, is_text = self._fields.known[column]
-        observed = float(row.observed[0, column])
+        observed = float(row.values[0, column])
         if not is_text:
-            observed, usual = explanation.as_told(fit, self._history, row, column, usual)
+            observed, usual = explanation.as_told(fit, row, column, usual)
         return Reason(name, self._value(column, observed), self._value(column, usual), float(share))
 
     def explain(self, key: int) -> Explanation:
@@ -234,22 +231,20 @@ class Scorer:
         return [self._fields.known[column][0] if column >= 0 else "" for column in columns.tolist()]
 
     def extents(
-        self, entity: str, fields: Sequence[str], key: int, time_ns: int
+        self, fields: Sequence[str], key: int, time_ns: int
     ) -> Iterator[tuple[str, Extent]]:
         """Yield what fields are in the remembered events from before that key and time."""
         rows = self._history.memory.rows
         places = rows.used()
         is_earlier = (rows.key < key) | (rows.time < time_ns)
-        is_own = (rows.entity == code_of(entity[:MAX_TEXT])) | (self._history.baselines is None)
-        for wanted in is_earlier, is_own:
-            if wanted[places].sum() >= 1 / _RARE:
-                places = places[wanted[places]]
+        if is_earlier[places].sum() >= 1 / _RARE:
+            places = places[is_earlier[places]]
         for field in fields:
             numbers, others, is_missing = None, [], np.ones(len(places), np.bool_)
             for is_text in False, True:
                 if (column := self._fields.column.get((field, is_text))) is None:
                     continue
-                values = rows.observed[places, column]
+                values = rows.values[places, column]
                 is_missing &= np.isnan(values)
                 values = values[~np.isnan(values)]
                 if is_text:

@@ -37,7 +37,7 @@ class ScorerState(msgspec.Struct):
     """By the place of a labelled example, its values in fields that have no column."""
     history: History
 
-    def validate(self, settings: ModelSettings, with_baselines: bool) -> None:
+    def validate(self, settings: ModelSettings) -> None:
         """Raise `ValueError` unless the parts fit each other, and put what is named in order."""
         history, known = self.history, self.fields.known
         shapes.check(history)
@@ -46,7 +46,6 @@ class ScorerState(msgspec.Struct):
         require(is_text == [field[1] for field in known], "the fields do not fit their columns")
         require(len(set(known)) == len(known) == len(self.fields.last_seen), "a field is repeated")
         require(not history.active[len(known) :].any(), "a column has no field")
-        require(with_baselines == (history.baselines is not None), "it is of another subject")
         limits = settings.window, max(settings.horizon, settings.window)
         require(limits[0] <= history.recent.limit <= limits[1], "its horizon is another")
         used = history.labelled.rows.used().tolist()

@@ -146,14 +146,12 @@ def _recent_rows(models: Tree) -> Tree:
 
 def _scorer(old: Tree) -> Tree:
     names, history, fit = _json(old["names"]), old["history"], old.get("fit")
-    entities, baselines = history["entities"], history.get("own")
+    entities = history["entities"]
     slots = np.flatnonzero(entities["count"])
     pins = history["pins"]
     # The hypergraph is made anew, so places that were freed need not be kept.
     labelled = _first(pins, _last_used(pins["rows"]))
     seen = history["recent"]["count"]
-    if baselines:
-        baselines = {n: each if n == "peers" else each[slots] for n, each in baselines.items()}
     new = {
         **{name: history[name] for name in ("is_text", "first_seen", "active", "texts")},
         "recent": _ring(history["recent"]),
@@ -161,7 +159,6 @@ def _scorer(old: Tree) -> Tree:
         "memory": _first(history["memory"], _last_used(history["memory"]["rows"])),
         "labelled": labelled,
         "entities": _entities(entities, slots),
-        "baselines": baselines,
         "weights": fit["weights"] if fit else np.zeros(0),
         "weight_names": _WEIGHTS if fit else [],
         "evidence_names": _EVIDENCE,
@@ -196,7 +193,7 @@ def _entities(old: Tree, slots: Any) -> Tree:
     cells[slots, 2] = np.arange(len(slots))
     return {
         "table": {"codes": old["code"], "cells": cells, "evictions": np.array([old["evictions"]])},
-        **{name: old[name][slots] for name in ("code", "count", "average")},
+        "average": old["average"][slots],
         "anomaly_score": old["strangeness"][slots],
         "bounds": old["bounds"],
         "taken": len(slots),
