@@ -23,6 +23,14 @@ FINDINGS = {
     "schedule": "Departure from schedule",
     "rare_text": "Rare value",
 }
+CLAUSES: dict[str | None, str] = {
+    "added_variance": "{} moves by {} from reading to reading, usually by {}",
+    "lost_variance": "{} moves by {} from reading to reading, usually by {}",
+    "relation": "{} is {}, where its other tags suggest {}",
+    "peers": "{} is {}, where like machines suggest {}",
+    "schedule": "{} is {}, usually {} at this time",
+}
+"""By finding, for a field, its observed value and its usual one, where those are not plain."""
 
 
 def number(value: float, digits: int = 4) -> str:

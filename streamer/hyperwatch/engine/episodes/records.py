@@ -36,6 +36,8 @@ class AlertReason(msgspec.Struct, frozen=True, omit_defaults=True):
     usual: float | None = None
     observed_text: str | None = None
     usual_text: str | None = None
+    finding: str | None = None
+    """Of a machine's tag. It says what `observed` and `usual` are."""
 
 
 class EcsEvent(msgspec.Struct, frozen=True, kw_only=True):

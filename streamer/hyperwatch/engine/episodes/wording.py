@@ -30,7 +30,7 @@ from hyperwatch.engine.episodes.state import (
 )
 from hyperwatch.engine.ids import REVIEW, Place
 from hyperwatch.engine.types import Reason, SensorRule
-from hyperwatch.text import FINDINGS, counted, number, printable
+from hyperwatch.text import CLAUSES, FINDINGS, counted, number, printable
 
 _HEADLINES: dict[Cause, str] = {
     "flagged": "{what}",
@@ -51,13 +51,6 @@ _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
     "frozen": ("Frozen sensor", "is stuck", "was stuck"),
     "silent": ("Silent sensor", "has stopped reporting", "had stopped reporting"),
     "bad_quality": ("Bad quality", "reports bad quality", "reported bad quality"),
-}
-_CLAUSES: dict[str | None, str] = {
-    "added_variance": "{} moves by {} from reading to reading, usually by {}",
-    "lost_variance": "{} moves by {} from reading to reading, usually by {}",
-    "relation": "{} is {}, where its other tags suggest {}",
-    "peers": "{} is {}, where like machines suggest {}",
-    "schedule": "{} is {}, usually {} at this time",
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
@@ -242,6 +235,7 @@ def _typed(reason: Reason) -> AlertReason:
         usual=None if isinstance(usual, str) else usual,
         observed_text=observed if isinstance(observed, str) else None,
         usual_text=usual if isinstance(usual, str) else None,
+        finding=reason.finding,
     )
 
 
@@ -253,7 +247,7 @@ def _describe(reason: Reason) -> str:
         closeness = max(abs(observed), abs(usual)) / abs(observed - usual)
         digits = min(15, max(digits, 2 + math.ceil(math.log10(max(closeness, 1)))))
     name = _printable(_name(reason))
-    form = _CLAUSES.get(reason.finding, "{} is {}, usually {}")
+    form = CLAUSES.get(reason.finding, "{} is {}, usually {}")
     return form.format(name, _value(observed, digits), _value(usual, digits))
 
 
