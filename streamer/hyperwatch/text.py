@@ -23,6 +23,8 @@ FINDINGS = {
     "schedule": "Departure from schedule",
     "rare_text": "Rare value",
 }
+VARIANCES = "added_variance", "lost_variance"
+"""The findings whose reasons hold moves from reading to reading, and no levels."""
 CLAUSES: dict[str | None, str] = {
     "added_variance": "{} moves by {} from reading to reading, usually by {}",
     "lost_variance": "{} moves by {} from reading to reading, usually by {}",
@@ -64,6 +66,11 @@ def when(iso: str) -> str:
     return "no time" if iso.startswith(_UNDATED) else iso[:19].replace("T", " ")
 
 
+def title(rule: str, finding: str | None = None) -> str:
+    """Name an episode as its message does."""
+    return FINDINGS.get(finding or "", RULES[rule])
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -74,5 +81,5 @@ FILTERS: dict[str, Callable[..., str]] = {
     "plain": plain,
     "when": when,
     "counted": counted,
-    "rule": RULES.__getitem__,
+    "rule": title,
 }

@@ -5,6 +5,7 @@ import resource
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from hyperwatch.config import Config, load_config
 from hyperwatch.config.console import ConsoleSettings
@@ -95,14 +96,39 @@ def test_the_queue_opens_on_the_greatest_loss_and_reviews_stand_apart(client):
     assert "holds no episode &lt;b&gt;" in client.get("/?id=<b>").text
 
 
+def changed(record, **details):
+    return replace(record, hyperwatch=replace(record.hyperwatch, **details))
+
+
+def with_finding(record, finding):
+    reasons = [replace(reason, finding=finding) for reason in record.hyperwatch.reasons]
+    return changed(record, finding=finding, reasons=reasons)
+
+
 def test_members_and_findings_are_shown_and_found(source, client):
-    record = alert(4, loss=1, entity="line 1")
-    details = msgspec.structs.replace(record.hyperwatch, finding="step", members=["F-7", "<F-8>"])
-    source.cases.add(msgspec.structs.replace(record, hyperwatch=details), 4)
-    for words in "f-7", "step":
+    record = with_finding(alert(4, loss=1, entity="<F-8>"), "step")
+    source.cases.add(changed(record, entity="F-7", members=["F-7", "<F-8>"]), 4)
+    for words in "f-8", "step", "sudden":
         page = client.get(f"/?q={words}").text
-        assert "<h1>Anomaly on line 1</h1>" in page
-        assert all(text in page for text in (">step</a>", "2 members", ">&lt;F-8&gt;</a>"))
+        assert "<h1>Sudden change on F-7 and 1 other</h1>" in page
+        assert all(text in page for text in ("2 members", ">&lt;F-8&gt;</a>"))
+    assert '(member)<td class="n">&lt;F-8&gt;' in page
+    assert '<path class="sample"' not in page
+    client.post("/api/verdicts", json=VERDICT | {"alert": "t:0:4/open"})
+    assert "as normal for &lt;F-8&gt;." in client.get("/?tab=judged").text
+
+
+def test_a_variance_is_neither_shown_as_a_level_nor_taken_to_be_like_one(source, client):
+    record = with_finding(alert(4, loss=99), "added_variance")
+    source.cases.add(record, 4)
+    client.post("/api/verdicts", json=VERDICT)
+    page = client.get("/").text
+    assert "moves by 70 from reading to reading, usually by 50" in page
+    assert "Nothing like this has been judged" in page
+    assert (reason_rows(record)[0].plot.samples, reason_rows(alert(4))[0].plot.samples) == (
+        [],
+        [290],
+    )
 
 
 @pytest.mark.parametrize(

@@ -139,3 +139,13 @@ def test_scores_of_a_file_that_is_newest_first_name_its_own_rows(tmp_path):
 
 def test_a_file_that_is_read_without_the_feed_that_it_fits_says_so(pumps):
     assert "fits --feed telegraf" in CliRunner().invoke(app, ["replay", str(pumps)]).stderr
+
+
+def test_an_episode_of_machines_has_its_finding_and_counts_for_each_member(tmp_path):
+    pumps = [plant.pump(name, 1200) for name in ("P-1", "P-2")]
+    for pump in pumps:
+        pump.tags["temperature"][1000:1030] += 30
+    page = report_of(tmp_path, map(json.loads, plant.telegraf_lines(pumps)), "--feed", "telegraf")
+    assert re.search(r"P-\d and 1 other</strong> Sudden change: on P-\d, temperature is", page)
+    assert all(f"<tr><td>{pump}<td" in page for pump in ("P-1", "P-2"))
+    assert '<td>in warm-up<td class="n">92' in page

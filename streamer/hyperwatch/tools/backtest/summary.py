@@ -67,8 +67,8 @@ def why_unscored(player: Player, files: Files) -> str:
     if player.events:
         return (
             f"no event of {files.name} was scored: it ended while the model was still warming up, "
-            f"which takes {WARM_UP:,} events, or {WARM_UP_ROWS} whole rows of a machine's tags. "
-            "Give a longer stretch, or several files at once"
+            f"which takes {WARM_UP:,} events, or {1 + WARM_UP_ROWS} whole rows of a machine's "
+            "tags. Give a longer stretch, or several files at once"
         )
     if not (player.rejects or player.skipped):
         return f"no event of {files.name} was scored: it holds no records"

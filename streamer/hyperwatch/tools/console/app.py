@@ -124,7 +124,7 @@ def _find(cases: Cases, name: str) -> Case | None:
 
 
 def _mentions(case: Case, words: str) -> bool:
-    texts = case.entity, *case.members, case.reason, case.rule, case.finding, case.id
+    texts = case.entity, *case.members, case.reason, case.rule, case.finding, case.title, case.id
     return not words or words in " ".join(texts).casefold()
 
 

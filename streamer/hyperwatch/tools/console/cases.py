@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from hyperwatch.engine.episodes.records import Alert, AlertReason, decode_alert, encode_alert
 from hyperwatch.engine.types import TELLING_SHARE
 from hyperwatch.engine.verdicts import StoredVerdict, VerdictRequest
+from hyperwatch.text import VARIANCES, title
 
 MOST_CASES = 5000
 MOST_BYTES = 64 * 2**20
@@ -73,6 +74,10 @@ class Case:
     @property
     def alert(self) -> Alert:
         return decode_alert(zlib.decompress(self.record))
+
+    @property
+    def title(self) -> str:
+        return title(self.rule, self.finding)
 
     @property
     def entities(self) -> set[str]:
@@ -267,6 +272,8 @@ def _tells(reason: AlertReason, alert: Alert) -> bool:
 
 
 def _sign(reason: AlertReason) -> str:
+    if reason.finding in VARIANCES:
+        return f"{reason.finding}={reason.field}"[:_LONGEST_TEXT]
     if reason.observed is None or reason.usual is None:
         return f"={reason.field}={reason.observed_text}"[:_LONGEST_TEXT]
     return f"{'+' if reason.observed > reason.usual else '-'}{reason.field}"[:_LONGEST_TEXT]

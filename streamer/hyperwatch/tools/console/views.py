@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from hyperwatch.engine.episodes.records import Alert, AlertReason
 from hyperwatch.engine.ids import parse_event_id
-from hyperwatch.text import number
+from hyperwatch.text import CLAUSES, VARIANCES, number
 
 LEFT, RIGHT = 60, 290
 """The ends of a plot's axis, in the units of its SVG."""
+_WHOSE = "(member)"
 _LEAST_SPREAD = 0.1
 """An axis begins at zero, unless the values would then take up less than this much of it."""
 
@@ -28,6 +29,8 @@ class ReasonRow(NamedTuple):
     observed: str
     usual: str
     plot: Plot | None
+    note: str
+    """What the two values are, unless that is plain."""
 
 
 class SampleRow(NamedTuple):
@@ -42,7 +45,11 @@ def reason_rows(alert: Alert) -> list[ReasonRow]:
     for reason in alert.hyperwatch.reasons:
         observed = _value(reason.observed, reason.observed_text, reason.usual)
         usual = _value(reason.usual, reason.usual_text, reason.observed)
-        rows.append(ReasonRow(reason.field, reason.share, observed, usual, _plot(reason, alert)))
+        plot, note = (
+            _plot(reason, alert),
+            CLAUSES.get(reason.finding, "").format("", observed, usual),
+        )
+        rows.append(ReasonRow(reason.field, reason.share, observed, usual, plot, note.strip()))
     return rows
 
 
@@ -54,13 +61,18 @@ def sample_table(alert: Alert) -> tuple[list[str], list[SampleRow]]:
     ]
     if flows := alert.hyperwatch.sample_flow_ids:
         samples = [{"flow.id": flow or ""} | s for flow, s in zip(flows, samples, strict=False)]
+    if whose := [_WHOSE] * bool(alert.hyperwatch.members):
+        samples = [
+            {_WHOSE: example.entity} | sample
+            for example, sample in zip(alert.hyperwatch.examples, samples, strict=True)
+        ]
     fields = dict.fromkeys(name for sample in samples for name in sample)
     reasons = [reason.field for reason in alert.hyperwatch.reasons if reason.field in fields]
     by_id = dict(zip(alert.hyperwatch.sample_event_ids, samples, strict=False))
     ids = sorted(by_id, key=parse_event_id)
     return ids, [
         SampleRow(field, field in reasons, [by_id[name].get(field, "") for name in ids])
-        for field in dict.fromkeys([*reasons, *fields])
+        for field in dict.fromkeys([*whose, *reasons, *fields])
     ]
 
 
@@ -75,9 +87,10 @@ def _value(value: float | None, text: str | None, other: float | None) -> str:
 def _plot(reason: AlertReason, alert: Alert) -> Plot | None:
     if reason.observed is None or reason.usual is None:
         return None
-    samples = [
-        e.numbers[reason.field] for e in alert.hyperwatch.examples if reason.field in e.numbers
-    ]
+    # Levels say nothing of a variance, and other members have other levels.
+    is_comparable = reason.finding not in VARIANCES and not alert.hyperwatch.members
+    examples = alert.hyperwatch.examples if is_comparable else []
+    samples = [e.numbers[reason.field] for e in examples if reason.field in e.numbers]
     values = [reason.usual, reason.observed, *samples]
     unit = max(map(abs, values)) or 1.0  # In this unit no difference overflows.
     values = [value / unit for value in values]

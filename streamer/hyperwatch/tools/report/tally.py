@@ -35,6 +35,9 @@ class ClosedEpisode(NamedTuple):
     entity: str
     rule: str
     reason: str
+    finding: str
+    others: int
+    """Members beside `entity`."""
 
 
 class Tally:
@@ -92,9 +95,10 @@ class Tally:
             details = alert.hyperwatch
             if alert.event.action == "open":
                 self._opened_at[details.episode] = details.position
-                self.entities[details.entity[:300]] += 1
                 self.reasons[details.rule, details.reasons[0].field if details.reasons else ""] += 1
             elif alert.event.action == "close":
+                members = details.members or [details.entity]
+                self.entities.update(member[:300] for member in members)
                 closed = ClosedEpisode(
                     details.expected_loss,
                     details.events,
@@ -105,6 +109,8 @@ class Tally:
                     details.entity,
                     details.rule,
                     alert.event.reason,
+                    details.finding or "",
+                    len(members) - 1,
                 )
                 is_full = len(self.costliest) == EPISODES
                 (heapq.heappushpop if is_full else heapq.heappush)(self.costliest, closed)
