@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from string import ascii_uppercase
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
@@ -51,7 +52,7 @@ def graph(title, about, lines, unit="short"):
     panel = timeseries.Panel().span(8).height(8).min(0).fill_opacity(10)
     panel.legend(legend.display_mode(options.LegendDisplayMode.LIST))
     panel.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
-    for letter, (name, expression) in zip("ABCDE", lines.items(), strict=False):
+    for letter, (name, expression) in zip(ascii_uppercase, lines.items(), strict=False):
         query = prometheus.Dataquery().ref_id(letter).expr(expand(expression)).range()
         panel.with_target(query.legend_format(name))
     return panel.title(title).description(about).datasource(SOURCE).unit(unit)
@@ -75,7 +76,11 @@ def detection():
             "percentunit",
         ),
         number("Faulty sensors", "Frozen, silent or bad.", "sum(@faulty_sensors)", bad_from=1),
-        number("Models warming up", "They give no scores yet.", "sum(@models_warming_up)"),
+        number(
+            "Models warming up",
+            "They give no scores yet. Each mode of a machine has one.",
+            "sum(@models_warming_up)",
+        ),
         graph(
             "Alert records in the last hour",
             "A review never pages.",
@@ -105,7 +110,7 @@ def detection():
         ),
         graph(
             "Change in the last hour",
-            "Drifts in the level of the scores, and changes that rebaselining accepted.",
+            "Drifts in the level of the scores, and lasting changes that became the baseline.",
             {"drifts": hourly("drifts_total"), "accepted": hourly("accepted_changes_total")},
         ),
         graph(
@@ -116,8 +121,9 @@ def detection():
         ),
         graph(
             "Size of the models",
-            "Over all partitions.",
+            "Over all partitions. Machines have no hypergraph.",
             {
+                "models": "sum(@models)",
                 "vertices": "sum(@hypergraph_vertices)",
                 "hyperedges": "sum(@hypergraph_edges)",
                 "labelled events": "sum(@pinned_examples)",
@@ -126,7 +132,7 @@ def detection():
         ),
         graph(
             "Propagation residual",
-            "How far verdicts are from having spread through the hypergraph. 0 is settled.",
+            "How far verdicts are from having spread through the hypergraph, if any. 0 is settled.",
             {"residual": "max(@propagation_residual)"},
         ),
     ]
@@ -163,11 +169,12 @@ def operations():
         ),
         graph(
             "Trouble in the input",
-            "These events are still scored.",
+            "Late and wild events are still scored. The rest is for want of room.",
             {
                 "late": rate("late_events_total"),
                 "wild times": rate("wild_times_total"),
                 "entities evicted": rate("entity_evictions_total"),
+                "models evicted": rate("model_evictions_total"),
                 "values ignored": rate("ignored_values_total"),
                 "events unwatched": rate("unwatched_events_total"),
             },

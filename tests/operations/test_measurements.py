@@ -1,17 +1,23 @@
 import copy
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from hyperwatch.config import Config
+from hyperwatch.config.model import ModelSettings
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.runtime.daemon.metrics import Metrics
 from hyperwatch.runtime.daemon.status import Status
 from hyperwatch.runtime.daemon.survey import BulkHistogram, ScoreDrift, SlowWarmUps, residual
 from hyperwatch_connectors.messages import Decoder
 from hyperwatch_models.stream.propagation import Hypergraph
-from tests.daemon.harness import make_events
+from tests.daemon.harness import EPOCH, make_events
+from tests.features.stories import Story
 
 
 def test_a_bulk_histogram_counts_as_the_librarys_does():
@@ -68,3 +74,51 @@ def test_a_snapshots_age_outlasts_a_restore_but_not_the_partition():
     assert saved_at() == first > 0
     metrics.rebalanced([3], "lost")
     assert saved_at() is None
+
+
+def readings(machine, minutes, tags=1, level=0):
+    values = np.random.default_rng(minutes[0]).normal(level, 1, (len(minutes), tags))
+    cells = (",".join(f"t{n}={x}" for n, x in enumerate(row)) for row in values.tolist())
+    times = ((EPOCH + 60 * minute) * 10**9 for minute in minutes)
+    return [f"pump,asset={machine} {row} {time}" for row, time in zip(cells, times, strict=True)]
+
+
+def counted_in(story, lines, name):
+    metrics = Metrics(story.pipeline.config, Status())
+    metrics.restored(SimpleNamespace(number=0, pipeline=story.pipeline), 0)
+    story.play(lines)
+    metrics.survey(np.inf)
+    metrics.released(0)
+    return metrics.registry.get_sample_value(f"hyperwatch_{name}_total", {"topic": ""})
+
+
+def test_a_machines_lasting_change_counts_once_as_accepted():
+    story = Story("telegraf", accept_after_seconds=3600).play(readings("P1", range(2000)))
+    assert counted_in(story, readings("P1", range(2000, 2300), level=50), "accepted_changes") == 1
+
+
+def test_a_machine_that_gives_up_its_room_is_counted():
+    story = Story("telegraf", capacity=64)
+    for machine in range(64):
+        story.play(readings(f"P{machine}", range(3)))
+    assert counted_in(story, readings("new", range(500, 503)), "model_evictions") == 1
+
+
+def test_the_horizon_of_machines_counts_as_cut_only_once_their_rows_fill_the_budget(caplog):
+    story = Story("telegraf")
+    config = replace(story.pipeline.config, model=ModelSettings(memory_mb=16))
+    story.pipeline = Pipeline(config, "t:0")
+    assert story.play(readings("P1", range(100), 40)).pipeline.stats()["horizon_cut_events"] == 0
+    assert story.play(readings("P1", range(100, 6000), 40)).pipeline.stats()["horizon_cut_events"]
+    assert caplog.text.count("verdicts can name only about the last 5,3") == 1
+
+
+def test_no_kernel_of_machines_is_left_to_compile_while_a_partition_waits():
+    program = """if True:
+        from hyperwatch.config import load_config
+        from hyperwatch.runtime.daemon.warmup import compile_kernels
+        from hyperwatch_models.signals import monitor, peers
+        compile_kernels(load_config(overrides={"input.feed": "telegraf"}))
+        assert monitor._judge.signatures and peers._compare.signatures
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

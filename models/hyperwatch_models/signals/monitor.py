@@ -196,6 +196,7 @@ def _weigh(
     was_rebaselined = tag.is_rebaselined
     excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
     if tag.is_rebaselined and not was_rebaselined:
+        pace.rebaselinings += 1
         _rebaseline(row, j)
     far = abs(row.values[j] - tag.home)
     if tag.is_alarming and far > 6 * unit:

@@ -60,6 +60,7 @@ PACE = records(
     block_rows="<i8",
     late_rows="<i8",  # In a row.
     refit_at="<i8",
+    rebaselinings="<i8",  # Of any of its tags, so far.
     has_gap="|b1",  # Before the latest row.
 )
 

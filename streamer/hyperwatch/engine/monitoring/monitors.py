@@ -1,5 +1,6 @@
 """The models of one source's machines, behind the face that episodes and verdicts use."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ from hyperwatch_models.signals.monitor import READING
 from hyperwatch_models.signals.state import Shape
 from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles
+
+log = logging.getLogger(__name__)
 
 RECENT_SHARE = 0.25
 """Of the budget of memory, at most."""
@@ -63,6 +66,7 @@ class Monitors:
         self, config: Config, source: str, weights: Weights, state: MonitorsState | None
     ) -> None:
         self._whole, budget = config.model.horizon, config.model.memory_bytes
+        self._source, self._has_warned = source, False
         self._recent = Recent(self._whole, int(RECENT_SHARE * budget))
         state = state or MonitorsState(self._recent.state(), {}, {}, RosterState())
         self.labels, self._round = Labels(state.labels, state.digests), state.round
@@ -113,12 +117,22 @@ class Monitors:
         self._heed_verdicts()
         readings = self._readings
         self._readings = readings = readings[np.lexsort((-readings["score"], readings["row"]))]
-        self._recent.extend(out.kept)
+        self._keep(out.kept)
         interest = np.full(len(events), np.nan)
         interest[readings["row"]] = out.scores[readings["row"]]
         settled = self._settled(seconds)
         excursions = Excursions(readings, self._name, out.baselines, seconds, out.paces, settled)
         return Scored(events, out.scores, expit(out.scores), interest, excursions)
+
+    def _keep(self, rows: list[Kept]) -> None:
+        self._recent.extend(rows)
+        if self.horizon < self._whole and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s: verdicts can name only about the last %s rows; raise model.memory_mb, or "
+                "lower model.horizon",
+                *(self._source, f"{self.horizon:,}"),
+            )
 
     def _note_findings(self) -> None:
         readings, kept = self._readings, self._outcome.kept

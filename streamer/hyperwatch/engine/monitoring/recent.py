@@ -12,6 +12,8 @@ from hyperwatch_models import shapes
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
 
 ROW_BYTES, CELL_BYTES = 300, 12
+FULL = 0.9
+"""From this share of the budget on, it shortens the horizon. A slow feed may never get there."""
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True):
@@ -88,7 +90,8 @@ class Recent:
         self.used += sum(row.size for row in rows)
         while len(self._rows) > self._horizon or self.used > self._budget:
             self.used -= self._rows.popleft().size
-        if self._rows:
+        self.horizon = self._horizon
+        if self.used > FULL * self._budget:
             self.horizon = min(self._horizon, self._budget * len(self._rows) // self.used)
 
     def find(self, key: int) -> Kept | None:

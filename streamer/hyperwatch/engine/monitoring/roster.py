@@ -115,6 +115,7 @@ class Roster:
             "models": len(baselines),
             "models_warming_up": sum(baseline.rows < WARM_UP_ROWS for baseline in baselines),
             "unwatched_events": self._state.unwatched,
+            "accepted_changes": sum(int(b.memory.pace["rebaselinings"][0]) for b in baselines),
             "model_evictions": self._state.evictions,
         }
 

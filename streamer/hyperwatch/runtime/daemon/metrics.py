@@ -25,14 +25,14 @@ SURVEY_SECONDS = 5.0
 _LATENCIES = (0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
 _PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.9, 1)
 _SIZES = {
-    "models": "Models, one for each kind of event in each partition.",
+    "models": "Models: one for each kind of event in each partition, or each mode of each machine.",
     "models_warming_up": "Models that give no scores yet.",
     "model_memory_bytes": "About what the models hold, which model.memory_mb bounds.",
     "horizon_cut_events": "By how much that bound has shortened the partitions' horizons.",
     "entities": "Hosts or machines that are followed.",
     "faulty_sensors": "Sensors that are frozen, silent or of bad quality.",
     "pinned_examples": "Labelled events that the models hold.",
-    "hypergraph_vertices": "Events in the hypergraphs.",
+    "hypergraph_vertices": "Events in the hypergraphs, of which machines have none.",
     "hypergraph_edges": "Hyperedges that hold an event.",
     "episodes_judged_anomalous": "Episodes whose standing verdict is anomalous.",
     "episodes_judged_normal": "Episodes whose standing verdict is normal.",
@@ -42,8 +42,9 @@ _GROWTHS = {
     "wild_times": "Events whose time was not believed.",
     "entity_evictions": "Entities that were forgotten for want of room.",
     "ignored_values": "Values of fields for which there was no room.",
-    "unwatched_events": "Rows of kinds for whose models there was no room.",
-    "accepted_changes": "Changes that rebaselining accepted as normal.",
+    "unwatched_events": "Rows of kinds or machines for whose models there was no room.",
+    "model_evictions": "Silent machines whose models gave up their room to others.",
+    "accepted_changes": "Lasting changes that became the baseline of an entity or a tag.",
 }
 
 

@@ -5,10 +5,13 @@ import numpy as np
 
 from hyperwatch.config import Config
 from hyperwatch.config.attention import AttentionSettings
+from hyperwatch.engine.features import subject_of
+from hyperwatch.engine.features.machines import Machines
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch_connectors.events import Events, event_keys
 from hyperwatch_connectors.floats import canonical
+from hyperwatch_models.signals.peers import LEAST_PEERS
 
 _EVENTS = 2200
 
@@ -20,7 +23,8 @@ def compile_kernels(config: Config) -> None:
     numbers[1100:1110] += 50
     times = rows * 10**9
     texts = {"kind": ["a", "b"] * (_EVENTS // 2)}
-    events = Events(event_keys(rows), times, ("x", "y", "z"), numbers, texts, stamps=times)
+    peers = [str(row % LEAST_PEERS) for row in rows] if subject_of(config) is Machines else None
+    events = Events(event_keys(rows), times, ("x", "y", "z"), numbers, texts, peers, stamps=times)
     # The user's mutes would be reported as matching none of these events.
     config = msgspec.structs.replace(config, attention=AttentionSettings())
     pipeline = Pipeline(config, "warm-up:0")
