@@ -20,7 +20,7 @@ def save_model(path: Path, pipeline: Pipeline) -> None:
     """Write what was learned, without what ties it to its source."""
     state = pipeline.tracker.state(for_any_source=True)
     if isinstance(state.models, MonitorsState):
-        state.models.recent.keys = ~state.models.recent.keys
+        state.models = state.models.for_any_source()
     else:
         for history in (scorer.history for scorer in state.models.scorers.values()):
             history.recent, history.suspects = _unkeyed(history.recent), _unkeyed(history.suspects)

@@ -88,10 +88,10 @@ class Excursions:
     """Gives the tag and the finding of one of those."""
     baselines: Sequence[str]
     """For each row, which of its machine's judged it."""
-    seconds: NDArray[np.float64]
-    paces: NDArray[np.float64]
-    """Shape (rows, 2): that baseline's age, and the usual interval between its rows."""
-    settled: NDArray[np.float64]
+    seconds: Sequence[float]
+    paces: Sequence[Sequence[float]]
+    """That baseline's age, and the usual interval between its rows."""
+    settled: Sequence[float]
     """The time up to which the other machines have had their say."""
 
 

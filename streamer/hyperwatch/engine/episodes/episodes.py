@@ -29,8 +29,9 @@ from hyperwatch.errors import UnknownEventError
 
 SWEEPS = 20
 """How often in one quiet time the open episodes are looked over."""
-LULL_NS = 15 * 10**9
-"""After so long without a row, a page no longer waits for other machines."""
+LULL_NS = 60 * 10**9
+"""After so long without a row, a page no longer waits for other machines. It waits as long by the
+feed's time, so a live feed is grouped as its replay is."""
 
 Step = Hit | Finding | Literal["sweep", "review"]
 
@@ -162,13 +163,10 @@ class Episodes:
         self._reviews.consider(batch, interest, slice(considered, None))
         cold = int(np.isnan(scored.probability).sum())
         decisions[Decision.WARMING_UP] += cold
-        decided = len(worth)
-        if sightings:
-            decisions.update(sightings.decisions.values())
-            flags[
-                [row for row, each in sightings.decisions.items() if each is Decision.ALERTED]
-            ] = True
-            decided = len(sightings.decisions) + sightings.muted
+        decided = len(sightings.decisions) + sightings.muted if sightings else len(worth)
+        for row, decision in sightings.decisions.items() if sightings else ():
+            flags[row] = decision is Decision.ALERTED
+            decisions[decision] += 1
         decisions[Decision.BELOW_COST] += max(len(batch) - cold - decided, 0)
         return flags, ledger.flush()
 
@@ -283,7 +281,7 @@ class Episodes:
 
     def _sweep(self, batch: ScoredBatch, position: int) -> None:
         self._anomalies.sweep(batch.first_index + position - 1, int(batch.elapsed[position]))
-        self._faults.sweep(1000 * int(batch.clock[position]))
+        self._faults.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
         self._sensors.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
 
     def _find(self, batch: ScoredBatch, position: int, finding: Finding) -> None:

@@ -1,17 +1,18 @@
 """Groups the excursions of machines' tags into episodes: one for each fault, or common cause."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from hyperwatch.config.attention import EpisodeSettings
+from hyperwatch.engine.episodes.announcing import Announcer
 from hyperwatch.engine.episodes.anomalies import MAX_SAMPLES
 from hyperwatch.engine.episodes.batch import ScoredBatch
 from hyperwatch.engine.episodes.hits import GROWTH
 from hyperwatch.engine.episodes.ledger import Decision, Ledger
+from hyperwatch.engine.episodes.members import Members
 from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.sightings import Sighting, Sightings
 from hyperwatch.engine.episodes.state import Anomaly, MachineFault, Member, Watch
+from hyperwatch.engine.types import Excursions
 from hyperwatch_connectors.events import NO_TIME
 
 QUIET_ROWS = 12
@@ -27,7 +28,8 @@ VANISHED_NS = 7 * 86_400 * 10**9
 """An episode whose tags have not been read for so long is given up."""
 MAX_EPISODES, MAX_TAGS = 10_000, 1024
 """Further tags and machines of one cause begin another episode."""
-_FAR_BEHIND = 3600.0
+_COMPARED = 64
+"""A new fault may share its cause with one of this many episodes, the newest."""
 
 
 class _Moment(NamedTuple):
@@ -39,8 +41,17 @@ class _Moment(NamedTuple):
     baseline: str
     time: float
     age: float
-    interval: float
+    onset: float
     quiet: float
+
+    @property
+    def clock_us(self) -> int:
+        """Its own time, unless the feed's is later."""
+        return max(int(self.batch.stamps[self.row]) // 1000, int(self.batch.clock[self.row + 1]))
+
+    @property
+    def budget_us(self) -> int:
+        return int(self.batch.budget_elapsed[self.row + 1])
 
 
 class MachineFaults:
@@ -53,146 +64,132 @@ class MachineFaults:
         self._ledger, self._settings = ledger, settings
         for old in ledger.of_kind(Anomaly) if adopts else ():
             ledger.open[old.number] = MachineFault.of(old)
-        self._members: dict[str, list[tuple[MachineFault, Member]]] = defaultdict(list)
-        episodes = ledger.of_kind(MachineFault)
-        for episode in episodes:
-            for member in episode.machines:
-                self._members[member.entity].append((episode, member))
-        self._waiting = {each.number: each for each in episodes if each.due is not None}
-        self._young = {each.number: each for each in episodes if each.onset is not None}
+            ledger.progress.own.pop(old.entity, None)
+        self._members = Members(ledger.of_kind(MachineFault))
+        self._announcer = Announcer(ledger)
 
     def advance(self, batch: ScoredBatch, sightings: Sightings, rows: range) -> None:
         """Take in some rows, and note in `sightings` what became of each."""
-        found, entities, members = sightings.by_row, batch.entities, self._members
-        for row in rows if found or members else ():
-            if row in found or entities[row] in members:
+        found, excursions, members = sightings.by_row, sightings.excursions, self._members
+        for row in rows if found or members.episodes else ():
+            if row in found or members.has(batch.entities[row]):
                 self._ledger.times = batch.recent_times(row + 1)
-                if decision := self._take(self._moment(batch, sightings, row), found.get(row, [])):
+                if decision := self._take(self._moment(batch, excursions, row), found.get(row, [])):
                     sightings.decisions[row] = decision
-            if self._waiting:
-                settled = sightings.settled[row]
-                due = [
-                    e
-                    for e in self._waiting.values()
-                    if not 0 < (e.due or 0) - settled < _FAR_BEHIND
-                ]
-                if due:
-                    self._ledger.times = batch.recent_times(row + 1)
-                    self._announce(due, int(batch.budget_elapsed[row + 1]))
+            if due := self._announcer.due(excursions.settled[row]):
+                self._ledger.times = batch.recent_times(row + 1)
+                self._announce(due, int(batch.budget_elapsed[row + 1]))
 
     def stop_waiting(self) -> None:
         """Page now, as no further rows are coming."""
-        self._announce(list(self._waiting.values()), self._ledger.progress.stamps.elapsed)
+        self._announce(self._announcer.waiting(), self._ledger.progress.stamps.elapsed)
 
-    def sweep(self, now_ns: int) -> None:
-        """Close the episodes of machines that have stopped reporting, if they had recovered."""
-        for episode in self._ledger.of_kind(MachineFault):
-            silent_ns = now_ns - episode.heard_ns
-            if silent_ns > VANISHED_NS:
-                self._close(episode, "idle")
-            elif silent_ns > 2e9 * episode.quiet and episode.is_calm:
-                self._close(episode, "quiet")
+    def sweep(self, now_us: int, budget_us: int) -> None:
+        """Close the episodes of machines that have stopped reporting, if they had recovered.
+
+        The others are given up much later, and not as the feed returns from a pause of its own.
+        """
+        for episode in list(self._members.episodes.values()):
+            silent_us, patience_us = now_us - episode.heard_us, 2e6 * episode.quiet
+            if silent_us > patience_us and episode.is_calm:
+                self._close(episode, "quiet", budget_us)
+            elif episode.missed_us is not None:
+                if now_us - episode.missed_us > max(
+                    patience_us, 1e6 * self._settings.quiet_seconds
+                ):
+                    self._close(episode, "idle", budget_us)
+            elif 1000 * silent_us > VANISHED_NS:
+                episode.missed_us = now_us
+                self._ledger.touch(episode)
 
     def close_idle(self) -> None:
         """The feed has stopped. A fault that was there in the last rows is not known to be over."""
-        for episode in self._ledger.of_kind(MachineFault):
+        for episode in list(self._members.episodes.values()):
             if episode.is_calm and episode.quiet <= self._settings.quiet_seconds:
-                self._close(episode, "idle")
+                self._close(episode, "idle", self._ledger.progress.stamps.elapsed)
 
     def close_all(self, cause: Cause) -> None:
         self.stop_waiting()
-        for episode in self._ledger.of_kind(MachineFault):
-            self._close(episode, cause)
+        for episode in list(self._members.episodes.values()):
+            self._close(episode, cause, self._ledger.progress.stamps.elapsed)
 
-    def _moment(self, batch: ScoredBatch, sightings: Sightings, row: int) -> _Moment:
-        baseline, time, age, interval = sightings.place(row)
+    def _moment(self, batch: ScoredBatch, excursions: Excursions, row: int) -> _Moment:
+        age, interval = excursions.paces[row]
         is_timed = batch.events.times[row] != NO_TIME
         least = self._settings.quiet_seconds if is_timed else self._settings.quiet_events
-        quiet = max(least, QUIET_ROWS * interval)
-        return _Moment(batch, row, batch.entities[row], baseline, time, age, interval, quiet)
+        onset, quiet = max(ONSET_SECONDS, ONSET_ROWS * interval), max(least, QUIET_ROWS * interval)
+        baseline, time = excursions.baselines[row], excursions.seconds[row]
+        return _Moment(batch, row, batch.entities[row], baseline, time, age, onset, quiet)
 
     def _take(self, now: _Moment, sightings: list[Sighting]) -> Decision | None:
-        own = [
-            (episode, member)
-            for episode, member in self._members.get(now.entity, ())
-            if member.baseline in (None, now.baseline)
-        ]
         seen: dict[int, tuple[MachineFault, list[Sighting]]] = {}
-        decision = None
         for sighting in sightings:
-            for episode in self._episodes_of(now, sighting, own):
+            for episode in self._episodes_of(now, sighting):
                 seen.setdefault(episode.number, (episode, []))[1].append(sighting)
-            decision = decision or (Decision.NO_ROOM if sighting.is_hit else None)
-        for episode, some in seen.values():
-            if outcome := self._add(now, episode, some):
-                decision = outcome if decision is not Decision.ALERTED else decision
-        for episode, member in own:
-            if episode.number in self._ledger.open:
-                self._look_for_recovery(now, episode, member)
-        return decision
+        decisions = [self._add(now, episode, some) for episode, some in seen.values()]
+        for episode, member in self._members.of(now.entity, now.baseline):
+            self._look_for_recovery(now, episode, member)
+        if Decision.ALERTED in decisions:
+            return Decision.ALERTED
+        has_hit = any(sighting.is_hit for sighting in sightings)
+        return next(filter(None, decisions), Decision.NO_ROOM if has_hit else None)
 
-    def _episodes_of(
-        self, now: _Moment, sighting: Sighting, own: list[tuple[MachineFault, Member]]
-    ) -> list[MachineFault]:
-        """Note a tag in the episodes that it keeps open. It may begin or join one, in `own`."""
+    def _episodes_of(self, now: _Moment, sighting: Sighting) -> list[MachineFault]:
+        """Note a tag in the episodes that it keeps open, and return those or one that it joins.
+
+        A fault that stands belongs to the tag's first episode, and its evidence to the latest.
+        """
         holders = [
             (episode, watch)
-            for episode, member in own
+            for episode, member in self._members.of(now.entity, now.baseline)
             if (watch := member.tags.get(sighting.field)) and not _has_lapsed(episode, sighting)
         ]
-        kept = holders[:1] if sighting.stands else []
+        kept, is_new = holders[:1] if sighting.stands else [], not holders
         if holders and sighting.is_near:
             loud = holders[-1][1].loud
             # The model has taken the old fault as its baseline, so this is a further one.
-            is_further = sighting.is_rebaselined and loud is not None and now.age - loud > now.quiet
-            if is_further:
-                holders = []
-            else:
+            is_new = sighting.is_rebaselined and loud is not None and now.age - loud > now.quiet
+            if not is_new:
                 holders[-1][1].loud = now.age
                 kept = [*kept[: len(holders) - 1], holders[-1]]
         for _, watch in kept:
             watch.active, watch.is_calm = now.age, False
-        episodes = [episode for episode, _ in kept]
-        if sighting.is_hit and not holders and (joined := self._join(now, sighting.field, own)):
+        if sighting.is_hit and is_new and (joined := self._join(now, sighting.field)):
             return [joined]
-        return episodes
+        return [episode for episode, _ in kept]
 
-    def _join(
-        self, now: _Moment, field: str, own: list[tuple[MachineFault, Member]]
-    ) -> MachineFault | None:
+    def _join(self, now: _Moment, field: str) -> MachineFault | None:
         """Put a tag that has just gone wrong in an episode, and return that if there is room."""
         episode = self._sharing_a_cause(now, field) or self._begin(now)
         if episode is None:
             return None
+        own = self._members.of(now.entity, now.baseline)
         member = next((member for each, member in own if each is episode), None)
-        if member is None:
-            member = Member(now.entity, now.baseline)
-            self._add_member(episode, member)
-            own.append((episode, member))
+        member = member or self._members.add(episode, Member(now.entity, now.baseline))
         member.tags[field] = Watch(now.age, now.age)
         episode.tags += 1
-        if episode.records and len(episode.members) > episode.announced_members:
-            self._wait(episode, now.time)
+        if not episode.records or len(episode.members) > episode.announced_members:
+            self._announcer.wait(episode, now.time)
         return episode
 
     def _sharing_a_cause(self, now: _Moment, field: str) -> MachineFault | None:
-        for episode, _ in reversed(self._members.get(now.entity, ())):
+        """Return the machine's own latest episode, or another's that has just begun on this tag."""
+        for episode, _ in reversed(self._members.of(now.entity)):
             if _has_room(episode) and abs(now.time - episode.paged) <= now.quiet:
                 return episode
-        window = max(ONSET_SECONDS, ONSET_ROWS * now.interval)
-        for episode in list(self._young.values()):
-            assert episode.onset is not None
-            if abs(now.time - episode.paged) > max(episode.onset, window):
-                episode.onset = None
-                self._ledger.touch(self._young.pop(episode.number))
-            elif _has_room(episode) and any(
-                field in each.tags for each in episode.machines[:CROWD]
+        for episode in self._members.newest(_COMPARED):
+            if (
+                episode.began is not None
+                and abs(now.time - episode.began) <= max(episode.onset, now.onset)
+                and any(field in each.tags for each in episode.machines[:CROWD])
+                and _has_room(episode)
+                and self._announcer.can_speak_for(episode, now.entity)
             ):
                 return episode
         return None
 
     def _begin(self, now: _Moment) -> MachineFault | None:
-        if len(self._ledger.open) >= MAX_EPISODES:
+        if len(self._members.episodes) >= MAX_EPISODES:
             return None
         key, stamp = int(now.batch.keys[now.row]), int(now.batch.stamps[now.row])
         episode = MachineFault(
@@ -203,19 +200,12 @@ class MachineFaults:
             end_ns=stamp,
             samples=[now.batch.sample(now.row)],
             top=None,
+            began=now.time,
+            onset=now.onset,
             paged=now.time,
-            heard_ns=stamp,
-            onset=max(ONSET_SECONDS, ONSET_ROWS * now.interval),
         )
-        self._young[self._ledger.begin(episode).number] = episode
+        self._members.episodes[self._ledger.begin(episode).number] = episode
         return episode
-
-    def _add_member(self, episode: MachineFault, member: Member) -> None:
-        episode.machines.append(member)
-        self._members[member.entity].append((episode, member))
-        named = episode.members or [episode.entity]
-        if member.entity not in named:
-            episode.members = [*named, member.entity]
 
     def _add(self, now: _Moment, episode: MachineFault, some: list[Sighting]) -> Decision | None:
         """Count a row in, keep what is notable of it, and page if it is worth that."""
@@ -226,118 +216,95 @@ class MachineFaults:
         if hit is None and not any(each.stands and not each.is_rebaselined for each in some):
             return None
         episode.events += 1
-        is_news = hit is not None and self._rise(now, episode, hit)
-        is_new_member = all(each.example.entity != now.entity for each in episode.samples)
-        if is_new_member and len(episode.samples) < MAX_SAMPLES:
-            episode.samples.append(batch.sample(now.row))
-        elif not episode.members and episode.events.bit_count() == 1 < episode.events:
-            episode.samples.append(batch.sample(now.row))
-            del episode.samples[1 : 1 - MAX_SAMPLES]
+        is_news = hit is not None and _rise(now, episode, hit)
+        _sample(now, episode)
         if not episode.records:
-            self._wait(episode, now.time)
-        elif is_news:
-            ledger.move(episode, "escalated")
-        elif episode.events in GROWTH:
-            ledger.move(episode, "grew")
-        if episode.is_closed:
-            return Decision.EXCUSED
-        return (
-            Decision.OVER_BUDGET if episode.was_held and not episode.records else Decision.ALERTED
-        )
+            self._announcer.wait(episode, now.time)
+            return Decision.OVER_BUDGET if episode.was_held else Decision.ALERTED
+        if is_news or episode.events in GROWTH:
+            ledger.move(episode, "escalated" if is_news else "grew")
+        return Decision.EXCUSED if episode.is_closed else Decision.ALERTED
 
-    def _rise(self, now: _Moment, episode: MachineFault, hit: Sighting) -> bool:
-        """Take a hit as the one to describe the episode by, if it is. Return whether it is news."""
-        size, is_recent = abs(hit.deviation), abs(now.time - episode.paged) <= now.quiet
-        is_news = not is_recent and size > ESCALATION * episode.announced_size > 0
-        if is_news:
-            episode.paged = now.time
-        if is_news or (is_recent and not episode.is_closed) or not episode.announced_size:
-            episode.announced_size = max(episode.announced_size, size)
-        top = episode.top
-        is_clearer = "variance" in hit.finding and episode.finding in ("step", "drift")
-        if top is None or is_news or is_clearer or hit.score > top.score:
-            new = now.batch.top(now.row, hit.field, hit.score)
-            episode.top, episode.finding = new if top is None else new.at_least(top), hit.finding
-        return is_news
-
-    def _wait(self, episode: MachineFault, time: float) -> None:
-        if episode.due is None:
-            episode.due, self._waiting[episode.number] = time, episode
-
-    def _announce(self, due: list[MachineFault], at_us: int) -> None:
-        fresh = [each for each in self._waiting.values() if not (each.records or each.was_held)]
-        if len(fresh) >= CROWD and any(each is fresh[0] for each in due):
-            for episode in fresh[1:]:
-                self._merge(fresh[0], episode)
+    def _announce(self, due: list[MachineFault], budget_us: int) -> None:
         for episode in due:
-            if self._waiting.pop(episode.number, None) is None:
-                continue
-            episode.due, count = None, max(len(episode.members), 1)
-            self._ledger.touch(episode)
-            if episode.records:
-                later = episode.members[episode.announced_members :]
-                costliest = max(map(self._miss, later), default=0)
-                is_news = count >= 2 * episode.announced_members or costliest > self._miss(
-                    episode.entity
-                )
-                self._ledger.move(episode, "spread" if is_news else "grew")
-            else:
-                episode.entity = max([episode.entity, *episode.members], key=self._miss)
-                if not self._ledger.admits(episode, at_us):
-                    continue
-                self._ledger.move(episode, "flagged")
-            episode.announced_members = count
+            if episode.due is not None:  # Or else it has just been merged.
+                self._gather(episode, budget_us)
+                self._announcer.announce(episode, budget_us)
 
-    def _miss(self, entity: str) -> float:
-        return self._ledger.assets.of(entity).costs.mean_miss
-
-    def _merge(self, into: MachineFault, other: MachineFault) -> None:
-        if into.tags + other.tags > MAX_TAGS:
+    def _gather(self, episode: MachineFault, budget_us: int) -> None:
+        """If a crowd of episodes waits for a first record, merge the others into this one."""
+        if not episode.is_fresh:
             return
-        self._close(other, "superseded")
-        for member in other.machines:
-            self._add_member(into, member)
-        into.tags, into.events = into.tags + other.tags, into.events + other.events
-        into.announced_size = max(into.announced_size, other.announced_size)
-        into.samples = (into.samples + other.samples)[:MAX_SAMPLES]
-        into.last_key, into.end_ns = max(
-            (into.last_key, into.end_ns), (other.last_key, other.end_ns)
-        )
-        if into.top and other.top and other.top.score > into.top.score:
-            into.top, into.finding = other.top, other.finding
+        others = [e for e in self._announcer.waiting() if e.is_fresh and e is not episode]
+        for other in others if len(others) + 1 >= CROWD else ():
+            if episode.tags + other.tags <= MAX_TAGS:
+                self._announcer.cancel(other)
+                self._close(other, "superseded", budget_us)
+                for member in other.machines:
+                    self._members.add(episode, member)
+                _take_over(episode, other)
 
     def _look_for_recovery(self, now: _Moment, episode: MachineFault, member: Member) -> None:
+        cause: Cause = "quiet"
         for field, watch in list(member.tags.items()):
             if now.batch.value(now.row, field) is None:
                 continue
-            episode.heard_ns = max(episode.heard_ns, int(now.batch.clock[now.row + 1]) * 1000)
-            episode.quiet = now.quiet
+            episode.heard_us, episode.missed_us, episode.quiet = now.clock_us, None, now.quiet
             watch.active = now.age if watch.active is None else watch.active
             watch.is_calm = watch.active != now.age
-            if abs(now.age - watch.active) > now.quiet:
+            if now.age < watch.active:  # Its baseline is another than the one that found the fault.
+                cause = "reset"
+            if not 0 <= now.age - watch.active <= now.quiet:
                 del member.tags[field]
             self._ledger.touch(episode)
         if not member.tags:
-            self._drop_members(episode, [member])
-            episode.machines = [each for each in episode.machines if each is not member]
+            self._members.remove(episode, member)
             if not episode.machines:
-                self._close(episode, "quiet")
+                self._close(episode, cause, now.budget_us)
 
-    def _drop_members(self, episode: MachineFault, members: Iterable[Member]) -> None:
-        for member in members:
-            rest = [pair for pair in self._members.pop(member.entity) if pair[1] is not member]
-            if rest:
-                self._members[member.entity] = rest
-
-    def _close(self, episode: MachineFault, cause: Cause) -> None:
-        if episode.due is not None and cause != "superseded":
-            self._announce([episode], self._ledger.progress.stamps.elapsed)
+    def _close(self, episode: MachineFault, cause: Cause, budget_us: int) -> None:
+        if episode.due is not None:
+            self._announcer.announce(episode, budget_us)
         if episode.finding == "step" and episode.events <= SPIKE_ROWS and cause == "quiet":
             episode.finding = "spike"
-        self._drop_members(episode, episode.machines)
-        self._waiting.pop(episode.number, None)
-        self._young.pop(episode.number, None)
+        self._members.end(episode)
         self._ledger.move(episode, cause)
+
+
+def _rise(now: _Moment, episode: MachineFault, hit: Sighting) -> bool:
+    """Take a hit as the one to describe the episode by, if it is. Return whether it is news."""
+    size, is_recent = abs(hit.deviation), abs(now.time - episode.paged) <= now.quiet
+    is_news = not is_recent and size > ESCALATION * episode.announced_size > 0
+    if is_news:
+        episode.paged = now.time
+    if is_news or (is_recent and not episode.is_closed) or not episode.announced_size:
+        episode.announced_size = max(episode.announced_size, size)
+    top = episode.top
+    is_clearer = "variance" in hit.finding and episode.finding in ("step", "drift")
+    if top is None or is_news or is_clearer or hit.score > top.score:
+        new = now.batch.top(now.row, hit.field, hit.score)
+        episode.top, episode.finding = new if top is None else new.at_least(top), hit.finding
+    return is_news
+
+
+def _sample(now: _Moment, episode: MachineFault) -> None:
+    """Keep a row of each of the first machines or, of a lone one, a row at each doubling."""
+    is_new_member = all(each.example.entity != now.entity for each in episode.samples)
+    if is_new_member and len(episode.samples) < MAX_SAMPLES:
+        episode.samples.append(now.batch.sample(now.row))
+    elif not episode.members and episode.events.bit_count() == 1 < episode.events:
+        episode.samples.append(now.batch.sample(now.row))
+        del episode.samples[1 : 1 - MAX_SAMPLES]
+
+
+def _take_over(episode: MachineFault, other: MachineFault) -> None:
+    episode.tags, episode.events = episode.tags + other.tags, episode.events + other.events
+    episode.announced_size = max(episode.announced_size, other.announced_size)
+    episode.samples = (episode.samples + other.samples)[:MAX_SAMPLES]
+    if other.last_key > episode.last_key:
+        episode.last_key, episode.end_ns = other.last_key, other.end_ns
+    if episode.top and other.top and other.top.score > episode.top.score:
+        episode.top, episode.finding = other.top, other.finding
 
 
 def _has_room(episode: MachineFault) -> bool:

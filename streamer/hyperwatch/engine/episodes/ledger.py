@@ -163,5 +163,5 @@ class Ledger:
         """Return named pieces of JSON. One that has not changed gives the same bytes again."""
         for number in self.open.keys() - self._encoded.keys():
             self._encoded[number] = msgspec.json.encode(self.open[number])
-        episodes = {number: self._encoded[number] for number in self.open}
+        episodes = {number: self._encoded[number] for number in sorted(self.open)}
         return write_parts(self.progress, self.notes, episodes)

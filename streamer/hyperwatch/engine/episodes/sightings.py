@@ -1,6 +1,8 @@
 """The readings of a batch of machines' rows that matter at the configured costs and mutes."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import expit
 
 from hyperwatch.engine.episodes.anomalies import DEADBAND
 from hyperwatch.engine.episodes.batch import ScoredBatch
+from hyperwatch.engine.episodes.costs import Assets
 from hyperwatch.engine.episodes.ledger import Decision, Ledger
 from hyperwatch.engine.types import Excursions
 
@@ -36,41 +39,36 @@ class Sightings:
         thresholds: NDArray[np.float64],
         ledger: Ledger,
     ) -> None:
-        self._excursions, readings = excursions, excursions.readings
-        self.settled: list[float] = excursions.settled.tolist()
+        self.excursions = excursions
         self.by_row: dict[int, list[Sighting]] = defaultdict(list)
         """The most suspect first."""
         self.decisions: dict[int, Decision] = {}
-        rows = readings["row"]
-        entities = [batch.entities[row] for row in rows.tolist()]
-        passes = np.zeros((2, len(readings)), np.bool_)
-        for which, bonus in enumerate((0, np.log(DEADBAND))):
-            probability = expit(readings["score"] + bonus)
-            passes[which, ledger.assets.worth_alerts(probability, thresholds[rows], entities)] = (
-                True
-            )
-        chosen = np.flatnonzero(passes[1] | readings["stands"])
-        columns = [readings[name][chosen].tolist() for name in ("score", "deviation")]
-        flags = [
-            *passes[:, chosen].tolist(),
-            *(readings[n][chosen].tolist() for n in ("stands", "is_rebaselined")),
-        ]
         muted = set()
-        for index, row, score, deviation, *rest in zip(
-            chosen.tolist(), rows[chosen].tolist(), *columns, *flags, strict=True
-        ):
-            field, finding = excursions.name(index)
-            sighting = Sighting(field, score, deviation, finding, *rest)
-            if not (ledger.mutes and ledger.mutes.find(batch.occasion(row, field))):
+        for row, sighting in self._weigh(batch, thresholds, ledger.assets):
+            if not (ledger.mutes and ledger.mutes.find(batch.occasion(row, sighting.field))):
                 self.by_row[row].append(sighting)
             elif sighting.is_hit and row not in muted:
                 muted.add(row)
-                ledger.is_muted(batch.occasion(row, field))
+                ledger.is_muted(batch.occasion(row, sighting.field))
         self.muted = len(muted)
         """How many rows have been counted as muted."""
 
-    def place(self, row: int) -> tuple[str, float, float, float]:
-        """Return which baseline judged a row, its time, and that baseline's age and interval."""
-        excursions = self._excursions
-        age, interval = excursions.paces[row].tolist()
-        return excursions.baselines[row], float(excursions.seconds[row]), age, interval
+    def _weigh(
+        self, batch: ScoredBatch, thresholds: NDArray[np.float64], assets: Assets
+    ) -> Iterator[tuple[int, Sighting]]:
+        """Yield each reading that is worth a page or nearly, or whose fault stands."""
+        if not len(readings := self.excursions.readings):
+            return
+        rows, scores = readings["row"], readings["score"]
+        entities = [batch.entities[row] for row in rows.tolist()]
+        hits, near = (
+            set(assets.worth_alerts(expit(scores + bonus), thresholds[rows], entities).tolist())
+            for bonus in (0, math.log(DEADBAND))
+        )
+        names = "row", "score", "deviation", "stands", "is_rebaselined"
+        each = zip(*(readings[name].tolist() for name in names), strict=True)
+        for index, (row, score, deviation, stands, is_rebaselined) in enumerate(each):
+            if stands or index in near:
+                field, finding = self.excursions.name(index)
+                flags = index in hits, index in near, stands, is_rebaselined
+                yield row, Sighting(field, score, deviation, finding, *flags)

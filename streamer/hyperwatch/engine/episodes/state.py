@@ -198,15 +198,18 @@ class MachineFault(Episode, kw_only=True):
     events: int = 0
     tags: int = 0
     """How many have joined it."""
+    began: float | None = None
+    onset: float = 0.0
+    """For how long after it began other machines may join it."""
     paged: float = 0.0
     """When it began, or was last escalated."""
-    onset: float | None = None
-    """For how long after that other machines may join it."""
     due: float | None = None
     """Its next record waits for the other machines' rows of this time."""
     quiet: float = 0.0
-    heard_ns: int = 0
-    """The feed's time when one of its tags was last read."""
+    heard_us: int = 0
+    """The feed's time when one of its tags was last read..."""
+    missed_us: int | None = None
+    """...and when that was first found to be very long ago."""
     announced_size: float = 0.0
     announced_members: int = 1
 
@@ -216,7 +219,12 @@ class MachineFault(Episode, kw_only=True):
         common = {name: getattr(old, name) for name in Episode.__struct_fields__}
         member = Member(old.entity, None, {field: Watch() for field in old.fields})
         common |= {"samples": old.samples, "top": old.top, "events": old.events}
-        return cls(**common, machines=[member], heard_ns=old.end_ns)
+        return cls(**common, machines=[member], heard_us=old.end_ns // 1000)
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it has yet to ask the budget for its first record."""
+        return not (self.records or self.was_held)
 
     @property
     def is_calm(self) -> bool:

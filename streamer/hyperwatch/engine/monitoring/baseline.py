@@ -1,19 +1,16 @@
 """The model of one machine in one mode, in terms of named tags."""
 
 import math
-from collections.abc import Iterator, Sequence
 
 import msgspec
-import numpy as np
 
 from hyperwatch_models import shapes
 from hyperwatch_models.signals.state import Memory
-from hyperwatch_models.stream.kernel import Doubles, Ints
 
 TEXT = "\x1f"
 """Follows the name of a tag in that of the column which holds how rare its text is."""
 SPARE_TAGS = 8
-"""Beyond twice the tags of a row and this many, new tags take the place of those that are gone."""
+"""Beyond twice a baseline's widest row and this many, new tags take the place of absent ones."""
 MOST_TEXTS = 32
 RAREST = 2**-12
 """A text that is rarer counts as this rare, so that ever-new texts do not drift."""
@@ -45,11 +42,16 @@ class Texts(msgspec.Struct, array_like=True):
 
 class Baseline(msgspec.Struct):
     names: tuple[str, ...] = ()
-    """Of the tags in `memory`."""
+    """Of the tags in `memory`. While a batch is judged they run ahead of it: see `roster.Task`."""
     texts: dict[str, Texts] = {}
+    """By the name of the column."""
     memory: Memory = msgspec.field(default_factory=Memory.blank)
+    absent: dict[str, int] = {}
+    """The tags that its latest row lacked, each with the count of rows when it went missing."""
+    newcomers: int = 0
+    """How many of the last names its latest row brought."""
     width: int = 0
-    """The most tags in one row, for which the budget has been charged."""
+    """The most tags in one row, not counting new ones."""
     rows: int = 0
     visits: int = 0
     """How often the machine has entered this mode."""
@@ -58,31 +60,40 @@ class Baseline(msgspec.Struct):
 
     def validate(self) -> None:
         shapes.check(self.memory)
-        shapes.require(len(set(self.names)) == len(self.memory.tags), "a tag has no name")
+        is_named = len(set(self.names)) == len(self.names) == len(self.memory.tags)
+        shapes.require(is_named, "a tag has no name")
+        counts = [n for each in self.texts.values() for n in (each.total, *each.counts.values())]
+        shapes.require(min(counts, default=0) >= 0, "a count of texts is negative")
 
-    def runs(self, names: Sequence[str], values: Doubles) -> Iterator[tuple[slice, Ints, Ints]]:
-        """Cut rows where they bring new tags, and make room for those as each run comes.
+    def names_for(self, tags: frozenset[str]) -> tuple[str, ...]:
+        """Note which tags a row has. Return the names to have from it on: `names` itself, if those.
 
-        Yield each run with the columns of `values` that it uses, and their places in `memory`.
+        A crowd of tags that came in one row and are not in the next were strays.
         """
-        is_present, start = ~np.isnan(values), 0
-        while start < len(values):
-            places = {name: place for place, name in enumerate(self.names)}
-            is_new = np.array([name not in places for name in names])
-            bringing = np.flatnonzero(is_present[start:, is_new].any(axis=1))
-            if len(bringing) and bringing[0] == 0:
-                self._admit({names[j] for j in np.flatnonzero(is_present[start]).tolist()})
-                continue
-            stop = start + int(bringing[0]) if len(bringing) else len(values)
-            columns = np.flatnonzero(~is_new)
-            own = np.array([places[names[j]] for j in columns.tolist()], np.int64)
-            yield slice(start, stop), columns, own
-            start = stop
+        names, newcomers, self.newcomers = self.names, self.newcomers, 0
+        if self.absent or not tags.issuperset(names):
+            self.absent = {n: self.absent.get(n, self.rows) for n in names if n not in tags}
+        known = len(names) - len(self.absent)
+        self.width = max(self.width, known)
+        gone = {name for name in names[len(names) - newcomers :] if name in self.absent}
+        if len(gone) <= SPARE_TAGS:
+            if known == len(tags):
+                return names
+            gone = set()
+        longest_absent = sorted(self.absent, key=self.absent.__getitem__)
+        room = 2 * max(self.width, len(tags)) + SPARE_TAGS - len(tags)
+        gone.update([name for name in longest_absent if name not in gone][:-room])
+        return (*(name for name in names if name not in gone), *sorted(tags.difference(names)))
 
-    def _admit(self, present: set[str]) -> None:
-        new, heard = sorted(present.difference(self.names)), self.memory.tags["heard"]
-        absent = [place for place, name in enumerate(self.names) if name not in present]
-        gone = set(sorted(absent, key=heard.__getitem__)[: -(len(present) + SPARE_TAGS)])
-        kept = [place for place in range(len(self.names)) if place not in gone]
-        self.memory = self.memory.select(kept, len(new))
-        self.names = (*(self.names[place] for place in kept), *new)
+    def rename(self, names: tuple[str, ...]) -> list[int]:
+        """Take what `names_for` gave. Return the old places of the tags that stay."""
+        wanted = set(names)
+        kept = [place for place, name in enumerate(self.names) if name in wanted]
+        self.names, self.newcomers = names, len(names) - len(kept)
+        self.absent = {name: since for name, since in self.absent.items() if name in wanted}
+        return kept
+
+    def reshape(self, names: tuple[str, ...], kept: list[int]) -> None:
+        """Bring what has been learned in line with one `rename`."""
+        self.memory = self.memory.select(kept, len(names) - len(kept))
+        self.texts = {name: self.texts[name] for name in names if name in self.texts}

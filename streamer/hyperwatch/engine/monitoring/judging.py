@@ -1,24 +1,30 @@
-"""Takes a batch of rows, of any machines, through their peer groups and their baselines."""
+"""Takes a batch of rows, of any machines, through their peer groups and their baselines.
+
+Array operations are shared by all baselines that have the same tags, so that a batch with one row
+of each of many machines costs little more than their kernels.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import zip_longest
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from hyperwatch.config import Config
-from hyperwatch.engine.features.machines.classes import MODE
-from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, TEXT, Baseline, Texts
-from hyperwatch.engine.monitoring.recent import Kept, Layout
-from hyperwatch.engine.monitoring.roster import Duty, PeerGroup, Roster
+from hyperwatch.engine.monitoring.baseline import TEXT, Texts
+from hyperwatch.engine.monitoring.recent import Kept
+from hyperwatch.engine.monitoring.roster import Duty, PeerGroup, Roster, Task
+from hyperwatch.engine.monitoring.table import Table
 from hyperwatch.engine.monitoring.tag_settings import TagRules
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.signals.monitor import LARGEST, Rows, judge
 from hyperwatch_models.signals.state import DAY, Records
 from hyperwatch_models.signals.weights import Weights
-from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints
+from hyperwatch_models.stream.kernel import Doubles, Ints
 
 _EPOCH_WEEKDAY = 3
 _QUARTER = 900
@@ -32,47 +38,45 @@ class Outcome:
     scores: Doubles
     paces: Doubles
     """As in `monitor.Judged`."""
-    baselines: list[str]
+    baselines: list[str] = field(default_factory=list)
     """Names the one that judged each row, among those of its entity."""
-    is_alone: list[bool]
+    is_alone: list[bool] = field(default_factory=list)
     """Whether the row's machine was then the only one."""
-    kept: list[Kept]
+    kept: dict[int, Kept] = field(default_factory=dict)
     readings: list[Records] = field(default_factory=list)
     """Their `row` counts in the batch, and their `tag` in the row's layout."""
     usual_texts: dict[tuple[int, str], str] = field(default_factory=dict)
 
 
-@dataclass
-class _Share:
-    """One baseline's rows of the batch."""
+class _Run(NamedTuple):
+    """Consecutive rows of one baseline, in which its tags, its peers and its part are the same."""
 
-    baseline: Baseline
-    rows: list[int] = field(default_factory=list)
-    judges: list[bool] = field(default_factory=list)
+    task: Task
+    group: PeerGroup | None
+    judges: bool
+    rows: list[int]
 
 
-class _Batch:
-    """Rows, and what their peers say of them, without the columns that each class lacks."""
+class _Compared(NamedTuple):
+    """What `Peers.compare` made of a group's rows, and then a column of NaN."""
 
-    def __init__(self, events: Events, seconds: Doubles, local: Doubles) -> None:
-        self.events, self.seconds, self.local = events, seconds, local
-        self.entities = events.entities or [""] * len(events)
-        self.kinds = events.kinds or [""] * len(events)
-        self.texts: list[dict[str, str] | None] = [None] * len(events)
-        self.widths = np.count_nonzero(~np.isnan(events.numbers), axis=1).tolist()
-        for name, texts in [*sorted(events.texts.items()), (MODE, events.ids[MODE])]:
-            for row in [
-                row for row, text in enumerate(texts) if text or (text == "" and name != MODE)
-            ]:
-                self.texts[row] = own = self.texts[row] or {}
-                own[name] = texts[row] or ""
-                self.widths[row] += name != MODE
-        self.peers: dict[int, tuple[dict[str, int], Doubles]] = {}
+    rows: Ints
+    columns: dict[str, int]
+    found: Doubles
 
-    def table(self, rows: Ints) -> tuple[list[str], Doubles]:
-        values = self.events.numbers[rows]
-        used = np.flatnonzero(~np.isnan(values).all(axis=0))
-        return [self.events.names[j] for j in used.tolist()], values[:, used]
+    def of(self, rows: Ints, names: tuple[str, ...]) -> Doubles:
+        columns = np.array([self.columns.get(name, -1) for name in names], np.int64)
+        found: Doubles = self.found[self.rows.searchsorted(rows)[:, None], columns]
+        return found
+
+
+class _Batch(NamedTuple):
+    table: Table
+    seconds: Doubles
+    local: Doubles
+    compared: dict[int, _Compared]
+    """By the `id` of the group."""
+    out: Outcome
 
 
 class Judging:
@@ -85,152 +89,120 @@ class Judging:
 
     def judge(self, events: Events, seconds: Doubles) -> Outcome:
         """Judge rows at these times, and learn from them."""
-        batch, count = _Batch(events, seconds, self._local(seconds)), len(events)
-        kept: list[Kept] = [None] * count  # type: ignore[list-item]
-        out = Outcome(np.full(count, np.nan), np.zeros((count, 2)), [""] * count, [], kept)
-        shares: dict[int, _Share] = {}
-        members: dict[int, list[tuple[int, Duty]]] = defaultdict(list)
-        each = batch.kinds, batch.entities, events.ids[MODE], batch.widths, seconds.tolist()
-        for row, (kind, entity, mode, width, time) in enumerate(zip(*each, strict=True)):
-            duty = self._roster.assign(kind, entity, mode or "", width, time)
-            out.is_alone.append(len(self._roster.watched) < 2)
-            if duty is None:
-                names, values = batch.table(np.array([row]))
-                order = np.argsort(names)
-                _keep(out, batch, [row], tuple(sorted(names)), values[:, order], 0 * values)
-                continue
-            out.baselines[row] = f"{kind.rpartition('/')[0]}/{duty.mode}"
-            for baseline in filter(None, (duty.judge, duty.learner)):
-                share = shares.get(id(baseline)) or shares.setdefault(
-                    id(baseline), _Share(baseline)
-                )
-                share.rows.append(row)
-                share.judges.append(baseline is duty.judge)
-            if duty.group:
-                members[id(duty.group)].append((row, duty))
-        for duties in members.values():
-            _compare_peers(batch, duties)
-        for share in shares.values():
-            self._judge(batch, share, out)
+        table, times = Table(events), seconds.tolist()
+        out = Outcome(np.full(len(times), np.nan), np.zeros((len(times), 2)))
+        local = np.array([time + self._offset(time // _QUARTER) for time in times])
+        duties = self._assign(table, times, out)
+        batch = _Batch(table, seconds, local, _compare_peers(table, seconds, duties), out)
+        for wave in zip_longest(*_runs(duties)):
+            alike: dict[tuple[tuple[str, ...], int], list[_Run]] = defaultdict(list)
+            for run in filter(None, wave):
+                alike[run.task.names, id(run.group)].append(run)
+            for runs in alike.values():
+                self._judge(batch, runs)
         return out
 
-    def _judge(self, batch: _Batch, share: _Share, out: Outcome) -> None:
-        baseline, rows, judges = share.baseline, np.array(share.rows), np.array(share.judges)
-        names, values = batch.table(rows)
-        names, values = _with_texts(batch, share, names, values, out)
-        entity = batch.entities[share.rows[0]]
-        for run, columns, places in baseline.runs(names, values):
-            own, table = rows[run], np.full((run.stop - run.start, len(baseline.names)), np.nan)
-            table[:, places] = values[run, columns]
-            peers = _peers_of(batch, own, baseline.names)
-            given = Rows(batch.seconds[own], batch.local[own], table.clip(-LARGEST, LARGEST), peers)
-            settings = self._rules.of(entity, baseline.names)
-            judged = judge(baseline.memory, given, settings, self._weights, self._accept_after)
-            counts: Flags = judges[run]
-            out.scores[own[counts]], out.paces[own[counts]] = (
-                judged.scores[counts],
-                judged.paces[counts],
-            )
-            _keep(
-                out,
-                batch,
-                own[counts].tolist(),
-                baseline.names,
-                table[counts],
-                judged.deviations[counts],
-            )
-            if len(judged.readings):
-                readings = judged.readings[counts[judged.readings["row"]]]
-                readings["row"] = own[readings["row"]]
+    def _assign(self, table: Table, times: list[float], out: Outcome) -> dict[int, Duty]:
+        duties, roster = {}, self._roster
+        each = zip(table.kinds, table.entities, table.modes, table.tags, times, strict=True)
+        for row, (kind, entity, mode, tags, time) in enumerate(each):
+            if duty := roster.assign(kind, entity, mode, tags, time):
+                duties[row] = duty
+            else:
+                names = tuple(sorted(tags))
+                (values,) = table.numbers(np.array([row]), names)
+                out.kept[row] = table.keep(row, names, values, np.zeros(len(names), np.float32))
+            out.baselines.append(f"{kind.rpartition('/')[0]}/{duty.mode}" if duty else "")
+            out.is_alone.append(len(roster.watched) < 2)
+        return duties
+
+    def _judge(self, batch: _Batch, runs: list[_Run]) -> None:
+        """Judge runs of different baselines that have the same tags and peers."""
+        table, out, names = batch.table, batch.out, runs[0].task.names
+        rows = np.array([row for run in runs for row in run.rows])
+        values = table.numbers(rows, names)
+        for task, *_ in runs:
+            if task.kept is not None:
+                task.baseline.reshape(names, task.kept)
+        if texts := [(place, name) for place, name in enumerate(names) if name.endswith(TEXT)]:
+            _rate_texts(batch, runs, texts, values)
+        if compared := batch.compared.get(id(runs[0].group)):
+            peers = compared.of(rows, names)
+        else:
+            peers = np.full((*values.shape, 2), np.nan)
+        seconds, local, cut, stop = batch.seconds[rows], batch.local[rows], _cut(values), 0
+        for task, _, judges, listed in runs:
+            own = slice(stop, stop := stop + len(listed))
+            given = Rows(seconds[own], local[own], cut[own], peers[own])
+            settings = self._rules.of(table.entities[listed[0]], names)
+            judged = judge(task.baseline.memory, given, settings, self._weights, self._accept_after)
+            if not judges:
+                continue
+            out.scores[rows[own]], out.paces[rows[own]] = judged.scores, judged.paces
+            for i, row in enumerate(listed):
+                out.kept[row] = table.keep(row, names, values[own.start + i], judged.deviations[i])
+            if len(readings := judged.readings):
+                readings["row"] = rows[own][readings["row"]]
                 out.readings.append(readings)
 
-    def _local(self, seconds: Doubles) -> Doubles:
-        quarters, which = np.unique(seconds // _QUARTER, return_inverse=True)
-        offsets = np.array([self._offset(quarter) for quarter in quarters.tolist()])
-        local: Doubles = seconds + offsets[which] + _EPOCH_WEEKDAY * DAY
-        return local
-
     def _offset_at(self, quarter: float) -> float:
+        """Return what turns a time into one by the site's clocks, since some Monday began."""
         offset = datetime.fromtimestamp(quarter * _QUARTER, self._zone).utcoffset()
-        return offset.total_seconds() if offset else 0.0
+        return (offset.total_seconds() if offset else 0.0) + _EPOCH_WEEKDAY * DAY
 
 
-def _compare_peers(batch: _Batch, duties: list[tuple[int, Duty]]) -> None:
-    group: PeerGroup | None = duties[0][1].group
-    assert group
-    rows = np.array([row for row, _ in duties])
-    names, values = batch.table(rows)
-    first_rows = (~np.isnan(values)).argmax(axis=0).tolist()
-    known = set(group.names)
-    new = sorted(
-        (row, name) for row, name in zip(first_rows, names, strict=True) if name not in known
-    )
-    group.names += [name for _, name in new][: group.room - len(group.names)]
-    places = np.array([duty.place for _, duty in duties])
-    members = max(len(group.peers.members), int(places.max()) + 1)
+def _runs(duties: dict[int, Duty]) -> list[list[_Run]]:
+    """Return the runs of each baseline."""
+    found: dict[int, list[_Run]] = defaultdict(list)
+    for row, duty in duties.items():
+        for task in duty.tasks:
+            runs, judges = found[id(task.baseline)], task is duty.tasks[0]
+            goes_on = runs and runs[-1].group is duty.group and runs[-1].judges == judges
+            if not goes_on or task.kept is not None:
+                runs.append(_Run(task, duty.group, judges, []))
+            runs[-1].rows.append(row)
+    return list(found.values())
+
+
+def _compare_peers(table: Table, seconds: Doubles, duties: dict[int, Duty]) -> dict[int, _Compared]:
+    groups: dict[int, tuple[PeerGroup, dict[int, Duty]]] = {}
+    for row, duty in duties.items():
+        if duty.group:
+            groups.setdefault(id(duty.group), (duty.group, {}))[1][row] = duty
+    return {key: _compare(table, seconds, *each) for key, each in groups.items()}
+
+
+def _compare(
+    table: Table, seconds: Doubles, group: PeerGroup, duties: dict[int, Duty]
+) -> _Compared:
+    for tags in dict.fromkeys(table.tags[row] for row in duties):
+        new = sorted(name for name in tags.difference(group.names) if not name.endswith(TEXT))
+        group.names += new[: max(group.room - len(group.names), 0)]
+    rows, places = np.array(list(duties)), [duty.place for duty in duties.values()]
+    # The room doubles, as machines may join in as many batches as there are of them.
+    members = max(len(group.peers.members), 1 << max(places).bit_length())
     group.peers = group.peers.enlarged(members, len(group.names))
-    columns = {name: column for column, name in enumerate(group.names)}
-    table = np.full((len(rows), len(columns) + 1), np.nan)
-    table[:, [columns.get(name, -1) for name in names]] = values.clip(-LARGEST, LARGEST)
-    is_new = np.array([duty.is_new_to_group for _, duty in duties])
-    found = group.peers.compare(places, is_new, batch.seconds[rows], table)
-    batch.peers.update(zip(rows.tolist(), ((columns, each) for each in found), strict=True))
+    is_new = np.array([duty.is_new_to_group for duty in duties.values()])
+    values = _cut(table.numbers(rows, [*group.names, TEXT]))
+    found = group.peers.compare(np.array(places), is_new, seconds[rows], values)
+    return _Compared(rows, {name: column for column, name in enumerate(group.names)}, found)
 
 
-def _peers_of(batch: _Batch, rows: Ints, names: tuple[str, ...]) -> Doubles:
-    """Return what the peers say of some rows, in the order of these tags."""
-    peers, columns, chosen = np.full((len(rows), len(names), 2), np.nan), None, np.empty(0, int)
-    for i, row in enumerate(rows.tolist() if batch.peers else ()):
-        if found := batch.peers.get(row):
-            if found[0] is not columns:
-                columns = found[0]
-                chosen = np.array([columns.get(name, -1) for name in names], int)
-            found[1].take(chosen, axis=0, out=peers[i])
-    return peers
-
-
-def _with_texts(
-    batch: _Batch, share: _Share, names: list[str], values: Doubles, out: Outcome
-) -> tuple[list[str], Doubles]:
-    """Add a column for each tag that holds texts, with how rare each is."""
-    rarities: dict[str, list[float]] = {}
-    known = share.baseline.texts
-    for i, row in enumerate(share.rows):
-        for name, text in (batch.texts[row] or {}).items():
-            if name == MODE:
-                continue
-            texts = known[name] = known.pop(name) if name in known else Texts()
-            if len(known) > 2 * batch.widths[row] + SPARE_TAGS:
-                del known[next(iter(known))]
-            column = rarities.get(name) or rarities.setdefault(name, [np.nan] * len(values))
-            column[i] = texts.take(text)
-            if share.judges[i]:
-                out.usual_texts[row, name] = texts.usual
-    if not rarities:
-        return names, values
-    return names + [name + TEXT for name in rarities], np.column_stack([values, *rarities.values()])
-
-
-def _keep(
-    out: Outcome,
-    batch: _Batch,
-    rows: list[int],
-    names: tuple[str, ...],
-    values: Doubles,
-    deviations: Doubles | Floats,
+def _rate_texts(
+    batch: _Batch, runs: list[_Run], columns: list[tuple[int, str]], values: Doubles
 ) -> None:
-    layout, events = None, batch.events
-    stamps = events.times if events.stamps is None else events.stamps
-    each = (
-        rows,
-        events.keys[rows].tolist(),
-        stamps[rows].tolist(),
-        values,
-        deviations.astype(np.float32),
-    )
-    for row, key, stamp, own_values, own_deviations in zip(*each, strict=True):
-        if layout is None or layout.kind != batch.kinds[row]:
-            layout = Layout(batch.kinds[row], batch.entities[row], names)
-        out.kept[row] = Kept(
-            key, stamp, layout, own_values.tobytes(), own_deviations.tobytes(), batch.texts[row]
-        )
+    """Fill in how rare each text is."""
+    rows = [(run, row) for run in runs for row in run.rows]
+    for i, (run, row) in enumerate(rows):
+        known = run.task.baseline.texts
+        for place, name in columns:
+            tag = name.removesuffix(TEXT)
+            if (text := batch.table.texts[row].get(tag)) is not None:
+                texts = known.get(name) or known.setdefault(name, Texts())
+                values[i, place] = texts.take(text)
+                if run.judges:
+                    batch.out.usual_texts[row, tag] = texts.usual
+
+
+def _cut(values: Doubles) -> Doubles:
+    return np.maximum(np.minimum(values, LARGEST), -LARGEST)

@@ -1,9 +1,7 @@
 """The models of one source's machines, behind the face that episodes and verdicts use."""
 
-import logging
-import math
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -11,43 +9,23 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from hyperwatch.config import Config
-from hyperwatch.engine.features.machines.classes import MODE
-from hyperwatch.engine.monitoring.baseline import TEXT
 from hyperwatch.engine.monitoring.judging import Judging, Outcome
-from hyperwatch.engine.monitoring.precedents import Excursion, Precedents
-from hyperwatch.engine.monitoring.recent import Kept, Recent, RecentState
+from hyperwatch.engine.monitoring.precedents import Precedents
+from hyperwatch.engine.monitoring.readings import Readings
+from hyperwatch.engine.monitoring.recent import Kept, Recent, RecentState, as_events
 from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster, RosterState
+from hyperwatch.engine.monitoring.rounds import Round
 from hyperwatch.engine.scoring.labels import Labels
-from hyperwatch.engine.types import Example, Excursions, Explanation, Label, Reason, Scored
+from hyperwatch.engine.types import Example, Excursions, Explanation, Label, Scored
 from hyperwatch.errors import UnknownEventError
 from hyperwatch_connectors.events import Events
-from hyperwatch_models.signals.excursions import NOTABLE
-from hyperwatch_models.signals.monitor import READING
-from hyperwatch_models.signals.state import Shape
+from hyperwatch_models.clock import Clock
 from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles
 
-log = logging.getLogger(__name__)
-
 RECENT_SHARE = 0.25
 """Of the budget of memory, at most."""
-CONFIRMED = 2.0
-"""What an "anomalous" verdict adds to the log odds of its like."""
-LONGEST_WAIT = 60.0
-"""Seconds for which a page waits for other machines that have the same fault."""
-MAX_REASONS = 5
-FINDINGS = [shape.name.lower() for shape in Shape]
-RARE_TEXT = "rare_text"
 _AT_ONCE = 2000
-
-
-class _Round(msgspec.Struct):
-    """The rows of one and the same time."""
-
-    time: float = 0.0
-    gap: float = 0.0
-    rows: int = 0
-    rows_before: int = 0
 
 
 class MonitorsState(msgspec.Struct, tag="machines"):
@@ -56,7 +34,13 @@ class MonitorsState(msgspec.Struct, tag="machines"):
     digests: dict[str, str]
     roster: RosterState | None
     """If there is none, the machines are learned anew from the recent rows."""
-    round: _Round = msgspec.field(default_factory=_Round)
+    round: Round = msgspec.field(default_factory=Round)
+
+    def for_any_source(self) -> "MonitorsState":
+        """Make keys negative, so that offset 17 of a topic is never taken for a file's row 17."""
+        recent = replace(self.recent, keys=np.minimum(self.recent.keys, ~self.recent.keys))
+        roster = self.roster.for_any_source() if self.roster else None
+        return MonitorsState(recent, self.labels, self.digests, roster)
 
 
 class Monitors:
@@ -66,8 +50,7 @@ class Monitors:
         self, config: Config, source: str, weights: Weights, state: MonitorsState | None
     ) -> None:
         self._whole, budget = config.model.horizon, config.model.memory_bytes
-        self._source, self._has_warned = source, False
-        self._recent = Recent(self._whole, int(RECENT_SHARE * budget))
+        self._recent = Recent(self._whole, int(RECENT_SHARE * budget), source)
         state = state or MonitorsState(self._recent.state(), {}, {}, RosterState())
         self.labels, self._round = Labels(state.labels, state.digests), state.round
         self._index: Precedents | None = None
@@ -79,18 +62,19 @@ class Monitors:
             lambda entity, mode: self._precedents.on_mode(entity, mode),
         )
         self._judging, self._quiet_score = Judging(config, self.roster, weights), weights.intercept
-        self._outcome = Outcome(np.empty(0), np.empty((0, 2)), [], [], [])
+        # These three are of the latest batch.
         self._rows: dict[int, int] = {}
-        self._readings = np.empty(0, READING)
+        self._kept: list[Kept] = []
+        nothing = Outcome(np.empty(0), np.empty((0, 2)))
+        self._readings = Readings(nothing, self._precedents, self._quiet_score)
         if state.roster:
             self._recent.extend(state.recent.rows())
         else:
-            for events in _as_events(state.recent.rows()):
-                self.score(events, events.seconds)
+            self._learn_anew(state.recent.rows())
 
     def state(self) -> MonitorsState:
-        labels, roster = self.labels, self.roster.state()
-        return MonitorsState(self._recent.state(), labels.held, labels.digests, roster, self._round)
+        labels, recent, roster = self.labels, self._recent.state(), self.roster.state()
+        return MonitorsState(recent, labels.held, labels.digests, roster, self._round)
 
     @property
     def horizon(self) -> int:
@@ -110,142 +94,47 @@ class Monitors:
 
     def score(self, events: Events, seconds: Doubles) -> Scored:
         """Score rows at these times, and learn from them."""
-        self._outcome = out = self._judging.judge(events, seconds)
+        out = self._judging.judge(events, seconds)
+        self._readings = readings = Readings(out, self._precedents, self._quiet_score)
         self._rows = {key: row for row, key in enumerate(events.keys.tolist())}
-        self._readings = np.concatenate([np.empty(0, READING), *out.readings])
-        self._note_findings()
-        self._heed_verdicts()
-        readings = self._readings
-        self._readings = readings = readings[np.lexsort((-readings["score"], readings["row"]))]
-        self._keep(out.kept)
+        self._kept = [out.kept[row] for row in range(len(events))]
+        self._recent.extend(self._kept)
         interest = np.full(len(events), np.nan)
-        interest[readings["row"]] = out.scores[readings["row"]]
-        settled = self._settled(seconds)
-        excursions = Excursions(readings, self._name, out.baselines, seconds, out.paces, settled)
+        if len(records := readings.records):
+            interest[records["row"]] = out.scores[records["row"]]
+        times, paces = seconds.tolist(), out.paces.tolist()
+        each = zip(times, paces, out.is_alone, strict=True)
+        settled = [self._round.settle(time, pace[1], is_alone) for time, pace, is_alone in each]
+        excursions = Excursions(records, readings.name, out.baselines, times, paces, settled)
         return Scored(events, out.scores, expit(out.scores), interest, excursions)
 
-    def _keep(self, rows: list[Kept]) -> None:
-        self._recent.extend(rows)
-        if self.horizon < self._whole and not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "%s: verdicts can name only about the last %s rows; raise model.memory_mb, or "
-                "lower model.horizon",
-                *(self._source, f"{self.horizon:,}"),
-            )
+    def _learn_anew(self, rows: list[Kept]) -> None:
+        """Learn from rows, of which those of a saved model come first."""
+        saved = [row for row in rows if row.key < 0]
+        self._learn(saved)
+        self.roster.restore(self.roster.state().for_any_source())
+        self._learn(rows[len(saved) :])
 
-    def _note_findings(self) -> None:
-        readings, kept = self._readings, self._outcome.kept
-        for i in np.flatnonzero((readings["score"] > NOTABLE) | readings["stands"]).tolist():
-            row, (field, finding) = readings["row"][i], self._name(i)
-            if kept[row].findings is None:
-                kept[row] = kept[row]._replace(findings={})
-            kept[row].findings[field] = finding
-
-    def _heed_verdicts(self) -> None:
-        readings, scores = self._readings, self._outcome.scores
-        if not self.labels:
-            return
-        changed = []
-        for i in np.flatnonzero(
-            (readings["score"] > NOTABLE - CONFIRMED) | readings["stands"]
-        ).tolist():
-            if self._name(i)[0] not in self._precedents.fields:
-                continue
-            if (is_anomalous := self._precedents.decide(self._excursion(i))) is None:
-                continue
-            changed.append(readings["row"][i])
-            if is_anomalous:
-                readings["score"][i] += CONFIRMED
-            else:
-                readings["score"][i] = min(readings["score"][i], self._quiet_score)
-                readings["stands"][i] = False
-        scores[changed] = -np.inf
-        again = np.isin(readings["row"], changed)
-        np.maximum.at(scores, readings["row"][again], readings["score"][again])
-
-    def _settled(self, seconds: Doubles) -> Doubles:
-        """Return for each row the time up to which all machines have had their say."""
-        settled, own = [], self._round
-        out = self._outcome
-        for time, interval, is_alone in zip(
-            seconds.tolist(), out.paces[:, 1].tolist(), out.is_alone, strict=True
-        ):
-            if time != own.time:
-                own.time, own.gap, own.rows_before, own.rows = time, time - own.time, own.rows, 0
-            own.rows += 1
-            is_complete = is_alone or (own.rows >= own.rows_before and own.gap >= 0.9 * interval)
-            settled.append(
-                time if is_complete else time - min(interval or LONGEST_WAIT, LONGEST_WAIT)
-            )
-        return np.array(settled)
-
-    def _name(self, index: int) -> tuple[str, str]:
-        """Return the tag and the finding of one of the latest readings."""
-        reading = self._readings[index]
-        name = self._outcome.kept[reading["row"]].layout.names[reading["tag"]]
-        return (name[:-1], RARE_TEXT) if name.endswith(TEXT) else (name, FINDINGS[reading["shape"]])
-
-    def _excursion(self, index: int) -> Excursion:
-        reading, (field, finding) = self._readings[index], self._name(index)
-        row, deviation = int(reading["row"]), float(reading["deviation"])
-        kept = self._outcome.kept[row]
-        if finding == RARE_TEXT and kept.texts:
-            values = kept.texts[field], self._outcome.usual_texts[row, field]
-            return Excursion(kept.layout.entity, field, finding, deviation, *values)
-        observed = float(reading["observed"])
-        usual = _rounded(float(reading["usual"]), observed)
-        return Excursion(kept.layout.entity, field, finding, deviation, observed, usual)
-
-    def _of_row(self, row: int) -> range:
-        """Return which of the latest readings are of a row, the most suspect first."""
-        return range(*self._readings["row"].searchsorted((row, row + 1)))
+    def _learn(self, rows: list[Kept]) -> None:
+        clock = Clock()
+        for start in range(0, len(rows), _AT_ONCE):
+            events = as_events(rows[start : start + _AT_ONCE])
+            self.score(events, clock.read(events.seconds)[0])
 
     def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
         """Return the tag that drove each of these rows of the latest batch, or ""."""
-        return [self._name(own[0])[0] if own else "" for own in map(self._of_row, rows.tolist())]
+        return list(map(self._readings.driver, rows.tolist()))
 
     def explain(self, key: int) -> Explanation:
         """Say why a row of the latest batch scored as it did."""
-        if not (own := self._of_row(self._rows[key])[:MAX_REASONS]):
-            return Explanation([], None)
-        scores = self._readings["score"][own]
-        own = own[: int(np.count_nonzero(scores > min(NOTABLE, scores[0] - 1)))]
-        odds = np.exp((scores[: len(own)] - scores[0]) / 2)
-        excursions = list(map(self._excursion, own))
-        reasons = [
-            Reason(each.field, each.observed, each.usual, share, each.finding)
-            for each, share in zip(excursions, (odds / odds.sum()).tolist(), strict=True)
-        ]
-        nearest = filter(None, map(self._precedents.nearest, excursions))
-        return Explanation(reasons, next(nearest, None))
+        return self._readings.explain(self._rows[key], self._precedents)
 
     def example(self, key: int) -> Example:
         """Return a row as a verdict stores it, or raise `UnknownEventError`."""
-        row = self._rows.get(key)
-        if (kept := self._recent.find(key) if row is None else self._outcome.kept[row]) is None:
+        kept = self._kept[self._rows[key]] if key in self._rows else self._recent.find(key)
+        if kept is None:
             raise UnknownEventError(f"no model holds an event with the key {key}")
-        numbers, deviations = {}, {}
-        cells = (
-            np.frombuffer(kept.values).tolist(),
-            np.frombuffer(kept.deviations, np.float32).tolist(),
-        )
-        for name, value, deviation in zip(kept.layout.names, *cells, strict=True):
-            if not math.isnan(value):
-                deviations[name.removesuffix(TEXT)] = float(f"{deviation:.4g}")
-                if not name.endswith(TEXT):
-                    numbers[name] = value
-        texts, layout = dict(kept.texts or {}), kept.layout
-        return Example(
-            layout.entity,
-            numbers,
-            texts,
-            {},
-            {},
-            deviations,
-            layout.kind,
-            dict(kept.findings or {}),
-        )
+        return kept.example()
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's rows of any kind and mode in a range of time, oldest first."""
@@ -270,27 +159,3 @@ class Monitors:
             "horizon_cut_events": self._whole - self.horizon,
             "pinned_examples": sum(len(label.examples) for label in self.labels.values()),
         }
-
-
-def _rounded(usual: float, observed: float) -> float:
-    """Drop the digits that are nothing beside the difference from the observed value."""
-    gap = abs(observed - usual)
-    return round(float(usual), 4 - math.ceil(math.log10(gap))) + 0.0 if gap else observed
-
-
-def _as_events(rows: list[Kept]) -> Iterator[Events]:
-    for start in range(0, len(rows), _AT_ONCE):
-        some = rows[start : start + _AT_ONCE]
-        names = dict.fromkeys(
-            name for layout in {row.layout for row in some} for name in layout.names
-        )
-        columns = {name: column for column, name in enumerate(sorted(names))}
-        numbers = np.full((len(some), len(columns)), np.nan)
-        for values, row in zip(numbers, some, strict=True):
-            values[[columns[name] for name in row.layout.names]] = np.frombuffer(row.values)
-        fields = {MODE}.union(*(row.texts or () for row in some))
-        texts = {name: [(row.texts or {}).get(name) for row in some] for name in fields}
-        keys, times = np.array([(row.key, row.time_ns) for row in some], np.int64).T
-        entities, kinds = [row.layout.entity for row in some], [row.layout.kind for row in some]
-        modes = {MODE: texts.pop(MODE)}
-        yield Events(keys, times, tuple(columns), numbers, texts, entities, None, kinds, modes)

@@ -1,5 +1,7 @@
 """The latest rows, on which a verdict can still be given by id or by time."""
 
+import logging
+import math
 from collections import deque
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,8 +10,14 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
+from hyperwatch.engine.features.machines.classes import MODE
+from hyperwatch.engine.monitoring.baseline import TEXT
+from hyperwatch.engine.types import Example
+from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
+
+log = logging.getLogger(__name__)
 
 ROW_BYTES, CELL_BYTES = 300, 12
 FULL = 0.9
@@ -40,6 +48,33 @@ class Kept(NamedTuple):
         texts = sum(200 + len(text) for text in self.texts.values()) if self.texts else 0
         return ROW_BYTES + CELL_BYTES * len(self.layout.names) + texts
 
+    def example(self) -> Example:
+        """Return it as a verdict stores it."""
+        numbers, deviations, layout = {}, {}, self.layout
+        cells = np.frombuffer(self.values), np.frombuffer(self.deviations, np.float32)
+        for name, value, deviation in zip(layout.names, *(c.tolist() for c in cells), strict=True):
+            if not math.isnan(value):
+                deviations[name.removesuffix(TEXT)] = float(f"{deviation:.4g}")
+                if not name.endswith(TEXT):
+                    numbers[name] = value
+        texts, findings = dict(self.texts or {}), dict(self.findings or {})
+        return Example(layout.entity, numbers, texts, {}, {}, deviations, layout.kind, findings)
+
+
+def as_events(rows: list[Kept]) -> Events:
+    """Return rows as `Fleet.describe` made them."""
+    names = sorted({name for layout in {row.layout for row in rows} for name in layout.names})
+    columns = {name: column for column, name in enumerate(names)}
+    numbers = np.full((len(rows), len(columns)), np.nan)
+    for values, row in zip(numbers, rows, strict=True):
+        values[[columns[name] for name in row.layout.names]] = np.frombuffer(row.values)
+    fields = {MODE}.union(*(row.texts or () for row in rows))
+    texts = {name: [(row.texts or {}).get(name) for row in rows] for name in fields}
+    keys, times = np.array([(row.key, row.time_ns) for row in rows], np.int64).T
+    entities, kinds = [row.layout.entity for row in rows], [row.layout.kind for row in rows]
+    modes = {MODE: texts.pop(MODE)}
+    return Events(keys, times, tuple(names), numbers, texts, entities, None, kinds, modes)
+
 
 @dataclass
 class RecentState:
@@ -56,6 +91,8 @@ class RecentState:
 
     def rows(self) -> list[Kept]:
         shapes.check(self)
+        is_known = (self.layout_of >= 0) & (self.layout_of < len(self.layouts))
+        shapes.require(is_known, "a recent row has no layout")
         layouts = [self.layouts[index] for index in self.layout_of.tolist()]
         ends = [0, *accumulate(len(layout.names) for layout in layouts)]
         shapes.require(ends[-1] == len(self.values), "the recent rows do not fit their values")
@@ -78,7 +115,8 @@ class RecentState:
 class Recent:
     """Holds `horizon` rows, or as many as fit in `budget` bytes."""
 
-    def __init__(self, horizon: int, budget: int) -> None:
+    def __init__(self, horizon: int, budget: int, source: str) -> None:
+        self._source, self._has_warned = source, False
         self._horizon, self._budget = horizon, budget
         self._rows: deque[Kept] = deque()
         self.used = 0
@@ -93,6 +131,13 @@ class Recent:
         self.horizon = self._horizon
         if self.used > FULL * self._budget:
             self.horizon = min(self._horizon, self._budget * len(self._rows) // self.used)
+        if self.horizon < self._horizon and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s: verdicts can name only about the last %s rows; raise model.memory_mb, or "
+                "lower model.horizon",
+                *(self._source, f"{self.horizon:,}"),
+            )
 
     def find(self, key: int) -> Kept | None:
         return next((row for row in reversed(self._rows) if row.key == key), None)

@@ -3,7 +3,7 @@
 import logging
 from collections import OrderedDict
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +15,7 @@ from hyperwatch_models import shapes
 from hyperwatch_models.signals.pace import BLOCK_ROWS
 from hyperwatch_models.signals.peers import LEAST_PEERS, Peers
 from hyperwatch_models.signals.ranges import WARM_UP_BLOCKS
-from hyperwatch_models.signals.state import HOUR, Memory
+from hyperwatch_models.signals.state import HOUR, WEEK, Memory
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,8 @@ KNOWN_VISITS = 3
 """A mode that a machine has entered so often is one of its normal ones."""
 GONE_INTERVALS = 10
 """A machine that has missed so many rows, and an hour, gives up its room to one that needs it."""
+UNCLAIMED_SECONDS = WEEK
+"""A saved model's machines that a source has not heard by then belong to another."""
 _CANDIDATES = 8
 
 
@@ -37,6 +39,13 @@ class PeerGroup(msgspec.Struct):
     places: int = 0
     free: list[int] = []
     peers: Peers = msgspec.field(default_factory=Peers.blank)
+
+    def validate(self, taken: list[int]) -> None:
+        shapes.check(self.peers)
+        shapes.require(len(self.peers.fields) == len(self.names), "a tag of peers has no name")
+        places = sorted(taken + self.free)
+        is_whole = len(places) == self.places and places == list(range(len(places)))
+        shapes.require(is_whole, "the places of peers do not fit their machines")
 
 
 class Watched(msgspec.Struct):
@@ -51,19 +60,55 @@ class Watched(msgspec.Struct):
     """By mode, the longest unused first."""
     home: str | None = None
     """The latest mode whose baseline is known and warm. It judges the modes that are not."""
-    group: str | None = None
+    group: str = ""
     place: int = 0
     is_new_to_group: bool = True
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.entity
+
+    @property
+    def size(self) -> int:
+        return sum(Memory.nbytes(len(baseline.names)) for baseline in self.baselines.values())
+
+    def is_gone(self, time: float) -> bool:
+        interval = abs(self.heard - self.first_heard) / self.rows
+        return abs(time - self.heard) > max(GONE_INTERVALS * interval, HOUR)
+
+    def validate(self) -> None:
+        for baseline in self.baselines.values():
+            baseline.validate()
+        is_whole = self.rows > 0 and self.home in (None, *self.baselines)
+        shapes.require(is_whole, f"{self.entity!r} is incomplete")
 
 
 class RosterState(msgspec.Struct):
     watched: list[Watched] = []
     """The longest unheard first."""
+    unclaimed: list[Watched] = []
+    """Those of a saved model that this source has not heard."""
+    began: float | None = None
+    """The time of this source's first row."""
     strangers: list[tuple[str, str]] = []
     """Those heard only once, which have no baseline yet."""
     groups: dict[str, PeerGroup] = {}
     unwatched: int = 0
+    ignored: int = 0
     evictions: int = 0
+
+    def for_any_source(self) -> "RosterState":
+        return RosterState(unclaimed=self.unclaimed + self.watched, groups=self.groups)
+
+
+class Task(NamedTuple):
+    """One baseline's part in a row. All are assigned before the first row of a batch is judged."""
+
+    baseline: Baseline
+    names: tuple[str, ...]
+    """Its tags as of this row."""
+    kept: list[int] | None
+    """If this row changes those: what `Baseline.rename` returned."""
 
 
 class Duty(NamedTuple):
@@ -71,9 +116,8 @@ class Duty(NamedTuple):
 
     mode: str
     """The mode whose baseline judges it."""
-    judge: Baseline
-    learner: Baseline | None
-    """The baseline of its own mode, if that is another."""
+    tasks: list[Task]
+    """Of that baseline, and then of its own mode's if that only learns."""
     group: PeerGroup | None
     place: int
     is_new_to_group: bool
@@ -90,24 +134,30 @@ class Roster:
         source: str,
         verdict_on: Callable[[str, str], bool | None],
     ) -> None:
-        self._state, self._capacity, self._budget = state, capacity, budget
+        self._capacity, self._budget = capacity, budget
         self._source, self._verdict_on, self._has_warned = source, verdict_on, False
-        self.watched = OrderedDict(((each.kind, each.entity), each) for each in state.watched)
+        self.restore(state)
+
+    def restore(self, state: RosterState) -> None:
+        taken: dict[str, list[int]] = {name: [] for name in state.groups}
+        for machine in chain(state.watched, state.unclaimed):
+            machine.validate()
+            taken[machine.group].append(machine.place)
+        for name, group in state.groups.items():
+            group.validate(taken[name])
+        self._state = state
+        self.watched = OrderedDict((machine.key, machine) for machine in state.watched)
+        self._unclaimed = OrderedDict((machine.key, machine) for machine in state.unclaimed)
         self._strangers = OrderedDict.fromkeys(state.strangers)
-        self.used = sum(map(_size, state.watched))
-        for group in state.groups.values():
-            shapes.check(group.peers)
-            shapes.require(group.peers.cells.shape[1] == len(group.names), "a tag has no name")
-        for each in state.watched:
-            for baseline in each.baselines.values():
-                baseline.validate()
-            places = 1 if each.group is None else state.groups[each.group].places
-            is_whole = 0 <= each.place < places and each.home in (None, *each.baselines)
-            shapes.require(is_whole, f"{each.entity!r} is incomplete")
+        self.used = sum(machine.size for machine in chain(state.watched, state.unclaimed))
 
     def state(self) -> RosterState:
-        watched, strangers = list(self.watched.values()), list(self._strangers)
-        return msgspec.structs.replace(self._state, watched=watched, strangers=strangers)
+        return msgspec.structs.replace(
+            self._state,
+            watched=list(self.watched.values()),
+            unclaimed=list(self._unclaimed.values()),
+            strangers=list(self._strangers),
+        )
 
     def stats(self) -> dict[str, float]:
         baselines = [b for each in self.watched.values() for b in each.baselines.values()]
@@ -115,15 +165,53 @@ class Roster:
             "models": len(baselines),
             "models_warming_up": sum(baseline.rows < WARM_UP_ROWS for baseline in baselines),
             "unwatched_events": self._state.unwatched,
+            "ignored_values": self._state.ignored,
             "accepted_changes": sum(int(b.memory.pace["rebaselinings"][0]) for b in baselines),
             "model_evictions": self._state.evictions,
         }
 
-    def assign(self, group: str, entity: str, mode: str, width: int, time: float) -> Duty | None:
-        """Take in a row of `width` tags from a machine of some class. None means no model."""
-        key = group.rpartition("/")[0], entity
-        if (machine := self.watched.get(key)) is not None:
+    def assign(
+        self, group: str, entity: str, mode: str, tags: frozenset[str], time: float
+    ) -> Duty | None:
+        """Take in a row of these tags from a machine of some class. None means no model."""
+        machine = self._hear((group.rpartition("/")[0], entity), time)
+        if machine is None:
+            return None
+        own = machine.baselines.get(mode)
+        if own is None and self._make_room(machine, Memory.nbytes(len(tags))):
+            own = Baseline()
+        if own is not None:
+            modes = self._enter(machine, mode, own)
+        elif machine.home is not None:
+            modes = [machine.home]
+        else:
+            self._state.unwatched += 1
+            return None
+        if not machine.rows:
+            del self._strangers[machine.key]
+            self.watched[machine.key] = machine
+        machine.rows += 1
+        if group != machine.group:
+            self._join(machine, group, len(tags))
+        tasks = [self._task(machine, machine.baselines[each], tags) for each in modes]
+        peers, is_new = self._state.groups[group], machine.is_new_to_group
+        if peers.places - len(peers.free) < LEAST_PEERS:
+            return Duty(modes[0], tasks, None, machine.place, is_new)
+        machine.is_new_to_group = False
+        return Duty(modes[0], tasks, peers, machine.place, is_new)
+
+    def _hear(self, key: tuple[str, str], time: float) -> Watched | None:
+        """Return a row's machine, unless this is the first that is known of it."""
+        if self._state.began is None:
+            self._state.began = time
+        if machine := self.watched.get(key):
             self.watched.move_to_end(key)
+            # One stray time decides nothing.
+            is_overdue = min(time, machine.heard) - self._state.began > UNCLAIMED_SECONDS
+            while is_overdue and self._unclaimed:
+                self._forget(self._unclaimed.popitem()[1])
+        elif machine := self._unclaimed.pop(key, None):
+            self.watched[key] = machine
         elif key in self._strangers:
             machine = Watched(*key, time, time)
         else:
@@ -132,40 +220,16 @@ class Roster:
                 self._strangers.popitem(last=False)
             return None
         machine.heard = time
-        own = machine.baselines.get(mode)
-        if own is None or width > own.width:
-            if not self._make_room(machine, own.width if own else 0, width, time):
-                return None
-            own = own or Baseline()
-            own.width = width
-        if not machine.rows:
-            del self._strangers[key]
-            self.watched[key] = machine
-        machine.rows += 1
+        return machine
+
+    def _enter(self, machine: Watched, mode: str, own: Baseline) -> list[str]:
+        """Count a row in its mode. Return the mode that judges it, and then any that only learns.
+
+        A new mode may be a fault, so the last known one judges it, until it has recurred.
+        """
         own.rows += 1
         if mode != next(reversed(machine.baselines), None):
-            self._enter(machine, mode, own)
-        if group != machine.group:
-            self._join(machine, group, width)
-        return self._duty(machine, mode, own)
-
-    def _enter(self, machine: Watched, mode: str, own: Baseline) -> None:
-        baselines = machine.baselines
-        baselines.pop(mode, None)
-        baselines[mode] = own
-        own.visits += 1
-        own.is_known |= machine.home is None
-        if len(baselines) > MAX_MODES:
-            oldest = next(each for each in baselines if each != machine.home)
-            self.used -= Memory.nbytes(baselines.pop(oldest).width)
-
-    def _duty(self, machine: Watched, mode: str, own: Baseline) -> Duty:
-        """A new mode may be a fault, so the last known one judges it, until it has recurred."""
-        assert machine.group is not None
-        group, is_new = self._state.groups[machine.group], machine.is_new_to_group
-        has_peers = group.places - len(group.free) >= LEAST_PEERS
-        machine.is_new_to_group &= not has_peers
-        membership = group if has_peers else None, machine.place, is_new
+            self._visit(machine, mode, own)
         is_warm, is_known = own.rows > WARM_UP_ROWS, own.is_known
         if not is_known:
             is_fault = self._verdict_on(machine.entity, mode)
@@ -173,57 +237,72 @@ class Roster:
             is_known = own.is_known or is_fault is False
         if is_known and is_warm:
             machine.home = mode
-        if is_known or machine.home in (None, mode):
-            return Duty(mode, own, None, *membership)
-        assert machine.home is not None
-        return Duty(machine.home, machine.baselines[machine.home], own, *membership)
+        if is_known or machine.home is None or machine.home == mode:
+            return [mode]
+        return [machine.home, mode]
+
+    def _visit(self, machine: Watched, mode: str, own: Baseline) -> None:
+        baselines = machine.baselines
+        baselines.pop(mode, None)
+        baselines[mode] = own
+        own.visits += 1
+        own.is_known |= machine.home is None
+        if len(baselines) > MAX_MODES:
+            oldest = next(each for each in baselines if each != machine.home)
+            self.used -= Memory.nbytes(len(baselines.pop(oldest).names))
+
+    def _task(self, machine: Watched, baseline: Baseline, tags: frozenset[str]) -> Task:
+        """Give a baseline the new tags of a row. If they do not fit, it goes on with the rest."""
+        old = baseline.names
+        if (names := baseline.names_for(tags)) is old:
+            return Task(baseline, old, None)
+        more = Memory.nbytes(len(names)) - Memory.nbytes(len(old))
+        if more > 0 and not self._make_room(machine, more):
+            self._state.ignored += len(tags.difference(old))
+            return Task(baseline, old, None)
+        self.used += more
+        return Task(baseline, names, baseline.rename(names))
 
     def _join(self, machine: Watched, name: str, width: int) -> None:
-        self._leave(machine)
-        room = min(2 * width + SPARE_TAGS, MAX_FIELDS)
-        group = self._state.groups.setdefault(name, PeerGroup(room))
+        if machine.group:
+            self._leave(machine)
+        if (group := self._state.groups.get(name)) is None:
+            group = self._state.groups[name] = PeerGroup(min(2 * width + SPARE_TAGS, MAX_FIELDS))
         if not group.free:
             group.free.append(group.places)
             group.places += 1
         machine.group, machine.place, machine.is_new_to_group = name, group.free.pop(), True
 
     def _leave(self, machine: Watched) -> None:
-        if machine.group is not None:
-            group = self._state.groups[machine.group]
-            group.free.append(machine.place)
-            if len(group.free) == group.places:
-                del self._state.groups[machine.group]
+        group = self._state.groups[machine.group]
+        group.free.append(machine.place)
+        if len(group.free) == group.places:
+            del self._state.groups[machine.group]
 
-    def _make_room(self, machine: Watched, had: int, width: int, time: float) -> bool:
-        more = Memory.nbytes(width) - Memory.nbytes(had)
+    def _forget(self, machine: Watched) -> None:
+        self._leave(machine)
+        self.used -= machine.size
+
+    def _make_room(self, machine: Watched, more: int) -> bool:
+        """Tell whether a machine can have so many more bytes, at the cost of any that are gone."""
         most = self._capacity - (not machine.rows)
-        while self.used + more > self._budget or len(self.watched) > most:
+        while self.used + more > self._budget or len(self.watched) + len(self._unclaimed) > most:
             oldest = islice(self.watched.values(), _CANDIDATES)
-            if (gone := next((each for each in oldest if _is_gone(each, time)), None)) is None:
-                self._refuse(machine)
+            if self._unclaimed:
+                self._forget(self._unclaimed.popitem(last=False)[1])
+            elif gone := next((each for each in oldest if each.is_gone(machine.heard)), None):
+                self._forget(self.watched.pop(gone.key))
+                self._state.evictions += 1
+            else:
+                self._warn(machine)
                 return False
-            del self.watched[gone.kind, gone.entity]
-            self._leave(gone)
-            self.used -= _size(gone)
-            self._state.evictions += 1
-        self.used += more
         return True
 
-    def _refuse(self, machine: Watched) -> None:
-        self._state.unwatched += 1
+    def _warn(self, machine: Watched) -> None:
         if not self._has_warned:
             self._has_warned = True
             log.warning(
-                "%s: machines go unwatched, the first being %r; raise model.memory_mb or "
+                "%s: machines or tags go unwatched, beginning with %r; raise model.memory_mb or "
                 "entities.capacity, or add partitions",
                 *(self._source, plain(machine.entity, 80)),
             )
-
-
-def _size(machine: Watched) -> int:
-    return sum(Memory.nbytes(baseline.width) for baseline in machine.baselines.values())
-
-
-def _is_gone(machine: Watched, time: float) -> bool:
-    interval = abs(machine.heard - machine.first_heard) / machine.rows
-    return abs(time - machine.heard) > max(GONE_INTERVALS * interval, HOUR)

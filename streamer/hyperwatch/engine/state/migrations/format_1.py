@@ -127,8 +127,8 @@ def _recent_rows(models: Tree) -> Tree:
                 int(rows["key"][row]),
                 layouts.setdefault((kind, entity, numbers), len(layouts)),
             )
-            # The keys in a saved model are inverted.
-            found.append((max(key, ~key), key, rows["time"][row], layout, values[columns], own))
+            order = key >= 0, max(key, ~key)  # The keys of a saved model's rows are inverted.
+            found.append((order, key, rows["time"][row], layout, values[columns], own))
     found.sort(key=lambda row: row[0])
     keys, times, layout_of = (np.array([row[j] for row in found], np.int64) for j in (1, 2, 3))
     values = np.concatenate([np.empty(0), *(row[4] for row in found)])
