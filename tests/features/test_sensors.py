@@ -22,7 +22,7 @@ class Joined:
         )
         self.rows, self.found, clock = [], [], Clock()
         for events in Story(feed).decode(lines):
-            rows, _, findings, _ = machines.describe(events, Times(*clock.read(events.times / 1e9)))
+            rows, _, findings = machines.describe(events, Times(*clock.read(events.times / 1e9)))
             for values in rows.numbers.tolist():
                 cells = zip(rows.names, values, strict=True)
                 self.rows.append({name: value for name, value in cells if not np.isnan(value)})

@@ -5,6 +5,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+import numpy as np
 
 from hyperwatch.engine.detector import DetectorState
 from hyperwatch.engine.episodes.records import Alert
@@ -18,6 +19,7 @@ from hyperwatch.runtime.daemon.outbox import Received
 from hyperwatch.runtime.delivery.cursor import DeliveryNote
 from hyperwatch.tools.backtest.verdict_file import Given
 from hyperwatch_models.shapes import layout_of
+from hyperwatch_models.signals import peers, state
 
 ROOTS = {
     "The manifest of a snapshot": Manifest,
@@ -34,6 +36,12 @@ ROOTS = {
     "A line of a verdict file": Given,
     "The alert topic, which is read again for verdicts": Alert,
 }
+RECORDS = {
+    name: value
+    for module in (state, peers)
+    for name, value in vars(module).items()
+    if isinstance(value, np.dtype)
+}
 
 
 def describe(roots=ROOTS):
@@ -47,6 +55,12 @@ def describe(roots=ROOTS):
 
 
 def _definition(kind, found):
+    if isinstance(kind, str):
+        yield f"{kind}, a record"
+        for name in RECORDS[kind].names:
+            field = RECORDS[kind][name]
+            yield f"    {name}: {field.base}{list(field.shape) or ''}"
+        return
     hints, title = get_type_hints(kind, include_extras=True), _name(kind)
     if issubclass(kind, msgspec.Struct):
         config = kind.__struct_config__
@@ -67,7 +81,7 @@ def _definition(kind, found):
 def _spell(hint, found):
     origin, parts = get_origin(hint), get_args(hint)
     if layout := layout_of(hint):
-        return f"{layout.dtype}[{', '.join(map(str, layout.axes))}]"
+        return f"{_element(layout.dtype, found)}[{', '.join(map(str, layout.axes))}]"
     if origin is Annotated:
         return _spell(parts[0], found)
     if origin is Literal:
@@ -85,8 +99,16 @@ def _spell(hint, found):
     return _name(hint)
 
 
+def _element(dtype, found):
+    if dtype.names is None:
+        return dtype
+    (name,) = (name for name, record in RECORDS.items() if record is dtype)
+    found += [name] * (name not in found)
+    return name
+
+
 def _name(kind):
-    return kind.__name__.lstrip("_")
+    return kind if isinstance(kind, str) else kind.__name__.lstrip("_")
 
 
 if __name__ == "__main__":
