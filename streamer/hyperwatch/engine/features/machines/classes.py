@@ -44,7 +44,7 @@ class _Class(msgspec.Struct, dict=True):
         return (sensors - self.sensors).difference(self.others)
 
     def has_room(self, sensors: set[str]) -> bool:
-        """Tell whether the model would still be at most about twice as wide as it began."""
+        """Tell whether the class would still be at most about twice as wide as it began."""
         return len(self.others) + len(self.brought_by(sensors)) <= len(self.tags) + SPARE_TAGS
 
 
@@ -71,17 +71,17 @@ class Classes(msgspec.Struct):
             self.known.setdefault(name, _Class(kind, sorted(tags)))
         return self._join(name, sensors)
 
-    def settle(self, model: str, tags: set[str]) -> str:
+    def settle(self, name: str, tags: set[str]) -> str:
         """Return the class of a machine that has now shown its tags: its own, or a larger one."""
-        own, sensors = self.known[model], _sensors(tags)
+        own, sensors = self.known[name], _sensors(tags)
         if own.sensors < sensors:
             own.tags, own.sensors = sorted(tags), sensors
             own.others = [tag for tag in own.others if tag not in sensors]
-        name = self._likest(own.kind, sensors)
-        if not name or self.known[name].machines <= own.machines:
-            return model
-        self.leave(model)
-        return self._join(name, sensors)
+        likest = self._likest(own.kind, sensors)
+        if not likest or self.known[likest].machines <= own.machines:
+            return name
+        self.leave(name)
+        return self._join(likest, sensors)
 
     def _likest(self, kind: str, sensors: set[str]) -> str:
         ranks = {
@@ -97,16 +97,16 @@ class Classes(msgspec.Struct):
         chosen.others += sorted(chosen.brought_by(sensors))
         return name
 
-    def leave(self, model: str) -> None:
+    def leave(self, name: str) -> None:
         """Note that one of a class's machines was forgotten. Few empty classes are kept."""
-        if model:
-            self.known[model].machines -= 1
-            if self.known[model].machines <= 0 and len(self.known) > COMPARED:
-                del self.known[model]
+        if name:
+            self.known[name].machines -= 1
+            if self.known[name].machines <= 0 and len(self.known) > COMPARED:
+                del self.known[name]
 
-    def note(self, model: str, tag: str, is_counter: bool) -> None:
-        """Record that a tag of one of a model's machines has become a counter, or a level."""
-        counters = self.known[model].counters
+    def note(self, name: str, tag: str, is_counter: bool) -> None:
+        """Record that a tag of one of a class's machines has become a counter, or a level."""
+        counters = self.known[name].counters
         if is_counter and tag not in counters and len(counters) < MAX_FIELDS:
             counters.append(tag)
         elif not is_counter and tag in counters:

@@ -56,7 +56,7 @@ class Machine(msgspec.Struct, array_like=True):
     rows: int = 0
     wide: bool = False
     """Whether it sends several tags in an event, so that each event is a row."""
-    model: str = ""
+    class_name: str = ""
     mode: str = ""
     fault: str = ""
     """The rule of a finding on all of its tags at once."""
@@ -92,7 +92,7 @@ class FleetState(msgspec.Struct):
 class _Row(NamedTuple):
     origin: int
     values: Values
-    model: str
+    class_name: str
     mode: str
 
 
@@ -111,7 +111,7 @@ class Fleet:
             for table in (state.once, state.again)
         )
         for machine in self._all():
-            has_class = not machine.model or machine.model in self.classes.known
+            has_class = not machine.class_name or machine.class_name in self.classes.known
             require(has_class and len(machine.times) == 3, f"{machine.name!r} is incomplete")
         self._tag_count = sum(machine.size for machine in self._all())
         self._findings: list[Finding] = []
@@ -141,10 +141,10 @@ class Fleet:
             machine = self._machine(kind[:MAX_TEXT], name[:MAX_TEXT], time)
             row = self._take(machine, time, values) or {}
             machine.mode = self._modes.take(row) or machine.mode
-            if row and (not machine.model or machine.rows == SETTLED_ROWS):
+            if row and (not machine.class_name or machine.rows == SETTLED_ROWS):
                 self._find_class(machine, row)
-            if row and machine.model:
-                rows.append(_Row(origin, row, machine.model, machine.mode))
+            if row and machine.class_name:
+                rows.append(_Row(origin, row, machine.class_name, machine.mode))
             self._evict()
             self._make_round(clock)
         findings, self._findings = self._findings, []
@@ -194,7 +194,7 @@ class Fleet:
         while len(once) + len(again) > capacity or self._tag_count > most_tags:
             _, machine = (once if 7 * len(once) > len(again) else again).popitem(last=False)
             self._tag_count -= machine.size
-            self.classes.leave(machine.model)
+            self.classes.leave(machine.class_name)
             self._progress.evictions += 1
             self._report(machine, "", machine, "")
             for name, tag in machine.tags.items():
@@ -229,11 +229,11 @@ class Fleet:
 
     def _find_class(self, machine: Machine, row: Values) -> None:
         tags = {name for name in machine.tags if name in row or not self._modes.is_tag(name)}
-        if machine.model:
-            machine.model = self.classes.settle(machine.model, tags)
+        if machine.class_name:
+            machine.class_name = self.classes.settle(machine.class_name, tags)
             return
-        machine.model = self.classes.choose(machine.kind, tags, machine.rows >= SETTLED_ROWS)
-        for name in self.classes.known[machine.model].counters if machine.model else ():
+        machine.class_name = self.classes.choose(machine.kind, tags, machine.rows >= SETTLED_ROWS)
+        for name in self.classes.known[machine.class_name].counters if machine.class_name else ():
             if (tag := machine.tags.get(name)) and tag.trend and not tag.trend.has_fallen:
                 tag.trend.is_counter = True
 
@@ -308,8 +308,8 @@ class Fleet:
         if (role := self._role(name)) or self._modes.is_tag(name):
             return role == "counter"
         was_counter = tag.trend is not None and tag.trend.is_counter
-        if (is_counter := tag.counts_up(value)) != was_counter and machine.model:
-            self.classes.note(machine.model, name, is_counter)
+        if (is_counter := tag.counts_up(value)) != was_counter and machine.class_name:
+            self.classes.note(machine.class_name, name, is_counter)
         return is_counter
 
     def _row(self, machine: Machine) -> Values:
@@ -446,6 +446,6 @@ def _as_events(events: Events, rows: list[_Row]) -> Events:
         names=tuple(numbers),
         numbers=table,
         texts=texts,
-        kinds=[row.model for row in rows],
+        kinds=[row.class_name for row in rows],
         ids={**chosen.ids, MODE: [row.mode for row in rows]},
     )
