@@ -6,6 +6,7 @@ The inputs are generated noise. Each replay is a process, and the best of `--rep
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -38,11 +39,15 @@ def table(rows, stray=False):
 
 UNLIKE = {f"plc,asset=M{m}": [f"M{m}_{n}" for n in range(20)] for m in range(400)}
 WIDE = {f"kind{m},asset=M": [f"k{m}_{n}" for n in range(500)] for m in range(16)}
+FLEET = {f"pump,asset=P{m}": [f"f{n}" for n in range(20)] for m in range(1000)}
+CROWD = {f"pump,asset=P{m}": [f"f{n}" for n in range(20)] for m in range(4000)}
 PUMPS = {f"pump,asset=P{m}": [f"f{n}" for n in range(8)] for m in range(4)}
 INPUTS = {
     "400 unlike machines, 10 rows each": ("telegraf", lambda: telegraf(UNLIKE, 10)),
+    "1,000 like machines, 100 rows each": ("telegraf", lambda: telegraf(FLEET, 100)),
+    "4,000 like machines, 10 rows each": ("telegraf", lambda: telegraf(CROWD, 10)),
     "16 measurements of 500 fields, 20 rows each": ("telegraf", lambda: telegraf(WIDE, 20)),
-    "16 measurements of 500 fields, 2,000 rows each": ("telegraf", lambda: telegraf(WIDE, 2000)),
+    "16 measurements of 500 fields, 1,000 rows each": ("telegraf", lambda: telegraf(WIDE, 1000)),
     "A table of 400,000 rows": ("", lambda: table(400_000)),
     "The table with a stray record": ("", lambda: table(400_000, stray=True)),
     "4 pumps, 25,000 rows each": ("telegraf", lambda: telegraf(PUMPS, 25_000)),
@@ -51,14 +56,17 @@ INPUTS = {
 
 
 def replay(path, feed):
-    """Return the peak of resident megabytes, and the CPU seconds."""
+    """Return the peak of resident megabytes, the CPU seconds, and the events with no room."""
     command = [*REPLAY, path, *(["--feed", feed] if feed else [])]
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
         _, _, usage = os.wait4(process.pid, 0)
         log.seek(0)
-        assert "alert records" in (text := log.read()), text
-    return usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+        text = log.read()
+    assert "alert records" in text, text
+    refused = re.search(r"events with no room *([\d,]+)", text)
+    unwatched = int(refused[1].replace(",", "")) if refused else 0
+    return usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime, unwatched
 
 
 def main():
@@ -66,7 +74,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="a part of the inputs' names")
     arguments = parser.parse_args()
-    print("| Input | Its MB | Peak MB | CPU seconds |\n|---|---|---|---|")
+    print("| Input | Its MB | Peak MB | CPU seconds | With no room |\n|---|---|---|---|---|")
     for name, (feed, lines) in INPUTS.items():
         if arguments.only not in name:
             continue
@@ -74,9 +82,10 @@ def main():
             path = Path(folder) / ("input.lp" if feed else "input.jsonl")
             with path.open("w") as file:
                 file.writelines(lines())
-            peak, seconds = np.min([replay(path, feed) for _ in range(arguments.repeats)], axis=0)
+            runs = [replay(path, feed) for _ in range(arguments.repeats)]
+            peak, seconds, lost = np.min(runs, axis=0)
             size = path.stat().st_size / 2**20
-        print(f"| {name} | {size:,.1f} | {peak:,.0f} | {seconds:.1f} |", flush=True)
+        print(f"| {name} | {size:,.1f} | {peak:,.0f} | {seconds:.1f} | {lost:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
