@@ -154,29 +154,38 @@ class MachineFaults:
                 kept = [*kept[: len(holders) - 1], holders[-1]]
         for _, watch in kept:
             watch.active, watch.is_calm = now.age, False
-        if sighting.is_hit and is_new and (joined := self._join(now, sighting.field)):
+        if sighting.is_hit and is_new and (joined := self._join(now, sighting)):
             return [joined]
         return [episode for episode, _ in kept]
 
-    def _join(self, now: _Moment, field: str) -> MachineFault | None:
+    def _join(self, now: _Moment, sighting: Sighting) -> MachineFault | None:
         """Put a tag that has just gone wrong in an episode, and return that if there is room."""
-        episode = self._sharing_a_cause(now, field) or self._begin(now)
+        episode = (
+            self._own_cause(now, sighting)
+            or self._common_cause(now, sighting.field)
+            or self._begin(now)
+        )
         if episode is None:
             return None
         own = self._members.of(now.entity, now.baseline)
         member = next((member for each, member in own if each is episode), None)
         member = member or self._members.add(episode, Member(now.entity, now.baseline))
-        member.tags[field] = Watch(now.age, now.age)
+        member.tags[sighting.field] = Watch(now.age, now.age)
         episode.tags += 1
         if not episode.records or len(episode.members) > episode.announced_members:
             self._announcer.wait(episode, now.time)
         return episode
 
-    def _sharing_a_cause(self, now: _Moment, field: str) -> MachineFault | None:
-        """Return the machine's own latest episode, or another's that has just begun on this tag."""
-        for episode, _ in reversed(self._members.of(now.entity)):
-            if _has_room(episode) and abs(now.time - episode.paged) <= now.quiet:
+    def _own_cause(self, now: _Moment, sighting: Sighting) -> MachineFault | None:
+        """Return the machine's episode that has just paged, or that still breaks its relations."""
+        for episode, member in reversed(self._members.of(now.entity)):
+            follows = sighting.finding == episode.finding == "relation" and _is_loud(now, member)
+            if _has_room(episode) and (follows or abs(now.time - episode.paged) <= now.quiet):
                 return episode
+        return None
+
+    def _common_cause(self, now: _Moment, field: str) -> MachineFault | None:
+        """Return an episode that has just begun with this tag on other machines."""
         for episode in self._members.newest(_COMPARED):
             if (
                 episode.began is not None
@@ -305,6 +314,11 @@ def _take_over(episode: MachineFault, other: MachineFault) -> None:
         episode.last_key, episode.end_ns = other.last_key, other.end_ns
     if episode.top and other.top and other.top.score > episode.top.score:
         episode.top, episode.finding = other.top, other.finding
+
+
+def _is_loud(now: _Moment, member: Member) -> bool:
+    ages = (watch.loud for watch in member.tags.values() if watch.loud is not None)
+    return member.baseline == now.baseline and any(now.age - age <= now.quiet for age in ages)
 
 
 def _has_room(episode: MachineFault) -> bool:
