@@ -52,11 +52,17 @@ class Baseline(msgspec.Struct):
     """How many of the last names its latest row brought."""
     width: int = 0
     """The most tags in one row, not counting new ones."""
+    reserved: int = 0
+    """For so many tags the budget is charged at least."""
     rows: int = 0
     visits: int = 0
     """How often the machine has entered this mode."""
     is_known: bool = False
     """Whether it judges its mode. Until then it only learns."""
+
+    def size(self, names: tuple[str, ...] | None = None) -> int:
+        """Return the bytes that it is charged, or would be with other tags."""
+        return Memory.nbytes(max(len(self.names if names is None else names), self.reserved))
 
     def validate(self) -> None:
         shapes.check(self.memory)

@@ -5,6 +5,7 @@ of each of many machines costs little more than their kernels.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -21,7 +22,7 @@ from hyperwatch.engine.monitoring.roster import Duty, PeerGroup, Roster, Task
 from hyperwatch.engine.monitoring.table import Table
 from hyperwatch.engine.monitoring.tag_settings import TagRules
 from hyperwatch_connectors.events import Events
-from hyperwatch_models.signals.monitor import LARGEST, Rows, judge
+from hyperwatch_models.signals.monitor import LARGEST, READING, Judged, Rows, judge
 from hyperwatch_models.signals.state import DAY, Records
 from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles, Ints
@@ -95,9 +96,9 @@ class Judging:
         duties = self._assign(table, times, out)
         batch = _Batch(table, seconds, local, _compare_peers(table, seconds, duties), out)
         for wave in zip_longest(*_runs(duties)):
-            alike: dict[tuple[tuple[str, ...], int], list[_Run]] = defaultdict(list)
+            alike: dict[tuple[tuple[str, ...], int, bool], list[_Run]] = defaultdict(list)
             for run in filter(None, wave):
-                alike[run.task.names, id(run.group)].append(run)
+                alike[run.task.names, id(run.group), run.judges].append(run)
             for runs in alike.values():
                 self._judge(batch, runs)
         return out
@@ -117,38 +118,57 @@ class Judging:
         return duties
 
     def _judge(self, batch: _Batch, runs: list[_Run]) -> None:
-        """Judge runs of different baselines that have the same tags and peers."""
+        """Judge runs of different baselines that have the same tags, peers and part."""
         table, out, names = batch.table, batch.out, runs[0].task.names
-        rows = np.array([row for run in runs for row in run.rows])
+        listed = [row for run in runs for row in run.rows]
+        rows = np.array(listed)
         values = table.numbers(rows, names)
-        for task, *_ in runs:
-            if task.kept is not None:
-                task.baseline.reshape(names, task.kept)
-        if texts := [(place, name) for place, name in enumerate(names) if name.endswith(TEXT)]:
-            _rate_texts(batch, runs, texts, values)
+        _rate_texts(batch, runs, values)
         if compared := batch.compared.get(id(runs[0].group)):
             peers = compared.of(rows, names)
         else:
             peers = np.full((*values.shape, 2), np.nan)
-        seconds, local, cut, stop = batch.seconds[rows], batch.local[rows], _cut(values), 0
-        for task, _, judges, listed in runs:
-            own = slice(stop, stop := stop + len(listed))
-            given = Rows(seconds[own], local[own], cut[own], peers[own])
-            settings = self._rules.of(table.entities[listed[0]], names)
-            judged = judge(task.baseline.memory, given, settings, self._weights, self._accept_after)
-            if not judges:
-                continue
-            out.scores[rows[own]], out.paces[rows[own]] = judged.scores, judged.paces
-            for i, row in enumerate(listed):
-                out.kept[row] = table.keep(row, names, values[own.start + i], judged.deviations[i])
+        given = Rows(batch.seconds[rows], batch.local[rows], _cut(values), peers)
+        judged = self._judge_each(runs, given, table)
+        if runs[0].judges:
+            out.scores[rows], out.paces[rows] = judged.scores, judged.paces
+            for row, own, deviations in zip(listed, values, judged.deviations, strict=True):
+                out.kept[row] = table.keep(row, names, own, deviations)
             if len(readings := judged.readings):
-                readings["row"] = rows[own][readings["row"]]
+                readings["row"] = rows[readings["row"]]
                 out.readings.append(readings)
+
+    def _judge_each(self, runs: list[_Run], given: Rows, table: Table) -> Judged:
+        """Give each baseline its part of the rows, and join what they make of those."""
+        (seconds, local, values, peers), stop, each = given, 0, []
+        for (baseline, names, kept), _, _, rows in runs:
+            if kept is not None:
+                baseline.reshape(names, kept)
+            own = slice(stop, stop := stop + len(rows))
+            part = Rows(seconds[own], local[own], values[own], peers[own])
+            settings = self._rules.of(table.entities[rows[0]], names)
+            each.append(judge(baseline.memory, part, settings, self._weights, self._accept_after))
+            if len(each[-1].readings):
+                each[-1].readings["row"] += own.start
+        scores, paces, deviations, readings = zip(*each, strict=True)
+        return Judged(
+            np.concatenate(scores),
+            np.concatenate(paces),
+            np.concatenate(deviations),
+            joined(readings),
+        )
 
     def _offset_at(self, quarter: float) -> float:
         """Return what turns a time into one by the site's clocks, since some Monday began."""
         offset = datetime.fromtimestamp(quarter * _QUARTER, self._zone).utcoffset()
         return (offset.total_seconds() if offset else 0.0) + _EPOCH_WEEKDAY * DAY
+
+
+def joined(readings: Iterable[Records]) -> Records:
+    """As `np.concatenate`, which is slow on records."""
+    return np.frombuffer(
+        bytearray().join(each.tobytes() for each in readings if len(each)), READING
+    )
 
 
 def _runs(duties: dict[int, Duty]) -> list[list[_Run]]:
@@ -188,11 +208,10 @@ def _compare(
     return _Compared(rows, {name: column for column, name in enumerate(group.names)}, found)
 
 
-def _rate_texts(
-    batch: _Batch, runs: list[_Run], columns: list[tuple[int, str]], values: Doubles
-) -> None:
+def _rate_texts(batch: _Batch, runs: list[_Run], values: Doubles) -> None:
     """Fill in how rare each text is."""
-    rows = [(run, row) for run in runs for row in run.rows]
+    columns = [each for each in enumerate(runs[0].task.names) if each[1].endswith(TEXT)]
+    rows = [(run, row) for run in runs for row in run.rows] if columns else []
     for i, (run, row) in enumerate(rows):
         known = run.task.baseline.texts
         for place, name in columns:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from hyperwatch.engine.monitoring.baseline import TEXT
-from hyperwatch.engine.monitoring.judging import Outcome
+from hyperwatch.engine.monitoring.judging import Outcome, joined
 from hyperwatch.engine.monitoring.precedents import Excursion, Precedents
 from hyperwatch.engine.types import Explanation, Reason
 from hyperwatch_models.signals.excursions import NOTABLE
-from hyperwatch_models.signals.monitor import LARGEST, READING
+from hyperwatch_models.signals.monitor import LARGEST
 from hyperwatch_models.signals.state import Shape
 
 CONFIRMED = 2.0
@@ -27,8 +27,7 @@ class Readings:
 
     def __init__(self, out: Outcome, precedents: Precedents, quiet_score: float) -> None:
         self._out = out
-        joined = bytearray().join(each.tobytes() for each in out.readings)  # `concatenate` is slow.
-        self.records = np.frombuffer(joined, READING)
+        self.records = joined(out.readings)
         """By row, and there the most suspect first."""
         if not out.readings:
             return

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from hyperwatch.engine.codes import MAX_FIELDS
+from hyperwatch.engine.features.machines.fleet import SETTLED_ROWS
 from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, Baseline
 from hyperwatch.text import plain
 from hyperwatch_models import shapes
@@ -70,7 +71,7 @@ class Watched(msgspec.Struct):
 
     @property
     def size(self) -> int:
-        return sum(Memory.nbytes(len(baseline.names)) for baseline in self.baselines.values())
+        return sum(baseline.size() for baseline in self.baselines.values())
 
     def is_gone(self, time: float) -> bool:
         interval = abs(self.heard - self.first_heard) / self.rows
@@ -177,10 +178,7 @@ class Roster:
         machine = self._hear((group.rpartition("/")[0], entity), time)
         if machine is None:
             return None
-        own = machine.baselines.get(mode)
-        if own is None and self._make_room(machine, Memory.nbytes(len(tags))):
-            own = Baseline()
-        if own is not None:
+        if own := machine.baselines.get(mode) or self._create(machine, len(tags)):
             modes = self._enter(machine, mode, own)
         elif machine.home is not None:
             modes = [machine.home]
@@ -222,12 +220,24 @@ class Roster:
         machine.heard = time
         return machine
 
+    def _create(self, machine: Watched, width: int) -> Baseline | None:
+        """Return a new baseline, if there is room. A machine's first rows lack some of its tags."""
+        reserved = width if machine.rows else 2 * width
+        if not self._make_room(machine, Memory.nbytes(reserved)):
+            return None
+        self.used += Memory.nbytes(reserved)
+        return Baseline(reserved=reserved)
+
     def _enter(self, machine: Watched, mode: str, own: Baseline) -> list[str]:
         """Count a row in its mode. Return the mode that judges it, and then any that only learns.
 
         A new mode may be a fault, so the last known one judges it, until it has recurred.
         """
         own.rows += 1
+        if own.rows == SETTLED_ROWS:
+            self.used -= own.size()
+            own.reserved = 0
+            self.used += own.size()
         if mode != next(reversed(machine.baselines), None):
             self._visit(machine, mode, own)
         is_warm, is_known = own.rows > WARM_UP_ROWS, own.is_known
@@ -249,14 +259,14 @@ class Roster:
         own.is_known |= machine.home is None
         if len(baselines) > MAX_MODES:
             oldest = next(each for each in baselines if each != machine.home)
-            self.used -= Memory.nbytes(len(baselines.pop(oldest).names))
+            self.used -= baselines.pop(oldest).size()
 
     def _task(self, machine: Watched, baseline: Baseline, tags: frozenset[str]) -> Task:
         """Give a baseline the new tags of a row. If they do not fit, it goes on with the rest."""
         old = baseline.names
         if (names := baseline.names_for(tags)) is old:
             return Task(baseline, old, None)
-        more = Memory.nbytes(len(names)) - Memory.nbytes(len(old))
+        more = baseline.size(names) - baseline.size()
         if more > 0 and not self._make_room(machine, more):
             self._state.ignored += len(tags.difference(old))
             return Task(baseline, old, None)

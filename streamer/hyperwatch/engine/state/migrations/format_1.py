@@ -11,6 +11,7 @@ import numpy as np
 
 from hyperwatch.engine.codes import code_of
 from hyperwatch.engine.state.document import Document
+from hyperwatch_models.shapes import require
 
 Tree = dict[str, Any]
 
@@ -118,6 +119,9 @@ def _recent_rows(models: Tree) -> Tree:
         columns = [column for column, (_, is_text) in enumerate(fields) if not is_text]
         numbers = tuple(fields[column][0] for column in columns)
         of_texts = [(name, column) for column, (name, is_text) in enumerate(fields) if is_text]
+        width = len(model["history"]["is_text"])
+        shapes = {(*rows[name].shape, width) for name in ("position", "key", "time", "entity")}
+        require(shapes == {rows["raw"].shape}, "the recent rows do not fit their fields")
         for row in np.flatnonzero(rows["position"] >= 0).tolist():
             values = rows["raw"][row]
             mode, _, entity = texts.get(int(rows["entity"][row]), "").rpartition("\x1f")
