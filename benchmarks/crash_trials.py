@@ -2,9 +2,9 @@
 
 While events arrive in four partitions, each trial kills workers with SIGKILL, adds one, stops one,
 pauses one past its session and restarts the broker, in an order and at moments that the seed picks.
-Odd seeds also send verdicts, and two seeds in four send messages of many events. A `read_committed`
-reader must then see, in every field, the alerts of one undisturbed pipeline that learns each
-verdict once, where the journal says that it took effect.
+Odd seeds also send verdicts, two seeds in four send messages of many events, and every fifth sends
+the rows of machines. A `read_committed` reader must then see, in every field, the alerts of one
+undisturbed pipeline that learns each verdict once, where the journal says that it took effect.
 """
 
 import argparse
@@ -21,12 +21,13 @@ from contextlib import ExitStack
 from itertools import accumulate, pairwise, takewhile, zip_longest
 
 import msgspec
+import numpy as np
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from hyperwatch.config import Config
 from hyperwatch.engine.verdicts import decode_stored
-from tests.daemon.harness import Broker, Daemon, batched, make_events, undisturbed, wait_for
+from tests.daemon.harness import EPOCH, Broker, Daemon, batched, make_events, undisturbed, wait_for
 
 PARTITIONS = 4
 SLICE = 25
@@ -34,6 +35,8 @@ SLICE = 25
 MOST_EVENTS = 30_000
 SIZES = [25] * 40 + [2, 100, 100, 1200]
 """Of batched messages, in events."""
+MACHINES = 20
+"""In each partition."""
 SESSION_SECONDS = 3
 CONFIG = f"""
 [daemon]
@@ -54,13 +57,32 @@ log.cleaner.backoff.ms=500
 """
 
 
+def machine_events(count, faults, seed):
+    """Return rows of machines that report each second. A fault strikes one, or three at once."""
+    chance, names = np.random.default_rng(seed), [f"f{tag}" for tag in range(8)]
+    values = chance.normal(50, 1, (count, len(names))).round(3)
+    for number, first in enumerate(faults):
+        tag, size = chance.integers(len(names)), chance.choice([-1, 1]) * (40 + number)
+        for row in range(first, first + chance.choice([1, 1, 3])):
+            values[row : row + 10 * MACHINES : MACHINES, tag] += size
+    return [
+        msgspec.json.encode(
+            {"timestamp": EPOCH + row // MACHINES, "asset": f"M-{seed}-{row % MACHINES}"}
+            | dict(zip(names, line, strict=True))
+        )
+        for row, line in enumerate(values.tolist())
+    ]
+
+
 class Feed(threading.Thread):
     """Sends events, a few of them unreadable, and verdict requests on some."""
 
     def __init__(self, broker, topic, seed):
         super().__init__(daemon=True)
         self._broker, self._topic, self._chance = broker, topic, random.Random(seed)
-        self._with_verdicts = seed % 2
+        self._with_verdicts, of_machines = seed % 2, seed % 5 == 4
+        self.config = CONFIG + '[input]\nfeed = "historian"' * of_machines
+        make = machine_events if of_machines else make_events
         self.messages, self.requests, self.sent = [], [], 0
         sizes = self._chance.choices(SIZES if seed % 4 >= 2 else [1], k=MOST_EVENTS)
         self._starts = [*takewhile(MOST_EVENTS.__gt__, accumulate(sizes, initial=0)), MOST_EVENTS]
@@ -68,7 +90,7 @@ class Feed(threading.Thread):
         self.done, self.is_complete = threading.Event(), False
         for partition in range(PARTITIONS):
             faults = range(1200 + 20 * partition, MOST_EVENTS, 170)
-            events = make_events(MOST_EVENTS, faults, seed=seed * PARTITIONS + partition)
+            events = make(MOST_EVENTS, faults, seed=seed * PARTITIONS + partition)
             messages = [
                 events[start] if stop == start + 1 else batched(events[start:stop], MOST_EVENTS)[0]
                 for start, stop in pairwise(self._starts)
@@ -114,13 +136,14 @@ class Feed(threading.Thread):
 class Fleet(ExitStack):
     """The workers, and what can happen to them."""
 
-    def __init__(self, broker, topic, folder, chance):
+    def __init__(self, broker, topic, folder, chance, config):
         super().__init__()
+        self._config = config
         self._broker, self._topic, self._folder, self._chance = broker, topic, folder, chance
         self.running, self.everyone, self.in_transaction = [], [], 0
 
     def join(self):
-        worker = Daemon(self._broker.address, self._topic, self._folder, config=CONFIG)
+        worker = Daemon(self._broker.address, self._topic, self._folder, config=self._config)
         self.running.append(self.enter_context(worker))
         self.everyone.append(worker)
 
@@ -192,7 +215,7 @@ def trial(broker, seed, folder):
     history = {"min_compaction_lag_ms": 10**7} if seed % 2 else {"segment_ms": 2000}
     broker.create(f"{topic}.state", PARTITIONS, cleanup_policy="compact", **history)
     feed = Feed(broker, topic, seed)
-    with Fleet(broker, topic, folder, chance) as fleet:
+    with Fleet(broker, topic, folder, chance, feed.config) as fleet:
         fleet.join()
         fleet.join()
         fleet.running[0].wait_ready()
@@ -252,7 +275,7 @@ def _all_learned(broker, topic):
 
 
 def _check(broker, topic, feed):
-    config = msgspec.toml.decode(CONFIG, type=Config)
+    config = msgspec.toml.decode(feed.config, type=Config)
     alerts, stored = broker.read_json(f"{topic}.alerts"), broker.read(f"{topic}.verdicts")
     answered = Counter(json.loads(message.value())["request"]["by"] for message in stored)
     assert answered == Counter(request["by"] for request in feed.requests), "verdicts differ"
