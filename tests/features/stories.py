@@ -1,12 +1,14 @@
 """Plays lines of JSON through a preset and a pipeline."""
 
 import json
+from collections import Counter
 
 import numpy as np
 
 from hyperwatch.config import Config
 from hyperwatch.config.entities import EntitySettings
 from hyperwatch.config.model import ModelSettings
+from hyperwatch.engine.monitoring.monitors import Monitors
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch_connectors.messages import Decoder
@@ -59,6 +61,19 @@ class Story:
             and entity in (None, alert.hyperwatch.entity)
             and alert.hyperwatch.position >= since
         ]
+
+    def widths(self):
+        """Return how many fields each model has."""
+        models = self.pipeline.models
+        if not isinstance(models, Monitors):
+            return [scorer.stats()["fields"] for scorer in models.scorers.values()]
+        machines = models.roster.watched.values()
+        return [len(baseline.names) for each in machines for baseline in each.baselines.values()]
+
+    def peer_groups(self):
+        return sorted(
+            Counter(m.group for m in self.pipeline.models.roster.watched.values()).values()
+        )
 
     def records_of(self, alert):
         return [each for each in self.alerts if each.hyperwatch.episode == alert.hyperwatch.episode]

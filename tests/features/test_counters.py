@@ -131,11 +131,11 @@ def test_a_burst_in_the_stock_metrics_of_telegraf_is_an_alert_and_a_reboot_is_no
     assert alert.hyperwatch.reasons[0].field == "bytes_recv an hour"
 
 
-def test_a_machine_that_joins_later_has_the_counters_and_the_model_of_its_peers():
+def test_a_machine_that_joins_later_has_the_counters_and_the_class_of_its_peers():
     idle = {name: np.full(10, 7) for name in interface()}
     lines = metrics(**interface())[:100] + metrics("B", 100, **idle)
     assert columns(lines)["bytes_recv an hour"][-1] == 0
-    assert len(Story("telegraf").play(lines).pipeline.models.scorers) == 1
+    assert Story("telegraf").play(lines).peer_groups() == [2]
 
 
 def test_a_verdict_on_a_rate_teaches_the_model_of_machines_that_another_source_has():
@@ -183,7 +183,7 @@ def test_a_machine_that_was_saved_with_no_trends_has_its_counters_found():
         b'"again":[["net","A",[1767228480.0,50,48,60.0,0.0,1.0],'
         b"[1767228360.0,1767228420.0,1767228480.0],"
         b'{"x":[[1767228540.0,49,49,60.0,0.0,1.0],89340.0,"","",null,0.0,1767228540.0,0,0,true,1]},'
-        b'{"x":1767228540.0},1,49,false,"net/3fa7564ce7b6f","",{"":[49,4611686018427387904]},"",""]]}'
+        b'{"x":1767228540.0},1,49,false,"net/3fa7564ce7b6f","","",""]]}'
     )
     found = columns(metrics(x=COUNTERS["uptime"])[50:100], saved=saved)
     assert (found["x"][0], found["x an hour"][-1]) == (89_340, 3600)

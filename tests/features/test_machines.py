@@ -5,9 +5,13 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS
 from simulation.plant import START, pump, tag_lines, telegraf_lines
 from tests.features.stories import Story
 from tests.snapshots import loaded, saved
+
+WARM = 2 * (WARM_UP_ROWS + 1)
+"""The events of two pumps that have no score."""
 
 
 def pumps(count, sizes=(1, 3), seed=0, shifts=None):
@@ -42,8 +46,7 @@ def test_narrow_rows_score_as_wide_ones_do():
     plant[0].tags["amps"][900:1000] += 3
     wide = Story("telegraf").play(telegraf_lines(plant))
     narrow = Story("tags").play(tag_lines(plant))
-    # Not to the last digit: a machine's first row is complete only when its second begins.
-    np.testing.assert_allclose(narrow.score[np.isfinite(narrow.score)], wide.score[1000:], atol=1)
+    np.testing.assert_array_equal(narrow.score[np.isfinite(narrow.score)], wide.score[WARM:])
     assert ("P-0", "anomaly", "amps") in named(narrow.opened())
 
 
@@ -53,20 +56,21 @@ def test_each_mode_has_its_own_baseline():
     story = Story("telegraf").play(telegraf_lines(plant))
     assert ("P-0", "anomaly", "temperature") in named(story.opened("P-0", since=6200)[:1])
     assert story.flagged[6200:6400:2].mean() > 0.95
-    assert story.flagged[:6200].sum() + story.flagged[6500:].sum() < 10  # In 26 changes of mode.
+    assert story.flagged[600:1800].mean() > 0.95  # A new mode may be a fault, until it recurs.
+    assert story.flagged[3600:6200].sum() + story.flagged[6500:].sum() < 10  # In 16 changes.
     stored = story.judge("normal", entity="P-0", start=time_of(3100), end=time_of(3199))
     assert {(e.entity, e.texts["operating mode"]) for e in stored.examples} == {("P-0", "half")}
 
 
 def test_a_new_machine_is_judged_against_its_peers():
-    plant = pumps(1020, (1, 1.2, 1.1, 1.1))
-    for each in plant[2:]:
+    plant = pumps(1020, (1, 1.2, 0.9, 1.1, 1.1))
+    for each in plant[3:]:
         for values in each.tags.values():
             values[:1000] = np.nan
-    plant[3].tags["temperature"] += 40
+    plant[4].tags["temperature"] += 40
     story = Story("telegraf").play(telegraf_lines(plant))
-    assert np.isfinite(story.score[2000:]).all()
-    assert named(story.opened()) == {("P-3", "anomaly", "temperature")}
+    assert np.isfinite(story.score[3005:]).all()  # A machine's first row only makes it known.
+    assert named(story.opened()) == {("P-4", "anomaly", "temperature")}
 
 
 def stepped(count, *starts):
@@ -102,11 +106,17 @@ def test_a_shift_is_rebaselined_for_its_machine_and_stays_open(shifted):
 
 
 @pytest.mark.parametrize("offset", [3200, 4000], ids=["before", "after"])
-def test_an_anomalous_verdict_prevents_or_undoes_acceptance(shifted, offset):
-    story = Story("telegraf", accept_after_seconds=3600).play(shifted[:offset])
+def test_a_confirmed_fault_is_open_until_it_is_over_and_pages_when_it_comes_again(offset):
+    plant = pumps(3500, (1, 1))
+    plant[0].tags["temperature"][np.r_[1500:2500, 3300:3500]] += 15
+    lines = list(telegraf_lines(plant))
+    story = Story("telegraf", accept_after_seconds=3600).play(lines[:offset])
     story.judge("anomalous", event="topic:0:3100")
-    story.play(shifted[offset:])
-    assert story.flagged[4200::2].mean() > 0.95
+    first, again = story.play(lines[offset:]).opened("P-0", since=3000)
+    close = story.records_of(first)[-1].hyperwatch
+    assert (close.cause, close.position // 20) in {("quiet", 249), ("quiet", 250)}
+    assert (again.hyperwatch.position, again.hyperwatch.nearest.verdict) == (6600, "topic:0:3100")
+    assert story.flagged[6600::2].mean() > 0.95
 
 
 def test_without_times_a_change_is_accepted_by_count():
@@ -141,7 +151,7 @@ def with_fans(lines):
 def test_two_kinds_and_an_acceptance_depend_on_no_batching_snapshot_or_muted_replay(shifted):
     lines, settings = list(with_fans(shifted[:4200])), {"accept_after_seconds": 3600}
     whole = Story("telegraf", **settings).play(lines, batch=10_000)
-    assert whole.pipeline.stats()["models"] == 2
+    assert whole.pipeline.stats()["models"] == 3
     assert whole.pipeline.stats()["accepted_changes"] == 1
     assert named(whole.opened()) >= {("F-1", "anomaly", "speed"), ("P-0", "anomaly", "temperature")}
 
@@ -158,13 +168,14 @@ def test_two_kinds_and_an_acceptance_depend_on_no_batching_snapshot_or_muted_rep
     assert story.alerts == whole.alerts
 
 
-def test_a_verdict_reaches_only_the_model_of_its_kind_even_one_made_later(shifted):
+def test_a_verdict_reaches_the_like_of_its_tag_on_machines_that_come_later_and_no_other(shifted):
     stored = Story("telegraf").play(shifted[:3200]).judge("anomalous", event="topic:0:3100")
     other = Story("telegraf", source="topic:1")
     assert other.pipeline.apply(stored)
-    other.play(with_fans(shifted[:1100]))
-    labelled = {
-        name.partition("/")[0]: scorer.stats()["pinned_examples"]
-        for name, scorer in other.pipeline.models.scorers.items()
+    other.play(with_fans(shifted))
+    cited = {a.hyperwatch.entity: a.hyperwatch.nearest for a in other.opened(since=3000)}
+    assert {entity: nearest and nearest.verdict for entity, nearest in cited.items()} == {
+        "P-0": stored.id,
+        "P-1": stored.id,
+        "F-1": None,
     }
-    assert labelled == {"pump": 1, "fan": 0}

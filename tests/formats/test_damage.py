@@ -15,6 +15,7 @@ import pytest
 from hyperwatch import Detector, SnapshotError
 from hyperwatch.config import Config
 from hyperwatch.engine.detector import DetectorState
+from hyperwatch.engine.monitoring.baseline import Texts
 from hyperwatch.engine.pipeline import Pipeline, PipelineState
 from hyperwatch.engine.state import FORMAT, archive, migrations
 from hyperwatch.engine.types import Label
@@ -42,7 +43,7 @@ def as_format_1(arrays):
 
 def misshapen(array):
     yield array[..., :-1] if array.shape[-1] else np.zeros((*array.shape[:-1], 1), array.dtype)
-    yield array.astype(np.float32 if array.dtype != np.float32 else np.float64)
+    yield np.zeros(array.shape, np.float32 if array.dtype != np.float32 else np.float64)
 
 
 @pytest.mark.parametrize(("name", "feed"), OLD.items())
@@ -50,9 +51,13 @@ def test_a_fact_of_format_1_that_is_missing_or_misshapen_is_a_snapshot_error(nam
     arrays, config = old_arrays(name), configured(feed)
     loaded(as_format_1(arrays), config, "t:0")
     history = "model.models.0.history"
-    paths = [f"{history}.{end}" for end in ("recent.rows.values", "pins.accepted", "active")]
-    paths += [f"{history}.entities.average", "model.models.0.fit.weights"]
-    paths += ["model.entities.hosts.cells" if feed == "zeek" else f"{history}.own.centre"]
+    if feed == "zeek":
+        ends = "recent.rows.values", "pins.accepted", "active", "entities.average"
+        paths = [f"{history}.{end}" for end in ends]
+        paths += ["model.models.0.fit.weights", "model.entities.hosts.cells"]
+    else:  # Machines are learned anew from these alone.
+        ends = "raw", "position", "key", "time", "entity"
+        paths = [f"{history}.recent.rows.{end}" for end in ends]
     for path in paths:
         for wrong in {}, {path: next(misshapen(arrays[path]))}:
             others = {name: array for name, array in arrays.items() if name != path}
@@ -68,22 +73,81 @@ def array_holders(part):
             yield from array_holders(value)
 
 
-def test_no_stored_array_of_the_wrong_width_or_type_reaches_a_kernel():
-    lines = [f'pump,asset=P{i % 2} a={i % 7},b={i % 5},t="x" {i}000000000' for i in range(1100)]
-    story = Story("telegraf").play(lines)
-    story.judge("normal", event="topic:0:1050")
-    state = story.pipeline.tracker.state()
-    (scorer,) = state.models.scorers.values()
-    holders = list(array_holders(scorer.history))
-    assert len(holders) > 50
+def assert_refused(story, state):
+    data = b"".join(story.pipeline.dump(PipelineState(state, {})))
+    with pytest.raises(SnapshotError, match="the snapshot is damaged"):
+        loaded(data, story.pipeline.config, "topic:0")
+
+
+def assert_each_array_is_checked(story, state, holders):
     for part, name in holders:
         sound = getattr(part, name)
         for wrong in misshapen(sound):
             setattr(part, name, wrong)
-            data = b"".join(story.pipeline.dump(PipelineState(state, {})))
-            with pytest.raises(SnapshotError, match="the snapshot is damaged"):
-                loaded(data, story.pipeline.config, "topic:0")
+            assert_refused(story, state)
         setattr(part, name, sound)
+
+
+def test_no_stored_array_of_the_wrong_width_or_type_reaches_a_kernel():
+    story = Story().play({"a": i % 7, "b": i % 5, "t": "x"} for i in range(1100))
+    story.judge("normal", event="topic:0:1050")
+    state = story.pipeline.tracker.state()
+    holders = list(array_holders(state.models.scorers[""].history))
+    assert len(holders) >= 50
+    assert_each_array_is_checked(story, state, holders)
+
+
+@pytest.fixture
+def pumps():
+    lines = [f'pump,asset=P{i % 3} a={i % 7},b={i % 5},t="x" {i}000000000' for i in range(300)]
+    return Story("telegraf").play(lines)
+
+
+def parts_of(state):
+    roster = state.models.roster
+    (group,), machine = roster.groups.values(), roster.watched[0]
+    return SimpleNamespace(
+        recent=state.models.recent, group=group, machine=machine, baseline=machine.baselines[""]
+    )
+
+
+def test_no_stored_array_of_machines_with_the_wrong_width_or_type_reaches_a_kernel(pumps):
+    state = pumps.pipeline.tracker.state()
+    parts = parts_of(state)
+    owners = parts.recent, parts.group.peers, parts.baseline.memory
+    holders = [holder for part in owners for holder in array_holders(part)]
+    assert len(holders) > 15
+    assert_each_array_is_checked(pumps, state, holders)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "wrong"),
+    [
+        *(("machine", "place", place) for place in (-1, 1, 3)),
+        ("machine", "group", "another"),
+        ("machine", "home", "another"),
+        ("machine", "rows", 0),
+        *(("group", "free", [place]) for place in (-1, 0, 10**9)),
+        *(("group", "places", places) for places in (2, 10**12)),
+        ("group", "names", ["a"]),
+        ("baseline", "names", ("a", "b")),
+        ("baseline", "names", ("a", "a", "b")),
+        ("baseline", "names", ("a", "a", "b", "c")),
+        ("baseline", "texts", {"t": Texts(total=-1)}),
+        *(("recent", "layout_of", np.full(300, index)) for index in (-1, 99)),
+    ],
+)
+def test_no_stored_index_of_machines_that_points_nowhere_is_used(pumps, part, name, wrong):
+    state = pumps.pipeline.tracker.state()
+    assert len(state.models.recent.keys) == 300
+    setattr(getattr(parts_of(state), part), name, wrong)
+    assert_refused(pumps, state)
+
+
+def test_a_stored_excursion_of_no_known_shape_is_refused(pumps):
+    state = pumps.pipeline.tracker.state()
+    parts_of(state).baseline.memory.tags["shape"] = 99
+    assert_refused(pumps, state)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from hyperwatch import Detector
 from hyperwatch.cli import app
+from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS
 from simulation.plant import pump, telegraf_lines
 from tests.features.stories import Story
 
@@ -88,7 +89,10 @@ def test_a_replay_gives_finite_scores_in_valid_json(subject, shape, tmp_path):
     command += ["--truth", "truth", "--label-budget", "10"] + ["--feed", feed] * bool(feed)
     result = CliRunner().invoke(app, command, catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
-    assert np.isfinite(pd.read_csv(scores)[["score", "probability"]][1100:]).all(axis=None)
+    is_warm = STEP >= 1100
+    if subject is machines:  # The second has no peers to speak of, and warms up by itself.
+        is_warm[np.flatnonzero(columns["asset"] == "B")[: WARM_UP_ROWS + 1]] = False
+    assert np.isfinite(pd.read_csv(scores)[["score", "probability"]][is_warm]).all(axis=None)
     for line in result.stdout.splitlines():
         record = json.loads(line, parse_constant=pytest.fail)
         if record["hyperwatch"]["rule"] == "anomaly":

@@ -50,9 +50,11 @@ def test_a_stray_wide_record_takes_no_room_and_a_later_field_is_watched(feed, at
     plain = played(feed, rows)
     rows[at] = rows[at] | STRAY
     story = played(feed, rows)
-    assert story.pipeline.stats()["fields"] == 4
+    assert story.widths() == [4]
     assert story.pipeline.stats()["ignored_values"] == 0
-    assert len(saved(story.pipeline)) < 1.1 * len(saved(plain.pipeline))
+    size = len(saved(plain.pipeline))
+    # A machine's snapshot is small beside the note that is kept of each name, in case it recurs.
+    assert len(saved(story.pipeline)) - size < (200 * len(STRAY) if feed else 0.1 * size)
     assert story.flagged[4800]
 
 
@@ -121,10 +123,11 @@ def unlike(machines, seconds, tags=20, shared=()):
 @pytest.mark.parametrize("shared", [(), ("status",)])
 def test_unlike_machines_have_small_models_of_their_own(shared):
     first = lines(records(5, shared), "plain") if shared else []
-    pipeline = Story("telegraf").play(first + unlike(100, 35, shared=shared)).pipeline
-    widths = [scorer.stats()["fields"] for scorer in pipeline.models.scorers.values()]
-    assert widths == [1] * len(shared) + [20 + len(shared)] * 100
-    assert len(saved(pipeline)) < 4_000_000
+    story = Story("telegraf").play(first + unlike(100, 35, shared=shared))
+    assert story.widths() == [1] * len(shared) + [20 + len(shared)] * 100
+    used = story.pipeline.models.roster.used  # A baseline has its full size from the start.
+    assert used < 8000 * sum(story.widths())
+    assert len(saved(story.pipeline)) - used < 2_000_000
 
 
 def test_over_the_budget_the_horizon_is_cut_first(caplog):
@@ -141,17 +144,38 @@ def test_over_the_budget_the_horizon_is_cut_first(caplog):
 def test_models_that_do_not_fit_are_counted_and_logged_and_the_rest_go_on(caplog):
     sent = unlike(12, 1500, tags=10)
     sent[1400 * 12] = sent[1400 * 12].replace("M0_1=", "M0_1=9")
-    whole, cut = with_budget("telegraf", 16).play(sent), with_budget("telegraf", 16)
+    whole, cut = with_budget("telegraf", 1).play(sent), with_budget("telegraf", 1)
     stats = whole.pipeline.stats()
     assert 2 <= stats["models"] < 12
-    assert stats["unwatched_events"] >= 400 * (12 - stats["models"])
-    assert len(saved(whole.pipeline)) < 17 * 2**20
+    assert stats["unwatched_events"] >= 1400 * (12 - stats["models"])
+    assert len(saved(whole.pipeline)) < 17 / 16 * 2**20
     assert "go unwatched" in caplog.text
     assert whole.flagged[1400 * 12]
+    assert whole.widths()[0] == 10
     for start in range(0, len(sent), 4321):
         cut.play(sent[start : start + 4321], batch=333)
         cut.pipeline = restarted(cut.pipeline)
     np.testing.assert_array_equal(cut.score, whole.score)
+
+
+def test_with_the_budget_spent_a_new_tag_or_mode_does_not_blind_a_machine():
+    story = with_budget("telegraf", 1).play(unlike(12, 400, tags=10))
+    rows = records(100, [f"M0_{n}" for n in range(10)] + [f"new{n}" for n in range(30)], start=400)
+    rows[50]["M0_1"] += 30
+    rows[90:] = [row | {"mode": '"other"', "M0_2": 0} for row in rows[90:]]
+    story.play(lines(rows, "M0", start=400))
+    assert story.flagged[[-50, -10]].all()
+    assert story.pipeline.stats()["ignored_values"] > 30 * 90
+    assert story.pipeline.stats()["model_memory_bytes"] <= 2**20
+
+
+def test_one_off_machines_take_no_model_and_no_room_from_a_known_one():
+    rows = records(400)
+    rows[390]["a"] += 30
+    flood = [lines([row], f"X{n}", start=300)[0] for n, row in enumerate(records(5000))]
+    story = Story("telegraf", capacity=100).play([*lines(rows[:300]), *flood])
+    assert story.play(lines(rows[300:], start=300)).flagged[-10]
+    assert story.widths() == [3]
 
 
 def test_a_flood_of_names_leaves_the_same_fields_in_any_batches():
@@ -189,16 +213,16 @@ def test_a_kind_that_was_given_up_takes_no_place_from_a_new_one_in_any_batches()
     assert found == [[*kinds[:15], "new"]] * 2
 
 
-def test_a_first_machine_whose_first_row_is_partial_shares_the_model_of_its_peers():
+def test_a_first_machine_whose_first_row_is_partial_is_of_the_class_of_its_peers():
     tags = [f"t{n}" for n in range(20)]
     each = [lines(records(30, tags, m), f"M{m}") for m in range(4)]
     each[0][:1] = lines(records(1, tags[:2]), "M0")
     story = Story("telegraf").play([line for moment in zip(*each, strict=True) for line in moment])
-    assert story.pipeline.stats()["models"] == 1
+    assert story.peer_groups() == [4]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_like_machines_that_report_by_exception_share_a_model(seed):
+def test_like_machines_that_report_by_exception_are_scored(seed):
     random, tags = np.random.default_rng(seed), [f"t{n}" for n in range(20)]
     each = []
     for machine in range(50):
