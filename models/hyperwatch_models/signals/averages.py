@@ -20,8 +20,6 @@ TRIVIAL = 0.001
 """A change of less than this share of a tag's size is none."""
 TRIVIAL_AT_FIRST, KNOWN_CHANGES = 0.02, 3
 """The same, until the tag has changed often enough to show its resolution."""
-RETURNED = 0.2
-"""A tag is back once it is within this share of its farthest distance from where it left."""
 _FINEST = 1e-30
 
 
@@ -61,9 +59,7 @@ def follow(pace: Record, tag: Record, value: float, signals: Doubles, column: in
 
 @kernel
 def _note_resolution(tag: Record, value: float) -> None:
-    while tag.grid and abs(value / tag.grid - np.rint(value / tag.grid)) > 1e-3 * min(
-        abs(value / tag.grid), 1.0
-    ):
+    while tag.grid and not _is_multiple(value, tag.grid):
         tag.grid = tag.grid / 10 if tag.grid > 1e-6 else 0.0
     change = abs(value - tag.last)
     if change > 1e-9 * abs(value):
@@ -78,18 +74,27 @@ def set_floor(tag: Record, size: float, deadband: float) -> None:
     """Settle the least change that counts. A deadband, unless it is NaN, says what is trivial."""
     is_known = tag.changes >= KNOWN_CHANGES
     resolution = tag.least_change if is_known and tag.least_change < np.inf else tag.grid
-    trivial = (TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
-    tag.floor = max(resolution, trivial if np.isnan(deadband) else deadband, _FINEST)
+    trivial = deadband
+    if np.isnan(deadband):
+        trivial = (TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
+        # A reading of only three digits may have been rounded, whatever the ones before it had.
+        third_digit = 10 ** np.floor(np.log10(max(size, _FINEST)) - 2)
+        if _is_multiple(tag.last, third_digit):
+            trivial = max(trivial, third_digit)
+    tag.floor = max(resolution, trivial, _FINEST)
 
 
 @kernel
-def come_back(tag: Record, value: float) -> bool:
-    """If a reading ends a far excursion, make the averages forget that, and return True.
+def _is_multiple(value: float, unit: float) -> bool:
+    times = value / unit
+    return bool(abs(times - np.rint(times)) <= 1e-3 * min(abs(times), 1.0))
+
+
+@kernel
+def come_back(tag: Record, value: float) -> None:
+    """Make the averages forget an excursion that a reading ends.
 
     The way back is then no second step, and the fault does not linger in them.
     """
-    if not abs(value - tag.home) < RETURNED * tag.farthest:
-        return False
     tag.last, tag.short, tag.long, tag.farthest = value, tag.home, tag.home_long, 0.0
     tag.residual_average, tag.peers_average = tag.home_residual, tag.home_peers
-    return True

@@ -22,8 +22,11 @@ from hyperwatch_models.signals.state import (
 )
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
-STEADY, WANDERING = 0.1, 1.5
-"""An excess counts in units of the first, plus the second times the signal's wander."""
+LEAST_UNIT, RECURRENCE = 0.2, 0.05
+"""An excess counts in units of the first, plus the signal's wander, plus the second for each
+earlier peak that came halfway as far."""
+RETURNED = 0.2
+"""A tag is back once it is within this share of its farthest distance from where it left."""
 FAR_INPUT = np.log(3)
 """An input with this excess is too far out for the relations to say what follows from it."""
 
@@ -38,15 +41,12 @@ def derive(row: Row, peers: Doubles) -> None:
             continue
         now.compared, now.by_peers = tag.last, tag.last - peers[j, 0]
         excursions.stay_home(tag)
-        is_back = averages.come_back(tag, value) and tag.shape == Shape.STEP.value
+        if abs(value - tag.home) < RETURNED * tag.farthest:
+            _come_back(row, j)
         size = abs(row.signals[j, LEVEL].centre if tag.readings else value)
         averages.follow(pace, tag, value, row.derived, j)
         averages.set_floor(tag, size, row.settings[j].deadband)
         for weekly in range(2):
-            if is_back:  # The rest of the slot says nothing new.
-                tag.slot_readings[weekly] = -1
-                for side in range(2):
-                    row.sides[j, BY_DAY + weekly, side].stands = False
             mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)
             now.slot_mean[weekly], now.slot_usual[weekly] = mean, usual
             row.derived[j, BY_DAY + weekly] = mean - usual
@@ -69,6 +69,23 @@ def derive(row: Row, peers: Doubles) -> None:
                     peers[j, 0],
                     tag.peers_average,
                 )
+
+
+@kernel
+def _come_back(row: Row, j: int) -> None:
+    """End a far excursion. Its way back is remembered as if it had been seen, for it may recur."""
+    tag = row.tags[j]
+    out = int(tag.last < tag.home)
+    for k in (CHANGE, STEP, SHIFT):
+        there = row.sides[j, k, out]
+        peak = min(max(there.block_peak, there.peaks[0]), tag.farthest)
+        ranges.raise_peak(row.pace, row.sides[j, k, 1 - out], peak)
+    averages.come_back(tag, row.values[j])
+    if tag.shape == Shape.STEP.value:  # The rest of the slots says nothing new.
+        for weekly in range(2):
+            tag.slot_readings[weekly] = -1
+            for side in range(2):
+                row.sides[j, BY_DAY + weekly, side].stands = False
 
 
 @kernel
@@ -105,7 +122,8 @@ def measure(row: Row, peers: Doubles) -> None:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
                 if ratio > 1:
                     now.excess[k] = np.log(ratio)
-                    now.evidence[k] = _evidence(now.excess[k], signal.wander / scale)
+                    precedents = ranges.peaks_above(side, sign * value - (ratio - 1) * scale / 2)
+                    now.evidence[k] = _evidence(now.excess[k], signal.wander / scale, precedents)
                 else:
                     now.closeness = min(abs(value - signal.centre) / scale, 1.0)
         if not now.is_judged and not np.isnan(peers[j, 1]):
@@ -113,13 +131,16 @@ def measure(row: Row, peers: Doubles) -> None:
             now.compared, now.by_peers = row.values[j], row.values[j] - peers[j, 0]
             for k in (PEERS, PEERS_AVERAGE):
                 now.excess[k] = np.log(max(peers[j, 1], 1.0))
-                now.evidence[k] = _evidence(now.excess[k], 0.0)
+                now.evidence[k] = _evidence(now.excess[k], 0.0, 0)
 
 
 @kernel
-def _evidence(excess: float, wander: float) -> float:
-    """A signal that wanders over its range is expected to leave it too. `wander` is a share."""
-    return float(np.log1p(excess / (STEADY + WANDERING * min(wander, 1.0))))
+def _evidence(excess: float, wander: float, precedents: int) -> float:
+    """Return next to nothing for what noise can give, and from there on ever less for ever more.
+
+    A signal that wanders over its range, by this share a block, is expected to leave it too.
+    """
+    return float(np.log1p((excess / (LEAST_UNIT + min(wander, 1.0) + RECURRENCE * precedents)) ** 3))
 
 
 @kernel

@@ -29,6 +29,8 @@ ALARMING = -np.log(10)
 """The log odds that page at the default costs. What passes them is not learned."""
 NOTABLE = ALARMING - 2
 """From these on, a tag is in an excursion."""
+NOISIER = 1.8
+"""Jitter of so many times the usual, about an unchanged level, is added variance."""
 PLAIN = np.log(1.5)
 """An excess that names an excursion, whatever other signals show."""
 
@@ -75,20 +77,14 @@ def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: 
 
 
 @kernel
-def name(tag: Record, score: float, excess: Doubles, is_calmer: bool) -> None:
-    """Set the shape of an excursion, by the reading that has had the most evidence.
-
-    `is_calmer` is whether its variance is below the usual.
-    """
+def name(tag: Record, score: float, excess: Doubles, usual_jitter: float) -> None:
+    """Set the shape of an excursion, by the reading that has had the most evidence."""
     if not tag.is_out:
         tag.top_score, tag.suddenness = -np.inf, 0.0
     sudden = max(excess[CHANGE], excess[STEP], excess[SHIFT])
     tag.suddenness = max(tag.suddenness, sudden)
-    if (
-        excess[VARIANCE] > PLAIN
-        and not is_calmer
-        and abs(tag.long - tag.home_long) < tag.jitter / 2
-    ):
+    is_noisier = excess[VARIANCE] > 0 and tag.jitter > NOISIER * usual_jitter
+    if is_noisier and abs(tag.long - tag.home_long) < tag.jitter / 2:
         tag.shape, tag.top_score = Shape.ADDED_VARIANCE.value, np.inf
     if score <= tag.top_score:
         return
@@ -104,6 +100,7 @@ def name(tag: Record, score: float, excess: Doubles, is_calmer: bool) -> None:
         is_sudden = tag.suddenness >= min(PLAIN, own / 2)
         tag.shape = Shape.STEP.value if is_sudden else Shape.DRIFT.value
     elif most == excess[VARIANCE]:
+        is_calmer = tag.jitter < usual_jitter
         tag.shape = Shape.LOST_VARIANCE.value if is_calmer else Shape.ADDED_VARIANCE.value
     elif most == relation:
         tag.shape = Shape.RELATION.value

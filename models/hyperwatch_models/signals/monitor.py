@@ -191,8 +191,7 @@ def _weigh(
     alarms = total > 0 and score > excursions.ALARMING
     stands = (alarms or tag.is_alarming) and _hold(row, j, alarms)
     if total:
-        is_calmer = row.derived[j, VARIANCE] < row.signals[j, VARIANCE].centre
-        excursions.name(tag, score, now.excess, is_calmer)
+        excursions.name(tag, score, now.excess, row.signals[j, VARIANCE].centre)
     was_rebaselined = tag.is_rebaselined
     excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
     if tag.is_rebaselined and not was_rebaselined:

@@ -19,6 +19,8 @@ OWN_SIDE = 0.7
 """The share that a side has in its own scale. The rest is the other's, in case its own is tiny."""
 STANDING = 2.0
 """A fault stands while a signal is so many times as far out as its bound."""
+LONGEST_DRIFT, DRIFT_SHARE = DAY, 0.25
+"""A range follows a signal that stays beyond it only after this time, or share of the age."""
 ON_TIME = HOUR
 """Peaks that begin within this of the same time of day or week are on a schedule."""
 
@@ -49,11 +51,20 @@ def ratio(
     if value <= bound:
         return 1.0
     if not is_same_run:
+        side.run_began = pace.age
         side.run_phase, side.allowance = pace.local % WEEK, _scheduled(pace, side)
     side.beyond_at = pace.age
     half_width = max((side.bound + other.bound) / 2, floor)
     side.stands = value - bound > (STANDING - 1) * half_width
     return float(1 + (value - max(bound, side.allowance)) / scale(side, other, centre, floor))
+
+
+@kernel
+def peaks_above(side: Record, height: float) -> int:
+    count = 0
+    while count < PEAKS and side.peaks[count] > height:
+        count += 1
+    return count
 
 
 @kernel
@@ -77,8 +88,8 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
     """Take a value into the present block."""
     if not signal.values:
         signal.began = pace.age
-    _raise_peak(pace, upper, value)
-    _raise_peak(pace, lower, -value)
+    raise_peak(pace, upper, value)
+    raise_peak(pace, lower, -value)
     if is_held(pace, upper) or is_held(pace, lower):
         return
     if is_warm(signal):
@@ -95,7 +106,7 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
 
 
 @kernel
-def _raise_peak(pace: Record, side: Record, value: float) -> None:
+def raise_peak(pace: Record, side: Record, value: float) -> None:
     if value > side.block_peak:
         side.block_peak = value
         side.block_phase = side.run_phase if side.beyond_at == pace.age else pace.local % WEEK
@@ -111,6 +122,8 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
     """Remember the block's peaks. While a side is held the block goes on, so a fault gives one."""
     if not signal.block_values or is_held(pace, upper) or is_held(pace, lower):
         return
+    if _may_be_drifting(pace, upper) or _may_be_drifting(pace, lower):
+        return
     mean = signal.block_sum / signal.block_values
     if signal.blocks:
         signal.wander += (abs(mean - signal.block_mean) - signal.wander) / min(signal.blocks, 60)
@@ -123,6 +136,14 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
     signal.blocks += 1
     for side in (upper, lower):
         _remember(pace, side, min(max(rank - 1, 0), PEAKS - 3))
+
+
+@kernel
+def _may_be_drifting(pace: Record, side: Record) -> bool:
+    """Whether a signal has stayed beyond its bound, but not yet for long enough to be followed."""
+    length = pace.age - side.run_began
+    is_beyond = pace.age - side.beyond_at <= quiet(pace)
+    return bool(is_beyond and quiet(pace) < length < min(LONGEST_DRIFT, pace.age * DRIFT_SHARE))
 
 
 @kernel

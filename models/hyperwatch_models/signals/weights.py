@@ -32,10 +32,10 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(2.5, 1.4, 0.8, 2.5, 1.8, 0.8, 1.0, 1.0, 1.1, 0.8, 0.8, 0.7),
-    evidence=3.7,
-    experience=1.55,
-    tags=-0.66,
-    resumed=-2.6,
-    intercept=-7.5,
+    signals=(2.2, 0.8, 0.8, 2.1, 0.9, 0.8, 1.1, 1.7, 1.2, 0.7, 1.1, 1.0),
+    evidence=4.1,
+    experience=2.2,
+    tags=-0.6,
+    resumed=-3.1,
+    intercept=-7.9,
 )
