@@ -96,7 +96,9 @@ def weekdays(random: Random, times: Series, runs: Series | None = None) -> dict[
 
 
 def solar_farm(random: Random, times: Series, count: int) -> list[dict[str, Series]]:
-    sun = np.maximum(daylight(times) - 0.4, 0) * np.clip(1.2 + 0.3 * smooth(random, len(times), 0.8), 0.2, 1.6)
+    sun = np.maximum(daylight(times) - 0.4, 0) * np.clip(
+        1.2 + 0.3 * smooth(random, len(times), 0.8), 0.2, 1.6
+    )
     farm = []
     for size in random.uniform(900, 1100, count):
         power = size * sun * random.normal(1, 0.02, len(times))
@@ -284,7 +286,9 @@ def slow_wander(random: Random) -> Situation:
 @_among(HEALTHY)
 def steady_growth(random: Random) -> Situation:
     times = clock(2 * WEEK, MINUTE)
-    return Situation(times, [{"level": 500 + 40 * times / DAY + random.normal(0, 3, len(times))}], 0)
+    return Situation(
+        times, [{"level": 500 + 40 * times / DAY + random.normal(0, 3, len(times))}], 0
+    )
 
 
 @_among(HEALTHY)

@@ -25,6 +25,8 @@ from hyperwatch_models.stream.kernel import Doubles, kernel
 LEAST_UNIT, RECURRENCE = 0.2, 0.05
 """An excess counts in units of the first, plus the signal's wander, plus the second for each
 earlier peak that came halfway as far."""
+LEAST_VARIANCE = 0.3
+"""A smaller share of its jitter is no change in a tag's variance."""
 RETURNED = 0.2
 """A tag is back once it is within this share of its farthest distance from where it left."""
 FAR_INPUT = np.log(3)
@@ -106,18 +108,20 @@ def measure(row: Row, peers: Doubles) -> None:
                 upper.stands &= pace.age - upper.beyond_at <= lasts
                 lower.stands &= pace.age - lower.beyond_at <= lasts
                 continue
-            floor = row.tags[j].floor
+            floor = max(row.tags[j].floor, LEAST_VARIANCE * signal.centre * (k == VARIANCE))
             side, other, sign = (upper, lower, 1) if value > signal.centre else (lower, upper, -1)
             other.stands = False
             if k == DRIFT:  # It is over when the tag is back, long before the average is.
                 value = sign * min(sign * value, sign * row.tags[j].short)
             if k == VARIANCE and value < -lower.bound:
                 # Jitter cannot fall far, as it ends at 0. So measure how many times less it is.
-                times = -lower.bound / (value + floor / 4)
+                times = -lower.bound / (value + row.tags[j].floor / 4)
                 value = -lower.bound - (times - 1) * ranges.scale(
                     lower, upper, -signal.centre, floor
                 )
-            ratio = ranges.ratio(pace, side, other, sign * value, sign * signal.centre, floor)
+            ratio = ranges.ratio(
+                pace, signal, side, other, sign * value, sign * signal.centre, floor
+            )
             if ratio > 1 or k == LEVEL:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
                 if ratio > 1:
@@ -140,7 +144,9 @@ def _evidence(excess: float, wander: float, precedents: int) -> float:
 
     A signal that wanders over its range, by this share a block, is expected to leave it too.
     """
-    return float(np.log1p((excess / (LEAST_UNIT + min(wander, 1.0) + RECURRENCE * precedents)) ** 3))
+    return float(
+        np.log1p((excess / (LEAST_UNIT + min(wander, 1.0) + RECURRENCE * precedents)) ** 3)
+    )
 
 
 @kernel
@@ -180,9 +186,7 @@ def blame(row: Row) -> None:
     for j in range(len(tags)):
         now = row.now[j]
         is_broken = now.excess[RELATION] + now.excess[RELATION_STEP] > 0
-        culprits[j] = (
-            relations.culprit(tags, row.precision, moves, row.settings, j) if is_broken else j
-        )
+        culprits[j] = relations.culprit(row, moves, j) if is_broken else j
     for j in range(len(tags)):
         culprit, now = int(culprits[j]), row.now[j]
         if culprit == j or (culprit >= 0 and culprits[culprit] != culprit):

@@ -24,7 +24,7 @@ from hyperwatch_models.signals.state import (
 )
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
-LEAST_CROSSINGS, ENOUGH_CROSSINGS = 20, 200
+LEAST_CROSSINGS, ENOUGH_CROSSINGS = 10, 200
 ALARMING = -np.log(10)
 """The log odds that page at the default costs. What passes them is not learned."""
 NOTABLE = ALARMING - 2

@@ -17,8 +17,9 @@ MEMORY_SECONDS, MEMORY_ROWS = 60 * DAY, 3000
 """A peak is forgotten when both have passed."""
 OWN_SIDE = 0.7
 """The share that a side has in its own scale. The rest is the other's, in case its own is tiny."""
-STANDING = 2.0
-"""A fault stands while a signal is so many times as far out as its bound."""
+STANDING, WANDERING = 2.0, 8.0
+"""A fault stands while a signal is so many times as far out as its bound, and up to twice that if
+it wanders."""
 LONGEST_DRIFT, DRIFT_SHARE = DAY, 0.25
 """A range follows a signal that stays beyond it only after this time, or share of the age."""
 ON_TIME = HOUR
@@ -40,7 +41,13 @@ def scale(side: Record, other: Record, centre: float, floor: float) -> float:
 
 @kernel
 def ratio(
-    pace: Record, side: Record, other: Record, value: float, centre: float, floor: float
+    pace: Record,
+    signal: Record,
+    side: Record,
+    other: Record,
+    value: float,
+    centre: float,
+    floor: float,
 ) -> float:
     """Return how many times as far out as is usual a value lies, and note if it is beyond that."""
     bound = max(side.bound, centre + floor)
@@ -55,7 +62,8 @@ def ratio(
         side.run_phase, side.allowance = pace.local % WEEK, _scheduled(pace, side)
     side.beyond_at = pace.age
     half_width = max((side.bound + other.bound) / 2, floor)
-    side.stands = value - bound > (STANDING - 1) * half_width
+    standing = min(STANDING + WANDERING * signal.wander / half_width, 2 * STANDING)
+    side.stands = value - bound > (standing - 1) * half_width
     return float(1 + (value - max(bound, side.allowance)) / scale(side, other, centre, floor))
 
 

@@ -5,7 +5,8 @@ With the precision matrix P of the standardised readings z, the residual of tag 
 
 import numpy as np
 
-from hyperwatch_models.signals.state import WEEK, Record, Records
+from hyperwatch_models.signals.row import Row
+from hyperwatch_models.signals.state import RELATION, RELATION_STEP, WEEK, Record, Records
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
 RIDGE = 0.01
@@ -13,8 +14,9 @@ LEAST_READINGS = 30
 MEMORY_ROWS, MEMORY_SECONDS = 20_000, WEEK
 REFIT_ROWS = 1000
 """A fit lasts for a tenth of the rows so far, and for this many at most."""
-SUSPECT = 3.0
-"""A tag takes the blame for another's residual if it has moved so many times as far."""
+SUSPECT, LEAST_PART = 1.5, 0.25
+"""A tag takes the blame for another's residual if it has moved so many times as far, and
+that explains this share of the residual."""
 
 
 @kernel
@@ -115,22 +117,32 @@ def invert(matrix: Doubles) -> None:
 
 
 @kernel
-def culprit(tags: Records, precision: Doubles, moves: Doubles, settings: Records, j: int) -> int:
+def culprit(row: Row, moves: Doubles, j: int) -> int:
     """Return the tag that broke the relation of tag `j`, or -1 if only an input could have.
 
-    When power fails in sunshine, the sunshine looks as wrong as the power. But only the power has
-    left its own course: `moves` holds how far each tag has, or NaN.
+    When power fails in sunshine, the sunshine looks as wrong as the power. But it is the power that
+    has left its own course, or its peers': `moves` holds how far each tag has, or NaN.
     """
+    tags, is_input = row.tags, row.settings[j].is_input
     if not tags[j].fitted_deviation:
         return j
     residual = tags[j].residual_average / tags[j].fitted_deviation
-    own = 0.0 if settings[j].is_input else abs(moves[j]) / tags[j].fitted_deviation
-    found, most = -1 if settings[j].is_input else j, 0.25 * abs(residual)
+    own = 0.0 if is_input else abs(moves[j]) / tags[j].fitted_deviation
+    found, most = -1 if is_input else j, LEAST_PART * abs(residual)
     for k in range(len(tags)):
-        if k == j or settings[k].is_input or not tags[k].fitted_deviation:
+        if k == j or row.settings[k].is_input or not tags[k].fitted_deviation:
             continue
         move = moves[k] / tags[k].fitted_deviation
-        part = np.sign(residual) * move * precision[j, k] / precision[j, j]
-        if abs(move) > SUSPECT * own and part > most:
+        part = np.sign(residual) * move * row.precision[j, k] / row.precision[j, j]
+        if part > most and (
+            abs(move) > SUSPECT * own or _own_evidence(row, k) > 2 * _own_evidence(row, j) + 1
+        ):
             found, most = k, part
     return found
+
+
+@kernel
+def _own_evidence(row: Row, j: int) -> float:
+    """Return a tag's evidence from all but the relations."""
+    evidence = row.now[j].evidence
+    return float(evidence.sum() - evidence[RELATION] - evidence[RELATION_STEP])

@@ -32,10 +32,10 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(2.2, 0.8, 0.8, 2.1, 0.9, 0.8, 1.1, 1.7, 1.2, 0.7, 1.1, 1.0),
-    evidence=4.1,
-    experience=2.2,
-    tags=-0.6,
-    resumed=-3.1,
-    intercept=-7.9,
+    signals=(2.4, 0.6, 1.6, 2.2, 0.7, 0.6, 1.2, 1.2, 1.2, 0.7, 0.8, 1.0),
+    evidence=4.5,
+    experience=2.5,
+    tags=-0.7,
+    resumed=-3.9,
+    intercept=-8.6,
 )
