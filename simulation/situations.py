@@ -166,10 +166,10 @@ def drift(random: Random) -> Situation:
 
 @_among(FAULTY)
 def drift_on_a_young_machine(random: Random) -> Situation:
-    times = clock(14 * HOUR, 10)
+    times = clock(10 * HOUR, 10)
     tags = a_pump(random, times)
-    tags["temperature"] += 2 * np.maximum(times / HOUR - 8, 0)
-    return Situation(times, [tags], 2 * HOUR, Fault(8 * HOUR, 3 * HOUR, "drift", "temperature"))
+    tags["temperature"] += 2 * np.maximum(times / HOUR - 6, 0)
+    return Situation(times, [tags], 2 * HOUR, Fault(6 * HOUR, 3 * HOUR, "drift", "temperature"))
 
 
 @_among(FAULTY)
@@ -183,7 +183,7 @@ def added_variance(random: Random) -> Situation:
 @_among(FAULTY)
 def lost_variance(random: Random) -> Situation:
     times = clock(3 * DAY, MINUTE)
-    tags = gauges(random, times, 3)
+    tags = gauges(random, times, 10)
     tags["gauge 1"] = 50 + (tags["gauge 1"] - 50) * (1 - 0.9 * (times >= 2.5 * DAY))
     return Situation(times, [tags], DAY, Fault(2.5 * DAY, 3 * HOUR, "lost_variance", "gauge 1"))
 
@@ -246,7 +246,7 @@ def nightly_job_runs_by_day(random: Random) -> Situation:
 def line_fails_to_start_on_monday(random: Random) -> Situation:
     times, due = clock(29 * DAY, 5 * MINUTE), 4 * WEEK + 6 * HOUR
     runs = during(times % WEEK, 0, 5 * DAY) * during(times % DAY, 6 * HOUR, 16 * HOUR)
-    tags = weekdays(random, times, runs * (times < due))
+    tags = weekdays(random, times, runs * (times < due)) | gauges(random, times, 4)
     return Situation(times, [tags], 2 * WEEK, Fault(due, 2 * HOUR, "schedule", "power"))
 
 
@@ -274,6 +274,12 @@ def noise_every_ten_minutes(random: Random) -> Situation:
 def a_fleet_of_pumps(random: Random) -> Situation:
     times = clock(3 * DAY, 2 * MINUTE)
     return Situation(times, [a_pump(random, times) for _ in range(12)], 0)
+
+
+@_among(HEALTHY)
+def pumps_on_their_first_day(random: Random) -> Situation:
+    times = clock(12 * HOUR, 10)
+    return Situation(times, [a_pump(random, times) for _ in range(4)], 0)
 
 
 @_among(HEALTHY)

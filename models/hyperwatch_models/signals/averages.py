@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hyperwatch_models.signals.excursions import JUMPS, NOISIER
 from hyperwatch_models.signals.pace import window
 from hyperwatch_models.signals.state import (
     CHANGE,
@@ -48,6 +49,7 @@ def follow(pace: Record, tag: Record, value: float, signals: Doubles, column: in
     signals[column, LEVEL] = value
     if tag.run > 1:
         signals[column, CHANGE], signals[column, STEP] = change, step
+        tag.jumps += abs(change) > NOISIER * tag.home_jitter
         # One spike is not added variance.
         size = min(abs(change), 4 * max(tag.jitter, tag.floor)) if tag.changes > 8 else abs(change)
         tag.jitter += (size - tag.jitter) / min(long_rows / 2, tag.readings - 1)
@@ -97,4 +99,5 @@ def come_back(tag: Record, value: float) -> None:
     The way back is then no second step, and the fault does not linger in them.
     """
     tag.last, tag.short, tag.long, tag.farthest = value, tag.home, tag.home_long, 0.0
-    tag.residual_average, tag.peers_average = tag.home_residual, tag.home_peers
+    if tag.jumps < JUMPS:
+        tag.jitter = tag.home_jitter

@@ -18,6 +18,7 @@ from hyperwatch_models.signals.state import (
     SHIFT,
     STEP,
     VARIANCE,
+    Record,
     Shape,
 )
 from hyperwatch_models.stream.kernel import Doubles, kernel
@@ -59,18 +60,25 @@ def derive(row: Row, peers: Doubles) -> None:
             continue
         rate, is_settled = averages.short_rate(pace, tag), tag.run > averages.SHORT_ROWS
         if not np.isnan(tag.residual):
-            step = tag.residual - tag.residual_average
-            tag.residual_average += rate * step
+            before = _released(row, j, RELATION, tag.residual_average, tag.residual)
+            tag.residual_average = before + rate * (tag.residual - before)
             row.now[j].by_relation = row.values[j] - tag.residual
             if is_settled:
-                row.derived[j, RELATION], row.derived[j, RELATION_STEP] = tag.residual_average, step
-        if not np.isnan(peers[j, 0]) and np.isnan(peers[j, 1]):
-            tag.peers_average += rate * (peers[j, 0] - tag.peers_average)
+                row.derived[j, RELATION] = tag.residual_average
+                row.derived[j, RELATION_STEP] = tag.residual - before
+        off = peers[j, 0]
+        if not np.isnan(off) and np.isnan(peers[j, 1]):
+            before = _released(row, j, PEERS_AVERAGE, tag.peers_average, off)
+            tag.peers_average = before + rate * (off - before)
             if is_settled:
-                row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = (
-                    peers[j, 0],
-                    tag.peers_average,
-                )
+                row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = off, tag.peers_average
+
+
+@kernel
+def _released(row: Row, j: int, k: int, average: float, residual: float) -> float:
+    """Return the average of residuals, unless it is far out and this one shows that to be over."""
+    stands = row.sides[j, k, 0].stands or row.sides[j, k, 1].stands
+    return residual if stands and abs(residual) < RETURNED * abs(average) else average
 
 
 @kernel
@@ -114,14 +122,16 @@ def measure(row: Row, peers: Doubles) -> None:
             if k == DRIFT:  # It is over when the tag is back, long before the average is.
                 value = sign * min(sign * value, sign * row.tags[j].short)
             if k == VARIANCE and value < -lower.bound:
-                # Jitter cannot fall far, as it ends at 0. So measure how many times less it is.
-                times = -lower.bound / (value + row.tags[j].floor / 4)
+                # Jitter cannot fall far, as it ends at 0. So take the ratio of the variances.
+                times = (lower.bound / (value + row.tags[j].floor / 4)) ** 2
                 value = -lower.bound - (times - 1) * ranges.scale(
                     lower, upper, -signal.centre, floor
                 )
             ratio = ranges.ratio(
                 pace, signal, side, other, sign * value, sign * signal.centre, floor
             )
+            if k < RELATION_STEP and _is_on_its_way_back(row.tags[j], sign):
+                continue
             if ratio > 1 or k == LEVEL:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
                 if ratio > 1:
@@ -130,12 +140,24 @@ def measure(row: Row, peers: Doubles) -> None:
                     now.evidence[k] = _evidence(now.excess[k], signal.wander / scale, precedents)
                 else:
                     now.closeness = min(abs(value - signal.centre) / scale, 1.0)
+        for k in (RELATION, PEERS):  # What these explain need not have been seen often.
+            if now.excess[k]:
+                crossings = row.signals[j, k].crossings
+                now.experience = max(now.experience, excursions.experience_of(crossings))
         if not now.is_judged and not np.isnan(peers[j, 1]):
             now.is_judged, now.experience, now.closeness = True, 0.0, min(peers[j, 1], 1.0)
             now.compared, now.by_peers = row.values[j], row.values[j] - peers[j, 0]
             for k in (PEERS, PEERS_AVERAGE):
                 now.excess[k] = np.log(max(peers[j, 1], 1.0))
                 now.evidence[k] = _evidence(now.excess[k], 0.0, 0)
+
+
+@kernel
+def _is_on_its_way_back(tag: Record, sign: int) -> bool:
+    """Whether a move in this direction takes a tag that has left its range towards its home."""
+    return bool(
+        tag.has_left and not excursions.is_of_variance(tag) and sign * (tag.home - tag.last) > 0
+    )
 
 
 @kernel

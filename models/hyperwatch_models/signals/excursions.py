@@ -29,8 +29,8 @@ ALARMING = -np.log(10)
 """The log odds that page at the default costs. What passes them is not learned."""
 NOTABLE = ALARMING - 2
 """From these on, a tag is in an excursion."""
-NOISIER = 1.8
-"""Jitter of so many times the usual, about an unchanged level, is added variance."""
+NOISIER, JUMPS = 1.8, 6
+"""Jitter of so many times the usual, in so many jumps about an unchanged level, is added variance."""
 PLAIN = np.log(1.5)
 """An excess that names an excursion, whatever other signals show."""
 
@@ -41,11 +41,14 @@ def experience_of(crossings: int) -> float:
 
 
 @kernel
-def log_odds(weights: Record, pace: Record, evidence: float, experience: float, tags: int) -> float:
+def log_odds(
+    weights: Record, pace: Record, tag: Record, evidence: float, experience: float, tags: int
+) -> float:
     return float(
         weights.intercept
         + weights.evidence * np.log1p(evidence)
         + weights.experience * experience
+        + weights.first * (not tag.is_notable)
         + weights.tags * np.log(tags)
         + weights.resumed * has_just_resumed(pace)
     )
@@ -55,14 +58,14 @@ def log_odds(weights: Record, pace: Record, evidence: float, experience: float, 
 def stay_home(tag: Record) -> None:
     """Before a reading: note where a tag is, unless it is in an excursion."""
     if not tag.is_out:
-        tag.home, tag.home_long = tag.short, tag.long
-        tag.home_residual, tag.home_peers = tag.residual_average, tag.peers_average
+        tag.home, tag.home_long, tag.home_jitter, tag.jumps = tag.short, tag.long, tag.jitter, 0
 
 
 @kernel
 def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: float) -> None:
     """Begin, continue or end a tag's excursion."""
-    if score > NOTABLE or stands:
+    tag.is_notable = score > NOTABLE
+    if tag.is_notable or stands:
         if not tag.is_out:
             tag.is_out, tag.top_score, tag.suddenness = True, -np.inf, 0.0
         tag.active = pace.age
@@ -84,7 +87,7 @@ def name(tag: Record, score: float, excess: Doubles, usual_jitter: float) -> Non
     sudden = max(excess[CHANGE], excess[STEP], excess[SHIFT])
     tag.suddenness = max(tag.suddenness, sudden)
     is_noisier = excess[VARIANCE] > 0 and tag.jitter > NOISIER * usual_jitter
-    if is_noisier and abs(tag.long - tag.home_long) < tag.jitter / 2:
+    if is_noisier and tag.jumps >= JUMPS and abs(tag.long - tag.home_long) < tag.jitter / 2:
         tag.shape, tag.top_score = Shape.ADDED_VARIANCE.value, np.inf
     if score <= tag.top_score:
         return

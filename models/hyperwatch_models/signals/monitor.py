@@ -51,6 +51,7 @@ READING = records(
     # What the weights are fitted on.
     evidence=("<f4", COUNT),
     experience="<f4",
+    first="<f4",
     tags="<f4",
     resumed="<f4",
 )
@@ -67,6 +68,8 @@ class Rows(NamedTuple):
     """Shape (rows, tags), with NaN where there is no reading."""
     peers: Doubles
     """As `Peers.compare` returns them."""
+    resumes: bool = False
+    """Whether the machine was in another mode just before the first."""
 
 
 class Judged(NamedTuple):
@@ -114,6 +117,7 @@ def _judge(
     local_times: Doubles,
     values: Doubles,
     peers: Doubles,
+    resumes: bool,
     weights: Records,
     accept_after: float,
     scores: Doubles,
@@ -140,6 +144,7 @@ def _judge(
             work,
         )
         is_in_order = advance(pace, times[i], local_times[i])
+        pace.has_gap |= resumes and i == 0
         paces[i, 0], paces[i, 1], present = pace.age, pace.interval, _begin(row)
         if is_in_order:
             evidence.derive(row, peers[i])
@@ -187,12 +192,12 @@ def _weigh(
         total += weights.signals[k] * now.evidence[k]
     if setting.is_input:
         total = 0.0
-    score = excursions.log_odds(weights, pace, total, now.experience, present)
+    score = excursions.log_odds(weights, pace, tag, total, now.experience, present)
     alarms = total > 0 and score > excursions.ALARMING
     stands = (alarms or tag.is_alarming) and _hold(row, j, alarms)
     if total:
         excursions.name(tag, score, now.excess, row.signals[j, VARIANCE].centre)
-    was_rebaselined = tag.is_rebaselined
+    was_rebaselined, reading.first = tag.is_rebaselined, not tag.is_notable
     excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
     if tag.is_rebaselined and not was_rebaselined:
         pace.rebaselinings += 1
@@ -213,7 +218,7 @@ def _weigh(
         if setting.direction * change >= 0 or excursions.is_of_variance(tag):
             return True
     # So that ordinary rows have an order too.
-    reading.score = excursions.log_odds(weights, pace, 0.0, now.experience, present)
+    reading.score = excursions.log_odds(weights, pace, tag, 0.0, now.experience, present)
     reading.score += now.closeness - 1
     return False
 
@@ -235,7 +240,7 @@ def _hold(row: Row, j: int, alarms: bool) -> bool:
         for which in range(2):
             side = row.sides[j, k, which]
             if side.stands and (alarms or (lasts and ranges.is_held(row.pace, side))):
-                side.held_at = row.pace.age
+                side.held_at, side.is_fault = row.pace.age, True
                 stands |= lasts
     return stands
 
@@ -290,7 +295,8 @@ def _learn(row: Row) -> None:
             continue
         tag.lowest, tag.highest = min(tag.lowest, row.values[j]), max(tag.highest, row.values[j])
         if not row.settings[j].is_input:
-            trust = min(trust, np.exp(2 - 2 * row.now[j].excess[LEVEL]))
+            excess = row.now[j].excess
+            trust = min(trust, np.exp(2 - 2 * excess[LEVEL]), np.exp(-4 * excess[RELATION]))
         if tag.is_alarming and (
             row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
         ):

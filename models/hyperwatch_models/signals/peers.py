@@ -27,7 +27,7 @@ CELL = records(
     readings="<i8",
     mean="<f8",
     variance="<f8",
-    covariance="<f8",  # With the median, whose mean square is `power`.
+    covariance="<f8",  # Of its standardised values with the median, whose mean square is `power`.
     power="<f8",
     misfit="<f8",  # The mean square of the residuals.
     value="<f8",  # In the present moment, or NaN.
@@ -162,7 +162,8 @@ def _learn(cell: Record, median: float) -> None:
     cell.readings += 1
     offset, rate = cell.value - cell.mean, 1 / min(cell.readings, MEMORY_ROWS)
     if cell.readings > LEAST_READINGS and not np.isnan(median):
-        residual = offset - median * cell.covariance / (cell.power + 1e-9)
+        deviation = _deviation(cell)
+        residual = offset - deviation * median * cell.covariance / (cell.power + 1e-9)
         fitted = cell.readings - LEAST_READINGS
         trust = 1.0
         if fitted > LEAST_READINGS:
@@ -170,7 +171,7 @@ def _learn(cell: Record, median: float) -> None:
             reach = REACH**2 * (cell.misfit + (TRIVIAL * cell.mean) ** 2)
             trust = reach / residual**2 if residual**2 > reach > 0 else 1.0
         fit_rate, rate = trust / min(fitted, MEMORY_ROWS), rate * trust
-        cell.covariance += fit_rate * (offset * median - cell.covariance)
+        cell.covariance += fit_rate * (offset / deviation * median - cell.covariance)
         cell.power += fit_rate * (median**2 - cell.power)
         cell.misfit += fit_rate * (residual**2 - cell.misfit)
     cell.mean += rate * offset

@@ -13,6 +13,8 @@ from hyperwatch_models.stream.kernel import kernel
 WARM_UP_BLOCKS = 15
 RETURN_PERIOD = 8 * DAY
 """For each such time watched, one more peak is set aside as exceptional."""
+MORE_FAULTS = 2
+"""What has paged must recur so many more times before it is ordinary."""
 MEMORY_SECONDS, MEMORY_ROWS = 60 * DAY, 3000
 """A peak is forgotten when both have passed."""
 OWN_SIDE = 0.7
@@ -143,7 +145,8 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
     rank = int(min(signal.blocks / 10, 2) + watched / period)
     signal.blocks += 1
     for side in (upper, lower):
-        _remember(pace, side, min(max(rank - 1, 0), PEAKS - 3))
+        _remember(pace, side)
+        _set_bound(side, min(max(rank - 1, 0), PEAKS - 3))
 
 
 @kernel
@@ -160,23 +163,38 @@ def is_held(pace: Record, side: Record) -> bool:
 
 
 @kernel
-def _remember(pace: Record, side: Record, rank: int) -> None:
-    """Drop the peaks that are too old, add the block's, and take the one of a rank as the bound."""
-    peaks, phases, ages, count = side.peaks, side.phases, side.ages, 0
+def _remember(pace: Record, side: Record) -> None:
+    """Drop the peaks that are too old, and add the block's."""
+    count = 0
     for old in range(PEAKS):
-        if peaks[old] > -np.inf and pace.age - ages[old] < _memory(pace):
-            peaks[count], phases[count], ages[count] = peaks[old], phases[old], ages[old]
+        if side.peaks[old] > -np.inf and pace.age - side.ages[old] < _memory(pace):
+            _move_peak(side, old, count)
             count += 1
     for free in range(count, PEAKS):
-        peaks[free] = -np.inf
+        side.peaks[free] = -np.inf
     place = min(count, PEAKS - 1)
-    if side.block_peak >= peaks[place]:
-        while place and side.block_peak >= peaks[place - 1]:
-            peaks[place], phases[place], ages[place] = (
-                peaks[place - 1],
-                phases[place - 1],
-                ages[place - 1],
-            )
+    if side.block_peak >= side.peaks[place]:
+        while place and side.block_peak >= side.peaks[place - 1]:
+            _move_peak(side, place - 1, place)
             place -= 1
-        peaks[place], phases[place], ages[place] = side.block_peak, side.block_phase, pace.age
-    side.bound, side.block_peak = peaks[min(rank, count)], -np.inf
+        side.peaks[place], side.phases[place] = side.block_peak, side.block_phase
+        side.ages[place], side.were_faults[place] = pace.age, side.is_fault
+    side.block_peak, side.is_fault = -np.inf, False
+
+
+@kernel
+def _move_peak(side: Record, old: int, new: int) -> None:
+    side.peaks[new], side.phases[new] = side.peaks[old], side.phases[old]
+    side.ages[new], side.were_faults[new] = side.ages[old], side.were_faults[old]
+
+
+@kernel
+def _set_bound(side: Record, exceptional: int) -> None:
+    """Set aside so many of the highest peaks, and a few more if they were worth a page."""
+    rank = faults = 0
+    while rank < PEAKS - 1 and side.peaks[rank + 1] > -np.inf:
+        faults = min(faults + int(side.were_faults[rank] > 0), MORE_FAULTS)
+        if rank >= exceptional + faults:
+            break
+        rank += 1
+    side.bound = side.peaks[rank]

@@ -90,6 +90,7 @@ TAG = records(
     slot_readings=("<i8", 2),
     scheduled="<f8",  # What this time of day usually brings, or NaN.
     # The present excursion.
+    is_notable="|b1",  # Whether its latest reading had notable evidence.
     is_out="|b1",
     is_alarming="|b1",  # Whether it has been worth a page at the default costs.
     is_rebaselined="|b1",
@@ -101,10 +102,10 @@ TAG = records(
     top_score="<f8",
     suddenness="<f8",
     farthest="<f8",  # From `home`.
-    home="<f8",  # `short`, `long` and the other averages as they were before it.
+    home="<f8",  # `short`, `long` and `jitter` as they were before it.
     home_long="<f8",
-    home_residual="<f8",
-    home_peers="<f8",
+    home_jitter="<f8",
+    jumps="<i8",  # Changes of far more than the usual jitter.
 )
 
 SIGNAL = records(
@@ -132,9 +133,11 @@ SIDE = records(
     beyond_at="<f8",
     held_at="<f8",
     stands="|b1",
+    is_fault="|b1",  # Whether the block's peak was worth a page.
     peaks=("<f4", PEAKS),  # Highest first.
     phases=("<f4", PEAKS),
     ages=("<f4", PEAKS),
+    were_faults=("<u2", PEAKS),
 )
 
 

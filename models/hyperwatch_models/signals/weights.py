@@ -18,6 +18,8 @@ class Weights:
     """log(1 + the evidence)."""
     experience: float
     """The log of how often the tag has crossed its centre, as a share of enough."""
+    first: float
+    """1 if the reading before had no notable evidence, so that this one may be a stray."""
     tags: float
     """The log of the machine's number of tags, each of which is a chance to look odd."""
     resumed: float
@@ -32,10 +34,11 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(2.4, 0.6, 1.6, 2.2, 0.7, 0.6, 1.2, 1.2, 1.2, 0.7, 0.8, 1.0),
-    evidence=4.5,
-    experience=2.5,
+    signals=(2.5, 0.95, 0.95, 1.55, 1.55, 0.45, 1.0, 1.0, 0.85, 0.8, 0.9, 1.4),
+    evidence=4.0,
+    experience=2.1,
+    first=-2.0,
     tags=-0.7,
-    resumed=-3.9,
-    intercept=-8.6,
+    resumed=-4.6,
+    intercept=-7.2,
 )

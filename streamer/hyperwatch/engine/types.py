@@ -1,6 +1,6 @@
 """What passes between the parts of the engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -86,6 +86,8 @@ class Excursions:
     """`monitor.READING` records, by row, and there the most suspect first."""
     name: Callable[[int], tuple[str, str]]
     """Gives the tag and the finding of one of those."""
+    explain: Callable[[int, str, Container[str]], Explanation]
+    """Explains a row, by its key: above all one tag, and leaving some others out."""
     baselines: Sequence[str]
     """For each row, which of its machine's judged it."""
     seconds: Sequence[float]

@@ -1,6 +1,7 @@
 """One scored run of events, with the feed's clocks and what episodes ask of the scorer."""
 
 import math
+from collections.abc import Container
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from hyperwatch.engine.episodes.inputs import Explainer, Occasion
 from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.shifts import Value
-from hyperwatch.engine.types import TELLING_SHARE, Explanation, Scored
+from hyperwatch.engine.types import TELLING_SHARE, Scored
 from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
@@ -84,16 +85,18 @@ class ScoredBatch:
         example = trimmed(self._scorer.example(key))
         return Sample(key, example, self._flow(row) if self._has_flows else None)
 
-    def top(self, row: int, field: str | None = None, score: float | None = None) -> Top:
-        """Explain an event, which is dear. Given a field and its score, explain that above all."""
+    def top(self, row: int) -> Top:
+        """Explain an event, which is dear."""
         sample, scored = self.sample(row), self.scored
         explanation = self._scorer.explain(sample.key)
-        if score is None:
-            return Top(
-                sample, float(scored.score[row]), float(scored.probability[row]), explanation
-            )
-        reasons = sorted(explanation.reasons, key=lambda reason: reason.field != field)
-        return Top(sample, score, float(expit(score)), Explanation(reasons, explanation.nearest))
+        return Top(sample, float(scored.score[row]), float(scored.probability[row]), explanation)
+
+    def top_for(self, row: int, field: str, score: float, without: Container[str]) -> Top:
+        """Explain above all one field of an event, which has this score, and leave some out."""
+        sample = self.sample(row)
+        assert self.scored.excursions
+        explanation = self.scored.excursions.explain(sample.key, field, without)
+        return Top(sample, score, float(expit(score)), explanation)
 
     def telling_fields(self, row: int) -> list[str]:
         """Return the fields that have a telling share of the blame."""

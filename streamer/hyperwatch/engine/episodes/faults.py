@@ -171,16 +171,16 @@ class MachineFaults:
         member = next((member for each, member in own if each is episode), None)
         member = member or self._members.add(episode, Member(now.entity, now.baseline))
         member.tags[sighting.field] = Watch(now.age, now.age)
-        episode.tags += 1
+        episode.tags, episode.joined = episode.tags + 1, now.time
         if not episode.records or len(episode.members) > episode.announced_members:
             self._announcer.wait(episode, now.time)
         return episode
 
     def _own_cause(self, now: _Moment, sighting: Sighting) -> MachineFault | None:
-        """Return the machine's episode that has just paged, or that still breaks its relations."""
+        """Return the machine's episode that still gains tags, or that still breaks its relations."""
         for episode, member in reversed(self._members.of(now.entity)):
             follows = sighting.finding == episode.finding == "relation" and _is_loud(now, member)
-            if _has_room(episode) and (follows or abs(now.time - episode.paged) <= now.quiet):
+            if _has_room(episode) and (follows or abs(now.time - episode.joined) <= now.quiet):
                 return episode
         return None
 
@@ -225,7 +225,7 @@ class MachineFaults:
         if hit is None and not any(each.stands and not each.is_rebaselined for each in some):
             return None
         episode.events += 1
-        is_news = hit is not None and _rise(now, episode, hit)
+        is_news = hit is not None and _rise(now, episode, hit, self._others_tags(now, episode))
         _sample(now, episode)
         if not episode.records:
             self._announcer.wait(episode, now.time)
@@ -233,6 +233,11 @@ class MachineFaults:
         if is_news or episode.events in GROWTH:
             ledger.move(episode, "escalated" if is_news else "grew")
         return Decision.EXCUSED if episode.is_closed else Decision.ALERTED
+
+    def _others_tags(self, now: _Moment, episode: MachineFault) -> set[str]:
+        """Return the machine's tags that other episodes speak of."""
+        own = self._members.of(now.entity, now.baseline)
+        return {tag for each, member in own if each is not episode for tag in member.tags}
 
     def _announce(self, due: list[MachineFault], budget_us: int) -> None:
         for episode in due:
@@ -280,7 +285,7 @@ class MachineFaults:
         self._ledger.move(episode, cause)
 
 
-def _rise(now: _Moment, episode: MachineFault, hit: Sighting) -> bool:
+def _rise(now: _Moment, episode: MachineFault, hit: Sighting, others: set[str]) -> bool:
     """Take a hit as the one to describe the episode by, if it is. Return whether it is news."""
     size, is_recent = abs(hit.deviation), abs(now.time - episode.paged) <= now.quiet
     is_news = not is_recent and size > ESCALATION * episode.announced_size > 0
@@ -291,7 +296,7 @@ def _rise(now: _Moment, episode: MachineFault, hit: Sighting) -> bool:
     top = episode.top
     is_clearer = "variance" in hit.finding and episode.finding in ("step", "drift")
     if top is None or is_news or is_clearer or hit.score > top.score:
-        new = now.batch.top(now.row, hit.field, hit.score)
+        new = now.batch.top_for(now.row, hit.field, hit.score, others)
         episode.top, episode.finding = new if top is None else new.at_least(top), hit.finding
     return is_news
 

@@ -201,6 +201,8 @@ class MachineFault(Episode, kw_only=True):
     began: float | None = None
     onset: float = 0.0
     """For how long after it began other machines may join it."""
+    joined: float = 0.0
+    """When its latest tag joined it."""
     paged: float = 0.0
     """When it began, or was last escalated."""
     due: float | None = None

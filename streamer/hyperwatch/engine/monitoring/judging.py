@@ -140,12 +140,12 @@ class Judging:
 
     def _judge_each(self, runs: list[_Run], given: Rows, table: Table) -> Judged:
         """Give each baseline its part of the rows, and join what they make of those."""
-        (seconds, local, values, peers), stop, each = given, 0, []
-        for (baseline, names, kept), _, _, rows in runs:
+        (seconds, local, values, peers, _), stop, each = given, 0, []
+        for (baseline, names, kept, resumes), _, _, rows in runs:
             if kept is not None:
                 baseline.reshape(names, kept)
             own = slice(stop, stop := stop + len(rows))
-            part = Rows(seconds[own], local[own], values[own], peers[own])
+            part = Rows(seconds[own], local[own], values[own], peers[own], resumes)
             settings = self._rules.of(table.entities[rows[0]], names)
             each.append(judge(baseline.memory, part, settings, self._weights, self._accept_after))
             if len(each[-1].readings):
@@ -178,7 +178,7 @@ def _runs(duties: dict[int, Duty]) -> list[list[_Run]]:
         for task in duty.tasks:
             runs, judges = found[id(task.baseline)], task is duty.tasks[0]
             goes_on = runs and runs[-1].group is duty.group and runs[-1].judges == judges
-            if not goes_on or task.kept is not None:
+            if not goes_on or task.kept is not None or task.resumes:
                 runs.append(_Run(task, duty.group, judges, []))
             runs[-1].rows.append(row)
     return list(found.values())

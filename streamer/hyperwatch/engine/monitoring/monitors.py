@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from collections.abc import Container
 
 import msgspec
 import numpy as np
@@ -105,7 +106,9 @@ class Monitors:
         times, paces = seconds.tolist(), out.paces.tolist()
         each = zip(times, paces, out.is_alone, strict=True)
         settled = [self._round.settle(time, pace[1], is_alone) for time, pace, is_alone in each]
-        excursions = Excursions(records, readings.name, out.baselines, times, paces, settled)
+        excursions = Excursions(
+            records, readings.name, self.explain, out.baselines, times, paces, settled
+        )
         return Scored(events, out.scores, expit(out.scores), interest, excursions)
 
     def _learn_anew(self, rows: list[Kept]) -> None:
@@ -125,9 +128,11 @@ class Monitors:
         """Return the tag that drove each of these rows of the latest batch, or ""."""
         return list(map(self._readings.driver, rows.tolist()))
 
-    def explain(self, key: int) -> Explanation:
+    def explain(
+        self, key: int, lead: str | None = None, without: Container[str] = ()
+    ) -> Explanation:
         """Say why a row of the latest batch scored as it did."""
-        return self._readings.explain(self._rows[key], self._precedents)
+        return self._readings.explain(self._rows[key], self._precedents, lead, without)
 
     def example(self, key: int) -> Example:
         """Return a row as a verdict stores it, or raise `UnknownEventError`."""

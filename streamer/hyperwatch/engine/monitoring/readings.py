@@ -1,6 +1,7 @@
 """The readings of one batch that lie beyond a usual range, in terms of named tags."""
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -46,12 +47,18 @@ class Readings:
         own = self._of_row(row)
         return self.name(own[0])[0] if own else ""
 
-    def explain(self, row: int, precedents: Precedents) -> Explanation:
-        if not (own := self._of_row(row)[:MAX_REASONS]):
+    def explain(
+        self, row: int, precedents: Precedents, lead: str | None, without: Container[str]
+    ) -> Explanation:
+        """Give the reasons of a row: first the `lead` tag's, if there is one, and not those of some."""
+        tags = {index: self.name(index)[0] for index in self._of_row(row)}
+        own = [index for index, tag in tags.items() if tag == lead or tag not in without]
+        if not (own := sorted(own, key=lambda index: tags[index] != lead)[:MAX_REASONS]):
             return Explanation([], None)
+        least = min(NOTABLE, self.records["score"][own[0]] - 1)
+        own = [index for index in own if self.records["score"][index] > least]
         scores = self.records["score"][own]
-        own = own[: int(np.count_nonzero(scores > min(NOTABLE, scores[0] - 1)))]
-        odds = np.exp((scores[: len(own)] - scores[0]) / 2)
+        odds = np.exp((scores - scores.max()) / 2)
         excursions = list(map(self._excursion, own))
         reasons = [
             Reason(each.field, each.observed, each.usual, share, each.finding)

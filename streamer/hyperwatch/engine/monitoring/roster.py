@@ -110,6 +110,8 @@ class Task(NamedTuple):
     """Its tags as of this row."""
     kept: list[int] | None
     """If this row changes those: what `Baseline.rename` returned."""
+    resumes: bool = False
+    """Whether the machine has just come back to its mode."""
 
 
 class Duty(NamedTuple):
@@ -178,6 +180,7 @@ class Roster:
         machine = self._hear((group.rpartition("/")[0], entity), time)
         if machine is None:
             return None
+        resumes = mode in machine.baselines and mode != next(reversed(machine.baselines))
         if own := machine.baselines.get(mode) or self._create(machine, len(tags)):
             modes = self._enter(machine, mode, own)
         elif machine.home is not None:
@@ -192,6 +195,8 @@ class Roster:
         if group != machine.group:
             self._join(machine, group, len(tags))
         tasks = [self._task(machine, machine.baselines[each], tags) for each in modes]
+        if resumes:
+            tasks[-1] = tasks[-1]._replace(resumes=True)
         peers, is_new = self._state.groups[group], machine.is_new_to_group
         if peers.places - len(peers.free) < LEAST_PEERS:
             return Duty(modes[0], tasks, None, machine.place, is_new)
