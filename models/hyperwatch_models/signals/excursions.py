@@ -10,6 +10,7 @@ from hyperwatch_models.signals.state import (
     BY_DAY,
     BY_WEEK,
     CHANGE,
+    DAY,
     DRIFT,
     LEVEL,
     PEERS,
@@ -25,6 +26,8 @@ from hyperwatch_models.signals.state import (
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
 LEAST_CROSSINGS, ENOUGH_CROSSINGS = 10, 200
+FADING_SECONDS, FADING_ROWS = 3 * DAY, 200
+"""In the longer of these, the count of a tag's pages fades by a factor of e."""
 ALARMING = -np.log(10)
 """The log odds that page at the default costs. What passes them is not learned."""
 NOTABLE = ALARMING - 2
@@ -49,6 +52,7 @@ def log_odds(
         + weights.evidence * np.log1p(evidence)
         + weights.experience * experience
         + weights.first * (not tag.is_notable)
+        + weights.recurrence * np.log1p(tag.pages)
         + weights.tags * np.log(tags)
         + weights.resumed * has_just_resumed(pace)
     )
@@ -64,6 +68,13 @@ def stay_home(tag: Record) -> None:
 @kernel
 def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: float) -> None:
     """Begin, continue or end a tag's excursion."""
+    tag.pages *= 1 - pace.interval / max(FADING_SECONDS, FADING_ROWS * pace.interval)
+    if score > ALARMING:
+        tag.paged = pace.age
+    elif tag.paged and pace.age - tag.paged > 2 * quiet(pace):
+        tag.pages, tag.paged = tag.pages + 1, 0.0
+    if tag.is_rebaselined and not tag.is_notable:  # Whatever comes next is another fault.
+        tag.top_score, tag.suddenness = -np.inf, 0.0
     tag.is_notable = score > NOTABLE
     if tag.is_notable or stands:
         if not tag.is_out:

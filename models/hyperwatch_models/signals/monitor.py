@@ -52,6 +52,7 @@ READING = records(
     evidence=("<f4", COUNT),
     experience="<f4",
     first="<f4",
+    recurrence="<f4",
     tags="<f4",
     resumed="<f4",
 )
@@ -197,6 +198,7 @@ def _weigh(
     stands = (alarms or tag.is_alarming) and _hold(row, j, alarms)
     if total:
         excursions.name(tag, score, now.excess, row.signals[j, VARIANCE].centre)
+    reading.recurrence = np.log1p(tag.pages)
     was_rebaselined, reading.first = tag.is_rebaselined, not tag.is_notable
     excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
     if tag.is_rebaselined and not was_rebaselined:
@@ -210,6 +212,8 @@ def _weigh(
         reading.observed, reading.usual = _observed_and_usual(row, j)
         change = reading.observed - reading.usual
         reading.score, reading.deviation, reading.shape = score, change / unit, tag.shape
+        if tag.is_rebaselined and tag.shape == Shape.STEP.value:
+            reading.usual = tag.long
         reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
         reading.experience, reading.tags = now.experience, np.log(present)
         reading.resumed = has_just_resumed(pace)
@@ -234,13 +238,14 @@ def _hold(row: Row, j: int, alarms: bool) -> bool:
     is_of_variance = excursions.is_of_variance(tag)
     for k in range(COUNT):
         if k == VARIANCE:
-            lasts = is_of_variance
+            lasts = is_of_variance or tag.is_rebaselined
         else:
             lasts = k in (LEVEL, DRIFT) or (k > LEVEL and not tag.has_left)
         for which in range(2):
             side = row.sides[j, k, which]
             if side.stands and (alarms or (lasts and ranges.is_held(row.pace, side))):
-                side.held_at, side.is_fault = row.pace.age, True
+                side.is_fault = True
+                side.held_at = row.pace.age if k >= LEVEL else -np.inf
                 stands |= lasts
     return stands
 

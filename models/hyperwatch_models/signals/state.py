@@ -89,6 +89,8 @@ TAG = records(
     slot_sum=("<f8", 2),
     slot_readings=("<i8", 2),
     scheduled="<f8",  # What this time of day usually brings, or NaN.
+    pages="<f8",  # A fading count of its earlier excursions that were worth a page.
+    paged="<f8",  # When the present one last was, or 0.
     # The present excursion.
     is_notable="|b1",  # Whether its latest reading had notable evidence.
     is_out="|b1",

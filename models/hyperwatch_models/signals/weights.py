@@ -20,6 +20,8 @@ class Weights:
     """The log of how often the tag has crossed its centre, as a share of enough."""
     first: float
     """1 if the reading before had no notable evidence, so that this one may be a stray."""
+    recurrence: float
+    """log(1 + how often the tag has paged in the last few days)."""
     tags: float
     """The log of the machine's number of tags, each of which is a chance to look odd."""
     resumed: float
@@ -34,11 +36,12 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(2.5, 0.95, 0.95, 1.55, 1.55, 0.45, 1.0, 1.0, 0.85, 0.8, 0.9, 1.4),
-    evidence=4.0,
-    experience=2.1,
-    first=-2.0,
-    tags=-0.7,
-    resumed=-4.6,
-    intercept=-7.2,
+    signals=(1.55, 1.1, 0.9, 1.7, 1.45, 0.46, 0.85, 1.15, 0.8, 0.77, 1.15, 1.5),
+    evidence=3.75,
+    experience=1.95,
+    first=-2.4,
+    recurrence=-0.66,
+    tags=-0.78,
+    resumed=-3.6,
+    intercept=-5.85,
 )
