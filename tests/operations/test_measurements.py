@@ -115,10 +115,19 @@ def test_the_horizon_of_machines_counts_as_cut_only_once_their_rows_fill_the_bud
 
 def test_no_kernel_of_machines_is_left_to_compile_while_a_partition_waits():
     program = """if True:
-        from hyperwatch.config import load_config
+        import gc
+        from numba.core.dispatcher import Dispatcher
         from hyperwatch.runtime.daemon.warmup import compile_kernels
-        from hyperwatch_models.signals import monitor, peers
-        compile_kernels(load_config(overrides={"input.feed": "telegraf"}))
-        assert monitor._judge.signatures and peers._compare.signatures
+        from tests.pipeline import test_same_pages as pages
+
+        def compiled():
+            kernels = (each for each in gc.get_objects() if issubclass(type(each), Dispatcher))
+            return {(each.__name__, types) for each in kernels for types in each.signatures}
+
+        compile_kernels(pages.works.CONFIG)
+        before = compiled()
+        assert {"_judge", "_compare"} <= {name for name, _ in before}
+        pages.Run(7, pages.Run.restart, [2000])
+        assert compiled() == before, compiled() - before
     """
     subprocess.run([sys.executable, "-c", program], check=True)
