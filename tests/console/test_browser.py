@@ -46,7 +46,7 @@ def test_a_verdict_reaches_the_daemon_and_quiets_its_pattern_alone(broker, brows
     ):
         daemon.wait_metric("events_total", SECOND - 200)
         browser.get(f"{url}/?id={first}")
-        browser.wait_text("h1", f"Anomaly on {NOISY}")
+        browser.wait_text("h1", f"Sudden change on {NOISY}")
         assert browser.texts("#reasons th[scope]")[0] == "vibration"
         assert_script_is_text(browser, "#samples td")
 
