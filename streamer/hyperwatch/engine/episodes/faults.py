@@ -177,7 +177,7 @@ class MachineFaults:
         return episode
 
     def _own_cause(self, now: _Moment, sighting: Sighting) -> MachineFault | None:
-        """Return the machine's episode that still gains tags, or that still breaks its relations."""
+        """Return the machine's episode that still gains tags, or still breaks its relations."""
         for episode, member in reversed(self._members.of(now.entity)):
             follows = sighting.finding == episode.finding == "relation" and _is_loud(now, member)
             if _has_room(episode) and (follows or abs(now.time - episode.joined) <= now.quiet):

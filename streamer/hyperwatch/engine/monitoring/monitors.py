@@ -1,8 +1,8 @@
 """The models of one source's machines, behind the face that episodes and verdicts use."""
 
 from collections import Counter
-from dataclasses import replace
 from collections.abc import Container
+from dataclasses import replace
 
 import msgspec
 import numpy as np

@@ -50,7 +50,7 @@ class Readings:
     def explain(
         self, row: int, precedents: Precedents, lead: str | None, without: Container[str]
     ) -> Explanation:
-        """Give the reasons of a row: first the `lead` tag's, if there is one, and not those of some."""
+        """Give a row's reasons: first any of the `lead` tag, and none of the tags in `without`."""
         tags = {index: self.name(index)[0] for index in self._of_row(row)}
         own = [index for index, tag in tags.items() if tag == lead or tag not in without]
         if not (own := sorted(own, key=lambda index: tags[index] != lead)[:MAX_REASONS]):
