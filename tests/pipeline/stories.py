@@ -39,8 +39,9 @@ class Story:
 
     def find(self, row, entity, field, rule, starts=True, value=None, shifts=()):
         time = int(self.times[row])
+        key, began = event_key(row), float(row) if time == NO_TIME else time / SECOND
         self.findings.append(
-            Finding(entity, field, rule, starts, event_key(row), time, None, value, shifts)
+            Finding(entity, field, rule, starts, key, time, None, value, shifts, began)
         )
         self.findings.sort(key=lambda finding: finding.key)
 

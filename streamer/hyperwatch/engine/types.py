@@ -129,3 +129,7 @@ class Finding(msgspec.Struct, frozen=True):
     """The frozen value, or the quality code."""
     shifts: tuple[Shift, ...] = ()
     """What was rebaselined."""
+    began: float | None = None
+    """When the condition began, by the models' clock, which also runs on a feed without times."""
+    interval: float = 0.0
+    """Between the sensor's readings, in seconds of that clock."""

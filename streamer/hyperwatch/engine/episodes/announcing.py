@@ -42,10 +42,6 @@ class Announcer:
         turns += queue[bisect_left(queue, (settled + FAR_AHEAD, -math.inf)) :]
         return [self._waiting[number] for number in sorted(int(turn[1]) for turn in turns)]
 
-    def can_speak_for(self, episode: MachineFault, entity: str) -> bool:
-        """A page is routed by its asset class, so a dearer machine needs one of its own."""
-        return not episode.records or self._miss(entity) <= self._miss(episode.entity)
-
     def announce(self, episode: MachineFault, budget_us: int) -> None:
         """Write a waiting episode's first record if the budget allows, or one on new members."""
         self.cancel(episode)
@@ -54,14 +50,11 @@ class Announcer:
             has_doubled = count >= 2 * episode.announced_members
             self._ledger.move(episode, "spread" if has_doubled else "grew")
         else:
-            episode.entity = max([episode.entity, *episode.members], key=self._miss)
+            episode.entity = self._ledger.assets.dearest([episode.entity, *episode.members])
             if not self._ledger.admits(episode, budget_us):
                 return
             self._ledger.move(episode, "flagged")
         episode.announced_members = count
-
-    def _miss(self, entity: str) -> float:
-        return self._ledger.assets.of(entity).costs.mean_miss
 
 
 def _turn(episode: MachineFault) -> tuple[float, float]:

@@ -51,6 +51,10 @@ class Assets:
     def of(self, entity: str) -> Stakes:
         return self._stakes[self._class_of(entity)]
 
+    def dearest(self, entities: Sequence[str]) -> str:
+        """Return the first of those whose miss costs most."""
+        return max(entities, key=lambda entity: self.of(entity).costs.mean_miss)
+
     def worth_alerts(
         self, probability: NDArray[np.float64], usual: NDArray[np.float64], entities: Sequence[str]
     ) -> NDArray[np.int64]:

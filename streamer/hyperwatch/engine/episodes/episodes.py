@@ -1,8 +1,8 @@
 """From scored events and findings to alert records: costs, mutes, grouping, then the budget."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from itertools import repeat
-from operator import itemgetter
+from itertools import groupby, repeat
+from operator import attrgetter, itemgetter
 from typing import Literal
 
 import numpy as np
@@ -33,7 +33,7 @@ LULL_NS = 60 * 10**9
 """After so long without a row, a page no longer waits for other machines. It waits as long by the
 feed's time, so a live feed is grouped as its replay is."""
 
-Step = Hit | Finding | Literal["sweep", "review"]
+Step = Hit | list[Finding] | Literal["sweep", "review"]
 
 
 class Episodes:
@@ -150,7 +150,7 @@ class Episodes:
                 decision = self._anomalies.take(batch, step)
                 flags[step.row] = decision is Decision.ALERTED
                 decisions[decision] += 1
-            elif isinstance(step, Finding):
+            elif isinstance(step, list):
                 self._find(batch, position, step)
             elif step == "sweep":
                 self._sweep(batch, position)
@@ -177,6 +177,7 @@ class Episodes:
             self._lull = seen, now_ns
         elif now_ns - self._lull[1] >= LULL_NS:
             self._faults.stop_waiting()
+            self._sensors.stop_waiting()
         if self._idle.is_out(seen, now_ns):
             self._ledger.times = [now_ns]
             self._faults.close_idle()
@@ -239,8 +240,8 @@ class Episodes:
         near = self._near(batch, thresholds, worth, hits)
         for hit in hits + self._hits(batch, near, is_near=True):
             yield hit.row + 1, hit
-        for finding in findings:
-            yield int(batch.keys.searchsorted(finding.key, "right")), finding
+        for key, together in groupby(findings, attrgetter("key")):
+            yield int(batch.keys.searchsorted(key, "right")), list(together)
 
     def _near(
         self,
@@ -284,12 +285,9 @@ class Episodes:
         self._faults.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
         self._sensors.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
 
-    def _find(self, batch: ScoredBatch, position: int, finding: Finding) -> None:
+    def _find(self, batch: ScoredBatch, position: int, findings: list[Finding]) -> None:
+        for finding in findings:
+            if finding.rule == "rebaselined":
+                self._anomalies.rebaseline(finding.entity, finding.shifts)
         at_us = int(batch.budget_elapsed[position])
-        if finding.rule == "rebaselined":
-            self._anomalies.rebaseline(finding.entity, finding.shifts)
-        elif finding.starts:
-            now_us = max(finding.time_ns // 1000, int(batch.clock[position]))
-            self._sensors.start(finding.rule, finding, now_us, at_us)
-        else:
-            self._sensors.end(finding.rule, finding, at_us)
+        self._sensors.take(findings, int(batch.clock[position]), at_us)

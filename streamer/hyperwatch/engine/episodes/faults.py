@@ -12,15 +12,12 @@ from hyperwatch.engine.episodes.members import Members
 from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.sightings import Sighting, Sightings
 from hyperwatch.engine.episodes.state import Anomaly, MachineFault, Member, Watch
+from hyperwatch.engine.onsets import CROWD, onset_of
 from hyperwatch.engine.types import Excursions
 from hyperwatch_connectors.events import NO_TIME
 
 QUIET_ROWS = 12
 """On a slow feed, the quiet time is this many of a machine's intervals."""
-ONSET_ROWS, ONSET_SECONDS = 3, 60.0
-"""Machines whose faults begin within either have a common cause."""
-CROWD = 3
-"""So many machines that go wrong at one moment have one, even if they share no tag."""
 ESCALATION = 2.5
 """A fault that has grown this many times as large since its latest page is worth another."""
 SPIKE_ROWS = 3
@@ -28,7 +25,7 @@ VANISHED_NS = 7 * 86_400 * 10**9
 """An episode whose tags have not been read for so long is given up."""
 MAX_EPISODES, MAX_TAGS = 10_000, 1024
 """Further tags and machines of one cause begin another episode."""
-_COMPARED = 64
+COMPARED = 64
 """A new fault may share its cause with one of this many episodes, the newest."""
 
 
@@ -117,7 +114,7 @@ class MachineFaults:
         age, interval = excursions.paces[row]
         is_timed = batch.events.times[row] != NO_TIME
         least = self._settings.quiet_seconds if is_timed else self._settings.quiet_events
-        onset, quiet = max(ONSET_SECONDS, ONSET_ROWS * interval), max(least, QUIET_ROWS * interval)
+        onset, quiet = onset_of(interval), max(least, QUIET_ROWS * interval)
         baseline, time = excursions.baselines[row], excursions.seconds[row]
         return _Moment(batch, row, batch.entities[row], baseline, time, age, onset, quiet)
 
@@ -186,13 +183,13 @@ class MachineFaults:
 
     def _common_cause(self, now: _Moment, field: str) -> MachineFault | None:
         """Return an episode that has just begun with this tag on other machines."""
-        for episode in self._members.newest(_COMPARED):
+        for episode in self._members.newest(COMPARED):
             if (
                 episode.began is not None
                 and abs(now.time - episode.began) <= max(episode.onset, now.onset)
                 and any(field in each.tags for each in episode.machines[:CROWD])
                 and _has_room(episode)
-                and self._announcer.can_speak_for(episode, now.entity)
+                and self._ledger.covers(episode, now.entity)
             ):
                 return episode
         return None

@@ -96,6 +96,11 @@ class Ledger:
         self.counts.decisions[Decision.MUTED] += 1
         return True
 
+    def covers(self, episode: Episode, entity: str) -> bool:
+        """A page is routed by its asset class, so a dearer machine needs one of its own."""
+        dearer = self.assets.dearest([episode.entity, entity])
+        return not episode.records or dearer == episode.entity
+
     def admits(self, episode: Episode, at_us: int) -> bool:
         """Ask the budget whether an episode may open, by its expected loss."""
         weight = weight_of(episode, latest_of(self.times))

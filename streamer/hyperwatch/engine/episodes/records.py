@@ -79,6 +79,8 @@ class Details(msgspec.Struct, frozen=True, kw_only=True):
     entity: str
     members: list[str] | UnsetType = UNSET
     """The entities of an episode that covers several."""
+    failing: list[str] | UnsetType = UNSET
+    """Those of them that still break a sensor rule."""
     asset: str | None
     """The entity's class."""
     source: str

@@ -1,11 +1,16 @@
-"""Turns the findings of rules into episodes: one for each machine and rule."""
+"""Turns the findings of rules into episodes: one for each machine and rule, or outage."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from itertools import islice
+from typing import NamedTuple
 
+from hyperwatch.engine.episodes.faults import COMPARED
 from hyperwatch.engine.episodes.inputs import Occasion
 from hyperwatch.engine.episodes.ledger import Decision, Ledger
+from hyperwatch.engine.episodes.outages import Outages, crowds
 from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.state import SensorFault
+from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 
 MAX_FAULTS = 10_000
@@ -14,43 +19,44 @@ MAX_SENSORS = 1024
 _LONGEST_VALUE = 80
 
 
+class _Due(NamedTuple):
+    """Sensors that no mute covers, and that the records are yet to speak of."""
+
+    episode: SensorFault
+    fields: list[str]
+    began: float | None = None
+
+
 class SensorFaults:
     """A fault that is muted or held back is kept, and emitted if it outlasts what stopped it."""
 
     def __init__(self, ledger: Ledger, quiet_us: int) -> None:
         self._ledger, self._quiet_us = ledger, quiet_us
         self._open = {(each.entity, each.rule): each for each in ledger.of_kind(SensorFault)}
+        self._outages = Outages(ledger, quiet_us)
 
-    def start(self, rule: SensorRule, finding: Finding, now_us: int, at_us: int) -> None:
-        """Take in a sensor that has begun to fail. `at_us` is by the clock of the budget."""
-        ledger, episode = self._ledger, self._open.get((finding.entity, rule))
-        if episode and finding.field in episode.failing:
-            return
-        if len(episode.failing) >= MAX_SENSORS if episode else len(self._open) >= MAX_FAULTS:
-            ledger.counts.decisions[Decision.NO_ROOM] += 1
-            return
-        episode = episode or self._begin(rule, finding)
-        value = finding.value
-        episode.failing[finding.field] = value[:_LONGEST_VALUE] if isinstance(value, str) else value
-        self._note(episode, finding, at_us)
-        if not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
-            self._emit(episode, [finding.field], at_us)
-            decision = Decision.ALERTED if episode.records else Decision.OVER_BUDGET
+    def take(self, findings: Sequence[Finding], clock_us: int, at_us: int) -> None:
+        """Take in what was found at one event. `at_us` is by the clock of the budget."""
+        ledger, due = self._ledger, []
+        for finding in findings:
+            if (rule := finding.rule) == "rebaselined":
+                continue
+            if not finding.starts:
+                self._end(rule, finding, at_us)
+            elif episode := self._start(rule, finding, at_us):
+                now_us = max(finding.time_ns // 1000, clock_us)
+                if not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
+                    due.append(_Due(episode, [finding.field], finding.began))
+        due = [each for each in due if each.fields[0] in each.episode.failing]
+        self._emit_all(due, at_us)
+        for each in due:
+            decision = Decision.ALERTED if each.episode.is_emitted else Decision.OVER_BUDGET
             ledger.counts.decisions[decision] += 1
-
-    def end(self, rule: SensorRule, finding: Finding, at_us: int) -> None:
-        """Take in a sensor that works again."""
-        episode = self._open.get((finding.entity, rule))
-        if episode and finding.field in episode.failing:
-            del episode.failing[finding.field]
-            self._note(episode, finding, at_us)
-            if not (episode.failing or episode.records):
-                self._close(episode, "recovered")
 
     def sweep(self, now_us: int, at_us: int) -> None:
         """Emit what may now be emitted, and close the episodes whose sensors have stayed well."""
-        find = self._ledger.mutes.find
-        for episode in list(self._open.values()):
+        find, due = self._ledger.mutes.find, []
+        for episode in self._open.values():
             unemitted = [
                 field
                 for field in episode.failing
@@ -58,12 +64,19 @@ class SensorFaults:
                 and not find(Occasion(episode.rule, now_us, episode.entity, field))
             ]
             if unemitted or len(episode.emitted) > episode.announced:
-                self._emit(episode, unemitted, at_us)
-            is_well = episode.records and episode.emitted.keys().isdisjoint(episode.failing)
+                due.append(_Due(episode, unemitted))
+        self._emit_all(due, at_us)
+        for episode in list(self._open.values()):
+            is_well = episode.is_emitted and not episode.is_failing
             # The wait keeps a sensor that comes and goes to one episode.
             if is_well and at_us - episode.changed_at >= self._quiet_us:
                 self._close(episode, "recovered")
                 self._keep_muted(episode)
+        self._outages.sweep(at_us)
+
+    def stop_waiting(self) -> None:
+        """Name the machines that have joined outages, as no rows are coming to bring a sweep."""
+        self._outages.sweep(self._ledger.progress.stamps.elapsed, waits=False)
 
     def keep_only(self, standing: Container[Fault]) -> None:
         """Give up the faults whose end no rule will report, or they would hide the next ones."""
@@ -76,8 +89,29 @@ class SensorFaults:
 
     def close_all(self, cause: Cause) -> None:
         for episode in list(self._open.values()):
-            is_failing = not episode.emitted.keys().isdisjoint(episode.failing)
-            self._close(episode, cause if is_failing else "recovered")
+            self._close(episode, cause if episode.is_failing else "recovered")
+
+    def _start(self, rule: SensorRule, finding: Finding, at_us: int) -> SensorFault | None:
+        """Note a sensor that has begun to fail. Return its episode, if it is new and has room."""
+        episode = self._open.get((finding.entity, rule))
+        if episode and finding.field in episode.failing:
+            return None
+        if len(episode.failing) >= MAX_SENSORS if episode else len(self._open) >= MAX_FAULTS:
+            self._ledger.counts.decisions[Decision.NO_ROOM] += 1
+            return None
+        episode = episode or self._begin(rule, finding)
+        value = finding.value
+        episode.failing[finding.field] = value[:_LONGEST_VALUE] if isinstance(value, str) else value
+        self._note(episode, finding, at_us)
+        return episode
+
+    def _end(self, rule: SensorRule, finding: Finding, at_us: int) -> None:
+        episode = self._open.get((finding.entity, rule))
+        if episode and finding.field in episode.failing:
+            del episode.failing[finding.field]
+            self._note(episode, finding, at_us)
+            if not (episode.failing or episode.is_emitted):
+                self._close(episode, "recovered")
 
     def _begin(self, rule: SensorRule, finding: Finding) -> SensorFault:
         episode = self._open[finding.entity, rule] = SensorFault(
@@ -87,6 +121,8 @@ class SensorFaults:
             last_key=finding.key,
             start_ns=finding.time_ns if finding.since_ns is None else finding.since_ns,
             end_ns=finding.time_ns,
+            began=finding.began,
+            onset=onset_of(finding.interval),
         )
         return self._ledger.begin(episode)
 
@@ -94,17 +130,45 @@ class SensorFaults:
         if closed.failing:
             key = max(closed.last_key, self._ledger.progress.begun_key)  # Keeps its id unique.
             again = Finding(closed.entity, "", closed.rule, True, key, closed.end_ns)
-            self._begin(closed.rule, again).failing = closed.failing
+            kept = self._begin(closed.rule, again)
+            kept.failing, kept.began, kept.onset = closed.failing, closed.began, closed.onset
 
     def _note(self, episode: SensorFault, finding: Finding, at_us: int) -> None:
         episode.last_key, episode.end_ns, episode.changed_at = finding.key, finding.time_ns, at_us
         self._ledger.touch(episode)
 
+    def _emit_all(self, due: list[_Due], at_us: int) -> None:
+        for episode, fields, began in due:
+            if episode.outage is not None and _has_new(episode, fields):
+                self._outages.note_sensor(episode.outage, began)
+        held = self._gather([each.episode for each in due], at_us)
+        for episode, fields, _ in due:
+            if episode.number not in held:
+                self._emit(episode, fields, at_us)
+        outages = {each.episode.outage for each in due}
+        self._outages.announce(sorted(each for each in outages if each is not None), at_us)
+
+    def _gather(self, episodes: list[SensorFault], at_us: int) -> set[int]:
+        """Put new faults in outages. Return the numbers of those whose outage is held back."""
+        new = {each.number: each for each in episodes if not each.is_emitted}
+        alone = [each for each in new.values() if not self._outages.join(each)]
+        latest = islice(reversed(self._open.values()), COMPARED + len(new) if alone else 0)
+        paged = [each for each in latest if each.is_open and each.is_failing]
+        held: set[int] = set()
+        for crowd in crowds(alone + paged):
+            numbers = {each.number for each in crowd}
+            if not (new.keys().isdisjoint(numbers) or self._outages.begin(crowd, at_us)):
+                held |= numbers
+        return held
+
     def _emit(self, episode: SensorFault, fields: list[str], at_us: int) -> None:
-        if not (episode.records or self._ledger.admits(episode, at_us)):
+        if not (episode.is_emitted or self._ledger.admits(episode, at_us)):
             return
         for field in fields[: MAX_SENSORS - len(episode.emitted)]:
             episode.emitted[field] = episode.failing[field]
+            self._ledger.touch(episode)
+        if episode.outage is not None:
+            episode.announced = len(episode.emitted)
             self._ledger.touch(episode)
         # When a controller fails, all its sensors follow at once, and share one update.
         is_due = at_us - episode.announced_at >= self._quiet_us / 10
@@ -115,3 +179,9 @@ class SensorFaults:
     def _close(self, episode: SensorFault, cause: Cause) -> None:
         del self._open[episode.entity, episode.rule]
         self._ledger.move(episode, cause)
+        if episode.outage is not None:
+            self._outages.leave(episode.outage, episode, cause)
+
+
+def _has_new(episode: SensorFault, fields: list[str]) -> bool:
+    return len(episode.emitted) < MAX_SENSORS and not episode.emitted.keys() >= set(fields)

@@ -5,6 +5,7 @@ import math
 import msgspec
 
 from hyperwatch.engine.episodes.clock import ForwardClock
+from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.scoring.decision import Outlook
 from hyperwatch.engine.shifts import Shift
 from hyperwatch.engine.types import Example, Explanation, SensorRule
@@ -244,10 +245,24 @@ class MachineFault(Episode, kw_only=True):
         return {each.key: each for each in self.samples + ([self.top.sample] if self.top else [])}
 
 
-class SensorFault(Episode, kw_only=True):
-    """The sensors of one machine that break one rule."""
+class Breach(Episode, kw_only=True):
+    """What the episodes of the sensor rules have."""
 
     rule: SensorRule
+    began: float | None = None
+    """When the condition did, in seconds of the models' clock, if that is known."""
+    onset: float = 0.0
+    """Others that began within so many seconds of it may have the same cause."""
+
+    def coincides(self, other: "Breach") -> bool:
+        if self.rule != other.rule or self.began is None or other.began is None:
+            return False
+        return abs(self.began - other.began) <= max(self.onset, other.onset)
+
+
+class SensorFault(Breach, kw_only=True):
+    """The sensors of one machine that break one rule."""
+
     failing: dict[str, float | str | None] = msgspec.field(default_factory=dict)
     """Those that break it now, each with its frozen value or quality code."""
     emitted: dict[str, float | str | None] = msgspec.field(default_factory=dict)
@@ -256,10 +271,51 @@ class SensorFault(Episode, kw_only=True):
     """How many the latest record spoke of."""
     announced_at: int = 0
     changed_at: int = 0
+    outage: int | None = None
+    """The number of the episode whose records speak for it."""
+
+    @property
+    def is_emitted(self) -> bool:
+        return self.records > 0 or self.outage is not None
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether a sensor that the records speak of is."""
+        return not self.emitted.keys().isdisjoint(self.failing)
 
     @property
     def size(self) -> int:
         return len(self.emitted)
+
+
+class FailedTag(msgspec.Struct, frozen=True, array_like=True):
+    """A sensor of one name, on the machines of an outage."""
+
+    field: str
+    value: float | str | None
+    """The frozen value or quality code, if all have the same."""
+    machines: list[str]
+    """The first few."""
+    count: int
+
+
+class Outage(Breach, kw_only=True):
+    """Machines that began to break one rule together."""
+
+    failing: list[str] = []
+    tags: list[FailedTag] = []
+    """Both are as its latest record has them."""
+    announced: int = 0
+    paged: int = 0
+    """How many members its latest record had, and its latest page."""
+    announced_at: int = 0
+    has_news: bool = False
+    """Whether a member has had a separate failure since."""
+    ending: Cause = "recovered"
+
+    @property
+    def size(self) -> int:
+        return len(self.members)
 
 
 class Silence(Episode, kw_only=True):
@@ -300,7 +356,7 @@ class Review(Episode, kw_only=True):
         return {self.top.sample.key: self.top.sample}
 
 
-AnyEpisode = Anomaly | MachineFault | SensorFault | Silence | Unreadable | Review
+AnyEpisode = Anomaly | MachineFault | SensorFault | Outage | Silence | Unreadable | Review
 
 
 class Pause(msgspec.Struct, frozen=True, array_like=True):

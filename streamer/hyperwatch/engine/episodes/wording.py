@@ -23,6 +23,7 @@ from hyperwatch.engine.episodes.state import (
     Episode,
     Flow,
     MachineFault,
+    Outage,
     Review,
     SensorFault,
     Top,
@@ -47,6 +48,7 @@ _HEADLINES: dict[Cause, str] = {
     "reset": "{what} closed, as a new model cannot tell when it ends: check it",
     "uncertain": "{what}",
 }
+_JOINED = "{what} goes on in an episode of several machines"
 _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
     "frozen": ("Frozen sensor", "is stuck", "was stuck"),
     "silent": ("Silent sensor", "has stopped reporting", "had stopped reporting"),
@@ -54,7 +56,8 @@ _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
-_LISTED_SENSORS = 50
+LISTED_SENSORS = 50
+NAMED_MACHINES = 3
 _LONGEST_TEXT = 80
 _WHOLE_MACHINE = "every tag"
 _UNNAMED = "(unnamed field)"
@@ -86,7 +89,8 @@ def write_record(
     story, samples = _story(episode, source, cause), episode.samples_by_key()
     top = story.top
     probability = top.probability if top else 1.0
-    headline = _HEADLINES[cause].format(
+    has_joined = cause == "superseded" and isinstance(episode, SensorFault)
+    headline = (_JOINED if has_joined else _HEADLINES[cause]).format(
         what=story.title + _whose(episode),
         events=counted(story.size, story.unit),
     )
@@ -113,6 +117,7 @@ def write_record(
             finding=episode.finding if story.rule == "anomaly" else story.rule,
             entity=episode.entity,
             members=list(episode.members) or msgspec.UNSET,
+            failing=list(episode.failing) if isinstance(episode, Outage) else msgspec.UNSET,
             asset=stakes.asset,
             source=source,
             position=last.position,
@@ -141,6 +146,8 @@ def _whose(episode: Episode) -> str:
 def _story(episode: Episode, source: str, cause: Cause) -> _Story:
     if isinstance(episode, SensorFault):
         return _sensor_story(episode, is_over=cause == "recovered")
+    if isinstance(episode, Outage):
+        return _outage_story(episode)
     if isinstance(episode, Anomaly):
         return _anomaly_story(episode)
     if isinstance(episode, MachineFault) and episode.top:
@@ -185,19 +192,41 @@ def _sensor_story(episode: SensorFault, is_over: bool) -> _Story:
     title, present, past = _SENSOR_RULES[episode.rule]
     count = len(episode.emitted)
     # The latest come first, as they are the news.
-    listed = islice(reversed(episode.emitted.items()), _LISTED_SENSORS)
+    listed = islice(reversed(episode.emitted.items()), LISTED_SENSORS)
     reasons = [Reason(field or _WHOLE_MACHINE, value, None, 1 / count) for field, value in listed]
     clauses = []
     for field, reason in zip(
         reversed(episode.emitted), reasons[:_REASONS_IN_MESSAGE], strict=False
     ):
         verb = present if field in episode.failing and not is_over else past
-        form = " at {}" if episode.rule == "frozen" else " ({})"
-        value = "" if reason.observed is None else form.format(_value(reason.observed, 7))
-        clauses.append(f"{_printable(_name(reason))} {verb}{value}")
+        clauses.append(_sensor_clause(episode.rule, reason, verb))
     if count > len(clauses):
         clauses.append(f"and {count - len(clauses):,} more")
     return _Story(episode.rule, title, "; ".join(clauses), reasons, count, "sensor")
+
+
+def _outage_story(episode: Outage) -> _Story:
+    title, verb, _ = _SENSOR_RULES[episode.rule]
+    tags, size, failing = episode.tags, episode.size, len(episode.failing)
+    total = sum(tag.count for tag in tags)
+    reasons = [Reason(t.field or _WHOLE_MACHINE, t.value, None, t.count / total) for t in tags]
+    clauses = []
+    for tag, reason in zip(tags, reasons[:_REASONS_IN_MESSAGE], strict=False):
+        names, more = ", ".join(map(_printable, tag.machines)), tag.count - len(tag.machines)
+        names += f" and {more:,} more" if more else ""
+        clauses.append(f"{_sensor_clause(episode.rule, reason, verb)} on {names}")
+    if len(tags) > len(clauses):
+        clauses.append("and further tags")
+    if failing < size:
+        clauses.append(f"{failing:,} of {size:,} machines still failing")
+    why = "; ".join(clauses) if failing else f"all {size:,} machines have recovered"
+    return _Story(episode.rule, title, why, reasons, size, "machine")
+
+
+def _sensor_clause(rule: SensorRule, reason: Reason, verb: str) -> str:
+    form = " at {}" if rule == "frozen" else " ({})"
+    value = "" if reason.observed is None else form.format(_value(reason.observed, 7))
+    return f"{_printable(_name(reason))} {verb}{value}"
 
 
 def _with_flows(alert: Alert, top: Flow, samples: list[Flow]) -> Alert:

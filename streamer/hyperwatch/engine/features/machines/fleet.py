@@ -15,6 +15,7 @@ from hyperwatch.engine.codes import MAX_FIELDS, MAX_TEXT
 from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE, RATE, Classes, Modes
 from hyperwatch.engine.features.machines.tags import FROZEN_READINGS, Rhythm, Tag
 from hyperwatch.engine.features.subject import Described, Times
+from hyperwatch.engine.onsets import CROWD, onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, Events
@@ -117,6 +118,8 @@ class Fleet:
         self._findings: list[Finding] = []
         self._event = (0, 0, False)
         """The key and stamp of the event in hand, and whether it has a time of its own."""
+        self._time = 0.0
+        """Its time by the models' clock."""
 
     def describe(self, events: Events, times: Times) -> Described:
         """Return the rows that these events complete, and what they show of the sensors."""
@@ -138,6 +141,7 @@ class Fleet:
         )
         for origin, (self._event, kind, name, time, clock, values) in enumerate(each):
             self._progress.events += 1
+            self._time = time
             machine = self._machine(kind[:MAX_TEXT], name[:MAX_TEXT], time)
             row = self._take(machine, time, values) or {}
             machine.mode = self._modes.take(row) or machine.mode
@@ -385,9 +389,15 @@ class Fleet:
         if 4 * (progress.events - progress.round_events) < len(machines):
             return
         progress.round_time, progress.round_events = clock, progress.events
-        for machine in machines.values():
-            if machine.fault != "silent" and machine.rhythm.is_overdue(clock, progress.events):
-                self._report(machine, "", machine, "silent", clock - machine.rhythm.time)
+        late = [m for m in machines.values() if m.fault != "silent" and m.rhythm.is_late(clock)]
+        silent = [m for m in late if m.rhythm.is_overdue(clock, progress.events)]
+        if silent:
+            # One shows that the feed goes on. A crowd that stopped with it need not wait its turn.
+            first = silent[0].rhythm
+            crowd = [m for m in late if abs(m.rhythm.time - first.time) <= onset_of(first.interval)]
+            silent += crowd if len(crowd) >= CROWD else []
+        for machine in silent:
+            self._report(machine, "", machine, "silent", clock - machine.rhythm.time)
 
     def _report(
         self,
@@ -409,7 +419,9 @@ class Fleet:
             self._findings.append(Finding(machine.name, sensor.reported, rule, False, key, stamp))
         if fault:
             rule = cast(SensorRule, fault)
-            self._findings.append(Finding(machine.name, name, rule, True, key, stamp, began, value))
+            onset = self._time - since, sensor.rhythm.interval or machine.rhythm.interval
+            found = Finding(machine.name, name, rule, True, key, stamp, began, value, (), *onset)
+            self._findings.append(found)
         sensor.fault, sensor.reported = fault, name
 
 

@@ -43,9 +43,12 @@ class Rhythm(msgspec.Struct, array_like=True):
 
     def is_overdue(self, time: float, step: int) -> bool:
         """Whether a steady rhythm has stopped. In an outage of everything, no steps pass."""
+        return self.is_late(time) and step - self.step > SILENT_INTERVALS * max(self.steps, 1)
+
+    def is_late(self, time: float) -> bool:
+        """Whether a steady rhythm is overdue by the time alone."""
         return (
             time - self.time > max(SILENT_SECONDS, SILENT_INTERVALS * self.interval)
-            and step - self.step > SILENT_INTERVALS * max(self.steps, 1)
             and self.count >= KNOWN_INTERVALS
             and self.scatter <= IRREGULAR * self.interval
         )
