@@ -33,7 +33,7 @@ ALARMING = -np.log(10)
 NOTABLE = ALARMING - 2
 """From these on, a tag is in an excursion."""
 NOISIER, JUMPS = 1.8, 6
-"""Jitter of so many times the usual, in so many jumps about an unchanged level, is added variance."""
+"""So many times the usual jitter, in so many jumps about an unchanged level, is added variance."""
 PLAIN = np.log(1.5)
 """An excess that names an excursion, whatever other signals show."""
 

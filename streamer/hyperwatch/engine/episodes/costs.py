@@ -18,13 +18,13 @@ _CACHED_ENTITIES = 1 << 15
 
 
 def weight_of(episode: Episode, now_ns: int) -> float:
-    """Return the expected loss in misses: probability x (1 + log10(size x (1 + hours))).
+    """Return the expected loss in misses: probability x (1 + log10(size x (1 + days))).
 
-    It is never less than before. Only hours that the feed's clock has seen count.
+    It is never less than before. Only the days that the feed's clock has seen count.
     """
     length_ns = min(episode.end_ns, now_ns) - max(episode.start_ns, episode.begun_ns)
-    hours = max(length_ns, 0) / 1000 / HOUR_US
-    factor = 1 + math.log10(max(episode.size, 1) * (1 + hours))
+    days = max(length_ns, 0) / 1000 / (24 * HOUR_US)
+    factor = 1 + math.log10(max(episode.size, 1) * (1 + days))
     return max(episode.weight, episode.probability * factor)
 
 

@@ -290,7 +290,7 @@ def _rise(now: _Moment, episode: MachineFault, hit: Sighting, others: set[str]) 
         episode.paged = now.time
     if is_news or (is_recent and not episode.is_closed) or not episode.announced_size:
         episode.announced_size = max(episode.announced_size, size)
-    top = episode.top
+    top, episode.largest = episode.top, max(episode.largest, size)
     is_clearer = "variance" in hit.finding and episode.finding in ("step", "drift")
     if top is None or is_news or is_clearer or hit.score > top.score:
         new = now.batch.top_for(now.row, hit.field, hit.score, others)
@@ -311,6 +311,7 @@ def _sample(now: _Moment, episode: MachineFault) -> None:
 def _take_over(episode: MachineFault, other: MachineFault) -> None:
     episode.tags, episode.events = episode.tags + other.tags, episode.events + other.events
     episode.announced_size = max(episode.announced_size, other.announced_size)
+    episode.largest = max(episode.largest, other.largest)
     episode.samples = (episode.samples + other.samples)[:MAX_SAMPLES]
     if other.last_key > episode.last_key:
         episode.last_key, episode.end_ns = other.last_key, other.end_ns

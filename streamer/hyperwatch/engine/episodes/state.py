@@ -13,6 +13,8 @@ from hyperwatch_connectors.events import NO_TIME
 
 OTHERS = "(other entities)"
 """Stands for the entities that found no room for episodes of their own."""
+_LARGEST = 10_000
+"""A fault of more deviations is no worse for that."""
 
 
 class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -213,6 +215,7 @@ class MachineFault(Episode, kw_only=True):
     """The feed's time when one of its tags was last read..."""
     missed_us: int | None = None
     """...and when that was first found to be very long ago."""
+    largest: float = 1.0
     announced_size: float = 0.0
     announced_members: int = 1
 
@@ -239,7 +242,8 @@ class MachineFault(Episode, kw_only=True):
 
     @property
     def size(self) -> int:
-        return self.events
+        """How many deviations out it has been, times its machines."""
+        return round(min(self.largest, _LARGEST)) * max(len(self.members), 1)
 
     def samples_by_key(self) -> dict[int, Sample]:
         return {each.key: each for each in self.samples + ([self.top.sample] if self.top else [])}

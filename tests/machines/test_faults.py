@@ -1,0 +1,195 @@
+"""What becomes of faults that last, recur, strike several machines or come with a new state."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from simulation.situations import (
+    DAY,
+    HOUR,
+    MINUTE,
+    MONDAY,
+    WEEK,
+    Situation,
+    clock,
+    during,
+    gauges,
+    nightly,
+    smooth,
+    solar_farm,
+)
+from tests.machines.plant import SEEDS, Replay, raised, since_monday
+
+
+@pytest.fixture(params=SEEDS)
+def random(request):
+    return np.random.default_rng(request.param)
+
+
+def replay(times, *machines, **settings):
+    return Replay(Situation(times, list(machines), 0), **settings)
+
+
+def told(records):
+    return [(each.event.action, each.hyperwatch.cause) for each in records if each.hyperwatch.cause != "grew"]
+
+
+def test_a_fault_stays_open_for_days_and_closes_without_a_page_when_it_is_mended(random):
+    times = clock(12 * DAY, 5 * MINUTE)
+    tags = gauges(random, times, 3)
+    tags["gauge 0"] += 12 * during(times, 4 * DAY, 6 * DAY)
+    played = replay(times, tags)
+    (page,) = played.pages(4 * DAY)
+    records = played.episode(page)
+    assert told(records) == [("open", "flagged"), ("close", "quiet")]
+    assert 10 * DAY - HOUR < since_monday(records[-1].event.end) < 10 * DAY + HOUR
+    losses = [record.hyperwatch.expected_loss for record in records]
+    assert losses == sorted(losses)
+    assert losses[-1] > losses[0]
+
+
+@pytest.mark.parametrize("tag", ["gauge 0", "gauge 1"])
+def test_a_further_fault_pages_behind_one_that_nobody_answers(random, tag):
+    times = clock(9 * DAY, 5 * MINUTE)
+    tags = gauges(random, times, 3)
+    tags["gauge 0"] += 20 * (times >= 4 * DAY)
+    tags[tag] += 12 * during(times, 7 * DAY, HOUR)
+    played = replay(times, tags)
+    first, second = played.pages(4 * DAY)
+    (reason,) = second.hyperwatch.reasons
+    assert (reason.field, round(reason.observed - reason.usual, -1)) == (tag, 10)
+    assert [played.episode(page)[-1].hyperwatch.cause for page in (first, second)] == ["end", "quiet"]
+
+
+def test_a_long_fault_is_not_learned_and_pages_each_time_it_comes(random):
+    times, starts = clock(20 * DAY, 5 * MINUTE), np.array([4.3, 8.9, 13.5, 17.1]) * DAY
+    tags = gauges(random, times, 2)
+    tags["gauge 0"] += 15 * sum(during(times, start, 2 * DAY) for start in starts)
+    pages = replay(times, tags).pages(4 * DAY)
+    assert [raised(page) for page in pages] == pytest.approx(starts, abs=15 * MINUTE)
+
+
+def test_a_larger_fault_has_the_greater_expected_loss(random):
+    times = clock(3 * DAY, 5 * MINUTE)
+    tags, losses = gauges(random, times, 1)["gauge 0"], []
+    for size, length in (10, HOUR), (100, HOUR), (100, 12 * HOUR):
+        played = replay(times, {"level": tags + size * during(times, 2 * DAY, length)})
+        losses.append(played.episode(played.pages(2 * DAY)[0])[-1].hyperwatch.expected_loss)
+    assert losses[0] < losses[1] < losses[2]
+
+
+def test_a_fault_that_comes_with_a_new_state_pages_each_time(random):
+    times = clock(6 * DAY, 5 * MINUTE)
+    tripped = during(times, 3 * DAY, 8 * HOUR) + during(times, 5 * DAY, HOUR)
+    tags = {"heat": random.normal(70, 1, len(times)) + 25 * tripped}
+    pages = replay(times, tags | {"state": np.where(tripped, "TRIP", "RUN")}).pages(DAY)
+    assert [raised(page) for page in pages] == [3 * DAY, 5 * DAY]
+
+
+def test_a_text_that_a_tag_has_never_had_pages(random):
+    times = clock(2 * DAY, MINUTE)
+    status = np.where(during(times, 1.5 * DAY, HOUR), "overheated", "ok")
+    side = random.choice(["left", "right"], len(times))
+    (page,) = replay(times, gauges(random, times, 2) | {"status": status, "side": side}).pages(DAY)
+    assert page.hyperwatch.finding == "rare_text"
+    assert 'status is "overheated", usually "ok"' in page.message
+
+
+def test_one_cause_on_many_machines_is_one_page_that_names_them(random):
+    times = clock(2 * DAY, 5 * MINUTE)
+    machines = [gauges(random, times, 2) for _ in range(12)]
+    for tags in machines[3:]:
+        tags["gauge 1"] -= 20 * during(times, 1.5 * DAY, HOUR)
+    (page,) = replay(times, *machines).pages(1.5 * DAY, 1.6 * DAY)
+    assert page.hyperwatch.members == [f"M-{number}" for number in range(3, 12)]
+    assert raised(page) == 1.5 * DAY
+
+
+@pytest.mark.parametrize("inverters", [1, 6])
+def test_a_trip_is_not_blamed_on_the_sunshine(random, inverters):
+    times, trip = clock(2 * WEEK, 15 * MINUTE), 13 * DAY + 12 * HOUR
+    farm = solar_farm(random, times, inverters)
+    for name in "dc power", "ac power":
+        farm[0][name] *= 1 - during(times, trip, 2 * HOUR)
+    played = replay(times, *farm)
+    reasons = [reason for each in played.episode(played.pages(trip)[0]) for reason in each.hyperwatch.reasons]
+    assert {reason.field for reason in reasons} == {"dc power", "ac power"}
+    assert all(reason.observed == 0 < reason.usual for reason in reasons)
+
+
+def test_a_usual_value_is_one_that_the_tag_could_have(random):
+    """The load says that the latency should be far below zero."""
+    times = clock(3 * DAY, MINUTE)
+    load = 50 + 5 * smooth(random, len(times), 0.9)
+    latency = np.maximum(load - 40 + random.normal(0, 0.2, len(times)), 0)
+    played = replay(times, {"latency": latency, "load": load - 45 * (times >= 2.5 * DAY)})
+    reasons = [reason for each in played.records for reason in each.hyperwatch.reasons]
+    assert played.pages(2.5 * DAY)
+    assert min(reason.usual for reason in reasons) >= 0
+
+
+@pytest.mark.parametrize(("zone", "is_quiet"), [("Europe/Berlin", True), ("UTC", False)])
+def test_a_job_keeps_its_hour_when_the_clocks_change(random, zone, is_quiet):
+    change = 83 * DAY + HOUR  # 2026-03-29
+    times = change - 12 * DAY + clock(15 * DAY, MINUTE)
+    local = pd.to_datetime(MONDAY + times, unit="s", utc=True).tz_convert("Europe/Berlin")
+    runs = ((local.hour == 5) & (local.minute < 30)).astype(float)
+    played = replay(times, nightly(random, times, runs), input__timezone=zone)
+    assert (played.pages(change) == []) == is_quiet
+
+
+def rules(*given):
+    return {"entities__tags": list(given)}
+
+
+def test_a_change_within_a_deadband_is_none(random):
+    times = clock(4 * DAY, 5 * MINUTE)
+    level = random.normal(50, 0.1, len(times))
+    level += 4 * during(times, 2 * DAY, HOUR) + 15 * during(times, 3 * DAY, HOUR)
+    for settings, starts in ({}, [2, 3]), (rules({"name": "LEV*", "deadband": 5}), [3]):
+        pages = replay(times, {"level": level}, **settings).pages(2 * DAY)
+        assert [raised(page) // DAY for page in pages] == starts
+
+
+def test_a_deadband_can_be_finer_than_what_is_trivial_by_default(random):
+    times = clock(3 * DAY, 5 * MINUTE)
+    hertz = random.normal(50, 0.001, len(times)) + 0.03 * during(times, 2 * DAY, HOUR)
+    for settings, count in ({}, 0), (rules({"name": "hertz", "deadband": 0}), 1):
+        assert len(replay(times, {"hertz": hertz}, **settings).pages(2 * DAY)) == count
+
+
+@pytest.mark.parametrize(("direction", "days"), [("up", [3]), ("down", [2]), ("both", [2, 3])])
+def test_only_the_direction_that_matters_pages_and_not_the_way_back(random, direction, days):
+    times = clock(4 * DAY, 5 * MINUTE)
+    level = random.normal(50, 1, len(times))
+    level += 15 * (during(times, 3 * DAY, 5 * HOUR) - during(times, 2 * DAY, 5 * HOUR))
+    played = replay(times, {"level": level}, **rules({"name": "level", "direction": direction}))
+    assert [raised(page) / DAY for page in played.pages(2 * DAY)] == days
+
+
+def test_a_rule_holds_for_its_machines_only(random):
+    times = clock(3 * DAY, 5 * MINUTE)
+    machines = [gauges(random, times, 1) for _ in range(2)]
+    for tags in machines:
+        tags["gauge 0"] -= 15 * during(times, 2 * DAY, HOUR)
+    played = replay(times, *machines, **rules({"name": "*", "entity": "M-0", "direction": "up"}))
+    (page,) = played.pages(2 * DAY)
+    assert (page.hyperwatch.entity, bool(page.hyperwatch.members)) == ("M-1", False)
+
+
+@pytest.mark.parametrize("has_moved_before", [False, True])
+def test_what_follows_from_an_input_is_no_fault_but_a_later_fault_is(random, has_moved_before):
+    times = clock(6 * DAY, 2 * MINUTE)
+    setpoint = 40 + 25 * (times >= 3 * DAY) + has_moved_before * np.round(times // (5 * HOUR) % 3)
+    flow = setpoint + random.normal(0, 0.3, len(times)) - 8 * during(times, 5 * DAY, HOUR)
+    tags = {"setpoint": setpoint, "flow": flow}
+    assert replay(times, tags).pages(3 * DAY, 3.1 * DAY)
+    (page,) = replay(times, tags, **rules({"name": "setpoint", "input": True})).pages(2 * DAY)
+    assert (raised(page) // DAY, [reason.field for reason in page.hyperwatch.reasons]) == (5, ["flow"])
+
+
+def test_a_dearer_miss_pages_a_weaker_fault(random):
+    times = clock(3 * DAY, 5 * MINUTE)
+    level = random.uniform(49, 51, len(times)) + 0.6 * during(times, 2.5 * DAY, HOUR)
+    pages = [replay(times, {"level": level}, costs__miss=miss).pages(2.5 * DAY) for miss in (10, 1000)]
+    assert list(map(bool, pages)) == [False, True]

@@ -1,0 +1,31 @@
+"""Each kind of fault pages in time under its name, and what is healthy stays quiet."""
+
+import numpy as np
+import pytest
+
+from simulation.situations import FAULTY, HEALTHY, WEEK
+from tests.machines.plant import SEEDS, Replay
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_pages_in_time_with_its_tag_and_its_finding(name, seed):
+    situation = FAULTY[name](np.random.default_rng(seed))
+    fault, replay = situation.fault, Replay(situation)
+    pages = replay.pages(fault.start, fault.start + fault.within)
+    pages = [page for page in pages if fault.tag in page.hyperwatch.reasons[0].field]
+    assert [page.hyperwatch.entity for page in pages[:1]] == [fault.entity]
+    if fault.finding:
+        assert fault.finding in {record.hyperwatch.finding for record in replay.episode(pages[0])}
+    assert len(replay.pages(fault.start)) <= 4
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_machines_page_about_once_a_month_at_most(name):
+    """That is for each machine, over the seeds together, and one page is always allowed."""
+    pages, weeks = [], 0
+    for seed in SEEDS:
+        situation = HEALTHY[name](np.random.default_rng(seed))
+        pages += [page.message for page in Replay(situation).pages(situation.settled)]
+        weeks += len(situation.machines) * (situation.times[-1] - situation.settled) / WEEK
+    assert len(pages) <= 1 + weeks / 4, pages
