@@ -31,7 +31,11 @@ def replay(times, *machines, **settings):
 
 
 def told(records):
-    return [(each.event.action, each.hyperwatch.cause) for each in records if each.hyperwatch.cause != "grew"]
+    return [
+        (each.event.action, each.hyperwatch.cause)
+        for each in records
+        if each.hyperwatch.cause != "grew"
+    ]
 
 
 def test_a_fault_stays_open_for_days_and_closes_without_a_page_when_it_is_mended(random):
@@ -58,7 +62,10 @@ def test_a_further_fault_pages_behind_one_that_nobody_answers(random, tag):
     first, second = played.pages(4 * DAY)
     (reason,) = second.hyperwatch.reasons
     assert (reason.field, round(reason.observed - reason.usual, -1)) == (tag, 10)
-    assert [played.episode(page)[-1].hyperwatch.cause for page in (first, second)] == ["end", "quiet"]
+    assert [played.episode(page)[-1].hyperwatch.cause for page in (first, second)] == [
+        "end",
+        "quiet",
+    ]
 
 
 def test_a_long_fault_is_not_learned_and_pages_each_time_it_comes(random):
@@ -112,7 +119,11 @@ def test_a_trip_is_not_blamed_on_the_sunshine(random, inverters):
     for name in "dc power", "ac power":
         farm[0][name] *= 1 - during(times, trip, 2 * HOUR)
     played = replay(times, *farm)
-    reasons = [reason for each in played.episode(played.pages(trip)[0]) for reason in each.hyperwatch.reasons]
+    reasons = [
+        reason
+        for each in played.episode(played.pages(trip)[0])
+        for reason in each.hyperwatch.reasons
+    ]
     assert {reason.field for reason in reasons} == {"dc power", "ac power"}
     assert all(reason.observed == 0 < reason.usual for reason in reasons)
 
@@ -185,11 +196,16 @@ def test_what_follows_from_an_input_is_no_fault_but_a_later_fault_is(random, has
     tags = {"setpoint": setpoint, "flow": flow}
     assert replay(times, tags).pages(3 * DAY, 3.1 * DAY)
     (page,) = replay(times, tags, **rules({"name": "setpoint", "input": True})).pages(2 * DAY)
-    assert (raised(page) // DAY, [reason.field for reason in page.hyperwatch.reasons]) == (5, ["flow"])
+    assert (raised(page) // DAY, [reason.field for reason in page.hyperwatch.reasons]) == (
+        5,
+        ["flow"],
+    )
 
 
 def test_a_dearer_miss_pages_a_weaker_fault(random):
     times = clock(3 * DAY, 5 * MINUTE)
-    level = random.uniform(49, 51, len(times)) + 0.6 * during(times, 2.5 * DAY, HOUR)
-    pages = [replay(times, {"level": level}, costs__miss=miss).pages(2.5 * DAY) for miss in (10, 1000)]
+    level = random.uniform(49, 51, len(times)) + 0.8 * during(times, 2.5 * DAY, HOUR)
+    pages = [
+        replay(times, {"level": level}, costs__miss=miss).pages(2.5 * DAY) for miss in (10, 1000)
+    ]
     assert list(map(bool, pages)) == [False, True]

@@ -47,7 +47,11 @@ def test_the_averages_are_exponential_and_the_moments_those_of_the_rows():
     values = related(2000)
     memory, _ = learned(values)
     table = pd.DataFrame(values)
-    for name, rows, series in ("short", 6, table), ("long", 48, table), ("jitter", 24, table.diff().abs()):
+    for name, rows, series in (
+        ("short", 6, table),
+        ("long", 48, table),
+        ("jitter", 24, table.diff().abs()),
+    ):
         expected = series.ewm(alpha=1 / rows, adjust=False).mean().iloc[-1].to_numpy()
         assert memory.tags[name] == pytest.approx(expected)
     # The few rows that pass a bound weigh less.
@@ -112,11 +116,16 @@ def test_a_score_is_the_weighted_sum_of_its_terms():
 def test_a_peers_residual_is_that_of_the_row_before_from_the_median_of_all():
     random, count, machines = np.random.default_rng(0), 400, 5
     table = random.uniform(-9, 9, (count, 1)) * [1, 2, 3, 4, 5] + random.uniform(-1, 1, (count, 5))
-    members, times = np.tile(np.arange(machines), count), np.repeat(60.0 * np.arange(count), machines)
+    members, times = (
+        np.tile(np.arange(machines), count),
+        np.repeat(60.0 * np.arange(count), machines),
+    )
     out = Peers.blank(machines, 1).compare(members, times == 0, times, table.reshape(-1, 1))
     past = pd.DataFrame(table).expanding()
     offset, deviation = table - past.mean().shift(), past.std(ddof=0).shift()
     median = (offset / deviation).median(axis=1)[LEAST_READINGS:]
     slope = (offset / deviation).mul(median, axis=0).cumsum().div((median**2).cumsum(), axis=0)
     expected = (offset - (deviation * slope.shift()).mul(median, axis=0)).shift()
-    assert out[:, 0, 0].reshape(count, machines)[200:] == pytest.approx(expected[200:].to_numpy(), abs=0.02)
+    assert out[:, 0, 0].reshape(count, machines)[200:] == pytest.approx(
+        expected[200:].to_numpy(), abs=0.02
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hyperwatch_models.signals.excursions import JUMPS, NOISIER
+from hyperwatch_models.signals.excursions import JUMPS
 from hyperwatch_models.signals.pace import window
 from hyperwatch_models.signals.state import (
     CHANGE,
@@ -21,6 +21,8 @@ TRIVIAL = 0.001
 """A change of less than this share of a tag's size is none."""
 TRIVIAL_AT_FIRST, KNOWN_CHANGES = 0.02, 3
 """The same, until the tag has changed often enough to show its resolution."""
+JUMP = 3.0
+"""A change of so many times a tag's jitter."""
 _FINEST = 1e-30
 
 
@@ -49,7 +51,7 @@ def follow(pace: Record, tag: Record, value: float, signals: Doubles, column: in
     signals[column, LEVEL] = value
     if tag.run > 1:
         signals[column, CHANGE], signals[column, STEP] = change, step
-        tag.jumps += abs(change) > NOISIER * tag.home_jitter
+        tag.jumps += abs(change) > JUMP * tag.home_jitter
         # One spike is not added variance.
         size = min(abs(change), 4 * max(tag.jitter, tag.floor)) if tag.changes > 8 else abs(change)
         tag.jitter += (size - tag.jitter) / min(long_rows / 2, tag.readings - 1)
@@ -64,6 +66,7 @@ def _note_resolution(tag: Record, value: float) -> None:
     while tag.grid and not _is_multiple(value, tag.grid):
         tag.grid = tag.grid / 10 if tag.grid > 1e-6 else 0.0
     change = abs(value - tag.last)
+    tag.repeats = 0 if change else tag.repeats + 1
     if change > 1e-9 * abs(value):
         tag.changes += 1
         # A switch between off and on says nothing of the resolution.
@@ -99,5 +102,6 @@ def come_back(tag: Record, value: float) -> None:
     The way back is then no second step, and the fault does not linger in them.
     """
     tag.last, tag.short, tag.long, tag.farthest = value, tag.home, tag.home_long, 0.0
+    tag.peers_average = 0.0
     if tag.jumps < JUMPS:
         tag.jitter = tag.home_jitter

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hyperwatch_models.signals import averages, calendar, excursions, ranges, relations
+from hyperwatch_models.signals.pace import window
 from hyperwatch_models.signals.row import Row
 from hyperwatch_models.signals.state import (
     BY_DAY,
@@ -30,6 +31,10 @@ LEAST_VARIANCE = 0.3
 """A smaller share of its jitter is no change in a tag's variance."""
 RETURNED = 0.2
 """A tag is back once it is within this share of its farthest distance from where it left."""
+LIVELY = 10.0
+"""A tag whose jitter is so many times its resolution does not repeat itself by chance."""
+INPUT_JUMP = 5.0
+"""An input has moved if it changes by so many times its jitter, or leaves its range."""
 FAR_INPUT = np.log(3)
 """An input with this excess is too far out for the relations to say what follows from it."""
 
@@ -40,25 +45,33 @@ def derive(row: Row, peers: Doubles) -> None:
     pace = row.pace
     for j in range(len(row.tags)):
         tag, now, value = row.tags[j], row.now[j], row.values[j]
+        row.related[j] = value
         if np.isnan(value):
             continue
+        if pace.has_gap and tag.is_out:
+            tag.jitter = tag.home_jitter
         now.compared, now.by_peers = tag.last, tag.last - peers[j, 0]
         excursions.stay_home(tag)
         if abs(value - tag.home) < RETURNED * tag.farthest:
             _come_back(row, j)
+            now.expected, now.by_peers = tag.home, np.nan  # The peers speak of the row before.
         size = abs(row.signals[j, LEVEL].centre if tag.readings else value)
         averages.follow(pace, tag, value, row.derived, j)
         averages.set_floor(tag, size, row.settings[j].deadband)
+        if _would_mislead(row, j):
+            row.related[j] = np.nan
         for weekly in range(2):
             mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)
             now.slot_mean[weekly], now.slot_usual[weekly] = mean, usual
             row.derived[j, BY_DAY + weekly] = mean - usual
-    relations.find_residuals(row.tags, row.precision, row.values, row.work[0])
+    relations.find_residuals(row.tags, row.precision, row.related, row.work[0])
     for j in range(len(row.tags)):
         tag = row.tags[j]
         if np.isnan(row.values[j]):
             continue
         rate, is_settled = averages.short_rate(pace, tag), tag.run > averages.SHORT_ROWS
+        if np.isnan(row.related[j]):
+            tag.residual_average = 0.0
         if not np.isnan(tag.residual):
             before = _released(row, j, RELATION, tag.residual_average, tag.residual)
             tag.residual_average = before + rate * (tag.residual - before)
@@ -67,11 +80,21 @@ def derive(row: Row, peers: Doubles) -> None:
                 row.derived[j, RELATION] = tag.residual_average
                 row.derived[j, RELATION_STEP] = tag.residual - before
         off = peers[j, 0]
-        if not np.isnan(off) and np.isnan(peers[j, 1]):
+        if not np.isnan(row.now[j].by_peers) and np.isnan(peers[j, 1]):
             before = _released(row, j, PEERS_AVERAGE, tag.peers_average, off)
             tag.peers_average = before + rate * (off - before)
             if is_settled:
                 row.derived[j, PEERS], row.derived[j, PEERS_AVERAGE] = off, tag.peers_average
+
+
+@kernel
+def _would_mislead(row: Row, j: int) -> bool:
+    """Whether a tag is plainly at fault, or lively and stuck. Zero means stopped, and is true."""
+    tag, stands = row.tags[j], False
+    for k in (LEVEL, DRIFT):
+        stands |= row.sides[j, k, 0].stands or row.sides[j, k, 1].stands
+    is_stuck = tag.repeats > 1 and tag.last != 0 and tag.jitter > LIVELY * tag.least_change
+    return bool(is_stuck or (tag.is_alarming and stands))
 
 
 @kernel
@@ -86,7 +109,7 @@ def _come_back(row: Row, j: int) -> None:
     """End a far excursion. Its way back is remembered as if it had been seen, for it may recur."""
     tag = row.tags[j]
     out = int(tag.last < tag.home)
-    for k in (CHANGE, STEP, SHIFT):
+    for k in range(LEVEL):
         there = row.sides[j, k, out]
         peak = min(max(there.block_peak, there.peaks[0]), tag.farthest)
         ranges.raise_peak(row.pace, row.sides[j, k, 1 - out], peak)
@@ -117,6 +140,8 @@ def measure(row: Row, peers: Doubles) -> None:
                 lower.stands &= pace.age - lower.beyond_at <= lasts
                 continue
             floor = max(row.tags[j].floor, LEAST_VARIANCE * signal.centre * (k == VARIANCE))
+            if k == RELATION:  # The ridge alone leaves a residual.
+                floor = max(floor, 3 * relations.RIDGE * row.tags[j].fitted_deviation)
             side, other, sign = (upper, lower, 1) if value > signal.centre else (lower, upper, -1)
             other.stands = False
             if k == DRIFT:  # It is over when the tag is back, long before the average is.
@@ -173,20 +198,31 @@ def _evidence(excess: float, wander: float, precedents: int) -> float:
 
 @kernel
 def excuse(row: Row) -> None:
-    """While an input does what it has not done before, take whatever follows as a new baseline."""
-    moved = far = 0.0
+    """For a while after an input has moved, take whatever follows as a new baseline.
+
+    The relations still judge, unless the input has gone where they have never seen it.
+    """
+    pace = row.pace
     for j in range(len(row.tags)):
-        if row.settings[j].is_input:
-            excess = row.now[j].excess
-            far = max(far, excess[LEVEL])
-            moved = max(moved, excess[LEVEL], excess[CHANGE], excess[STEP], excess[SHIFT])
-    if moved < excursions.PLAIN:
+        if not row.settings[j].is_input:
+            continue
+        tag, excess = row.tags[j], row.now[j].excess
+        has_jumped = abs(row.derived[j, CHANGE]) > max(INPUT_JUMP * tag.jitter, tag.floor / 2)
+        if has_jumped or max(excess[LEVEL], excess[STEP], excess[SHIFT]) > excursions.PLAIN:
+            rows = window(pace, averages.LONG_ROWS, averages.LONG_SECONDS)
+            pace.excused_until = pace.age + 2 * rows * pace.interval
+            if excess[LEVEL] > FAR_INPUT or tag.changes <= averages.KNOWN_CHANGES:
+                pace.unrelated_until = pace.excused_until
+    if pace.age >= pace.excused_until:
         return
+    is_unrelated = pace.age < pace.unrelated_until
+    if is_unrelated:
+        pace.refit_at = min(pace.refit_at, pace.rows + averages.SHORT_ROWS)
     for j in range(len(row.tags)):
         now = row.now[j]
         for k in range(COUNT):
-            is_relation = k in (RELATION, RELATION_STEP)
-            if now.excess[k] and (far > FAR_INPUT or not (is_relation or row.tags[j].is_alarming)):
+            is_excused = is_unrelated or k not in (RELATION, RELATION_STEP)
+            if now.excess[k] and is_excused and not row.tags[j].is_alarming:
                 now.excess[k] = now.evidence[k] = 0.0
                 value = row.derived[j, k]
                 sign = 1 if value > row.signals[j, k].centre else -1
@@ -201,7 +237,7 @@ def blame(row: Row) -> None:
         tag, now = tags[j], row.now[j]
         is_broken |= now.excess[RELATION] + now.excess[RELATION_STEP] > 0
         usual = tag.home if np.isnan(tag.scheduled) else (tag.home + tag.scheduled) / 2
-        moves[j] = row.values[j] - usual
+        moves[j] = row.values[j] - (row.signals[j, LEVEL].centre if now.excess[DRIFT] else usual)
     if not is_broken:
         return
     culprits = row.work[1]

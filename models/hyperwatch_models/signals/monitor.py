@@ -128,7 +128,7 @@ def _judge(
 ) -> int:
     """Fill the last four arrays, and return how many `readings` there are."""
     pace, width, found = pace_of[0], len(tags), 0
-    derived, work = np.empty((width, COUNT)), np.empty((2, width))
+    related, derived, work = np.empty(width), np.empty((width, COUNT)), np.empty((2, width))
     for i in range(len(times)):
         row = Row(
             pace,
@@ -141,6 +141,7 @@ def _judge(
             settings,
             now,
             values[i],
+            related,
             derived,
             work,
         )
@@ -205,7 +206,7 @@ def _weigh(
         pace.rebaselinings += 1
         _rebaseline(row, j)
     far = abs(row.values[j] - tag.home)
-    if tag.is_alarming and far > 6 * unit:
+    if tag.is_out and far > min(6 * unit, 12 * max(tag.home_jitter, tag.floor)):
         tag.farthest = max(tag.farthest, far)
     reading.deviation = (row.values[j] - now.expected) / unit if tag.readings > 1 else 0.0
     if total or stands:
@@ -267,7 +268,12 @@ def _observed_and_usual(row: Row, j: int) -> tuple[float, float]:
     observed, usual = row.values[j], np.nan
     if excursions.is_of_variance(tag):
         return tag.jitter, row.signals[j, VARIANCE].centre
-    if tag.shape == Shape.DRIFT.value:
+    if (
+        tag.shape == Shape.STEP.value
+        and abs(observed - tag.home) < abs(observed - now.expected) / 2
+    ):
+        usual = now.expected
+    elif tag.shape == Shape.DRIFT.value:
         observed, usual = tag.short, row.signals[j, LEVEL].centre
     elif tag.shape == Shape.RELATION.value:
         usual = now.by_relation
@@ -299,12 +305,12 @@ def _learn(row: Row) -> None:
         if np.isnan(row.values[j]):
             continue
         tag.lowest, tag.highest = min(tag.lowest, row.values[j]), max(tag.highest, row.values[j])
-        if not row.settings[j].is_input:
+        if not (row.settings[j].is_input or np.isnan(row.related[j])):
             excess = row.now[j].excess
             trust = min(trust, np.exp(2 - 2 * excess[LEVEL]), np.exp(-4 * excess[RELATION]))
         if tag.is_alarming and (
             row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
         ):
             trust = min(trust, LEAST_TRUST)
-    relations.learn(pace, row.tags, row.covariance, row.values, trust, row.work)
+    relations.learn(pace, row.tags, row.covariance, row.related, trust, row.work)
     relations.refit(pace, row.tags, row.covariance, row.precision)

@@ -24,6 +24,8 @@ STANDING, WANDERING = 2.0, 8.0
 it wanders."""
 LONGEST_DRIFT, DRIFT_SHARE = DAY, 0.25
 """A range follows a signal that stays beyond it only after this time, or share of the age."""
+FIRST_PERIOD = 1.25
+"""Leaves time for the block of a peak from the first day or week to end."""
 ON_TIME = HOUR
 """Peaks that begin within this of the same time of day or week are on a schedule."""
 
@@ -79,15 +81,19 @@ def peaks_above(side: Record, height: float) -> int:
 
 @kernel
 def _scheduled(pace: Record, side: Record) -> float:
-    """Return the height that two earlier peaks reached at this time of the day or of the week."""
+    """Return the height that two earlier peaks reached at this time of the day or of the week.
+
+    One is enough if it is from the first day or week, when any schedule is new.
+    """
     height = -np.inf
     for period in (DAY, WEEK):
         found = 0
         for rank in range(PEAKS):
-            off = (pace.local - side.phases[rank] + period / 2) % period - period / 2
-            is_recent = pace.age - side.ages[rank] < 5 * period
-            found += is_recent and abs(off) <= max(ON_TIME, pace.interval)
-            if found == 2:
+            off = (pace.local - 60.0 * side.phases[rank] + period / 2) % period - period / 2
+            is_recent = 2 * ON_TIME < pace.age - side.ages[rank] < 5 * period
+            if is_recent and abs(off) <= max(ON_TIME, pace.interval):
+                found += 2 if side.ages[rank] < FIRST_PERIOD * period else 1
+            if found >= 2:
                 height = max(height, side.peaks[rank])
                 break
     return height
@@ -177,7 +183,7 @@ def _remember(pace: Record, side: Record) -> None:
         while place and side.block_peak >= side.peaks[place - 1]:
             _move_peak(side, place - 1, place)
             place -= 1
-        side.peaks[place], side.phases[place] = side.block_peak, side.block_phase
+        side.peaks[place], side.phases[place] = side.block_peak, int(side.block_phase / 60)
         side.ages[place], side.were_faults[place] = pace.age, side.is_fault
     side.block_peak, side.is_fault = -np.inf, False
 

@@ -38,6 +38,8 @@ class Row(NamedTuple):
     now: Records
     values: Doubles
     """NaN where a tag has no reading."""
+    related: Doubles
+    """The same, less the tags that are plainly at fault, which would mislead the relations."""
     derived: Doubles
     """Shape (tags, signals), and NaN where a signal has no value."""
     work: Doubles

@@ -61,6 +61,8 @@ PACE = records(
     late_rows="<i8",  # In a row.
     refit_at="<i8",
     rebaselinings="<i8",  # Of any of its tags, so far.
+    excused_until="<f8",  # An input has moved: see `evidence.excuse`.
+    unrelated_until="<f8",
     has_gap="|b1",  # Before the latest row.
 )
 
@@ -77,6 +79,7 @@ TAG = records(
     grid="<f8",  # The power of ten of which every reading is a multiple.
     least_change="<f8",
     changes="<i8",
+    repeats="<i8",  # Of the latest reading.
     floor="<f8",  # The least change that counts.
     mean="<f8",  # For the relations: as it is now, and at the latest fit.
     fitted_mean="<f8",
@@ -137,9 +140,9 @@ SIDE = records(
     stands="|b1",
     is_fault="|b1",  # Whether the block's peak was worth a page.
     peaks=("<f4", PEAKS),  # Highest first.
-    phases=("<f4", PEAKS),
+    phases=("<u2", PEAKS),  # In minutes.
     ages=("<f4", PEAKS),
-    were_faults=("<u2", PEAKS),
+    were_faults=("|u1", PEAKS),
 )
 
 

@@ -36,12 +36,12 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(1.55, 1.1, 0.9, 1.7, 1.45, 0.46, 0.85, 1.15, 0.8, 0.77, 1.15, 1.5),
-    evidence=3.75,
-    experience=1.95,
-    first=-2.4,
-    recurrence=-0.66,
-    tags=-0.78,
-    resumed=-3.6,
-    intercept=-5.85,
+    signals=(1.64, 1.32, 1.1, 1.45, 0.93, 0.48, 0.91, 1.51, 0.78, 0.77, 1.0, 1.32),
+    evidence=3.97,
+    experience=2.15,
+    first=-1.95,
+    recurrence=-1.01,
+    tags=-0.91,
+    resumed=-3.7,
+    intercept=-6.14,
 )

@@ -121,8 +121,10 @@ class MachineFaults:
     def _take(self, now: _Moment, sightings: list[Sighting]) -> Decision | None:
         seen: dict[int, tuple[MachineFault, list[Sighting]]] = {}
         for sighting in sightings:
-            for episode in self._episodes_of(now, sighting):
-                seen.setdefault(episode.number, (episode, []))[1].append(sighting)
+            episodes = self._episodes_of(now, sighting)
+            for episode in episodes:
+                own = sighting if episode is episodes[-1] else sighting._replace(is_hit=False)
+                seen.setdefault(episode.number, (episode, []))[1].append(own)
         decisions = [self._add(now, episode, some) for episode, some in seen.values()]
         for episode, member in self._members.of(now.entity, now.baseline):
             self._look_for_recovery(now, episode, member)
@@ -223,7 +225,8 @@ class MachineFaults:
             return None
         episode.events += 1
         is_news = hit is not None and _rise(now, episode, hit, self._others_tags(now, episode))
-        _sample(now, episode)
+        if hit:
+            _sample(now, episode)
         if not episode.records:
             self._announcer.wait(episode, now.time)
             return Decision.OVER_BUDGET if episode.was_held else Decision.ALERTED

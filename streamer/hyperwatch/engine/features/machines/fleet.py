@@ -229,7 +229,7 @@ class Fleet:
         for name in names:
             self._read(machine, name, time, values.get(name), qualities.get(name))
         is_complete = machine.wide or len(machine.fresh) >= machine.due
-        return self._row(machine) if is_complete and not row else row
+        return self._row(machine) if is_complete else row
 
     def _find_class(self, machine: Machine, row: Values) -> None:
         tags = {name for name in machine.tags if name in row or not self._modes.is_tag(name)}
