@@ -50,6 +50,8 @@ GENERATED = 2.0
 """How much the generated situations count beside a site. Their false pages count double again."""
 PULL_OF_SIGNALS, PULL_OF_TERMS = 8e-3, 5e-4
 """Towards equal weights of the signals, and towards none of the other terms."""
+LOUD = 5
+"""Readings with this much evidence form a stretch of their own, whatever the weights."""
 BOUND = 0.25
 """The loss is (1 - p^q) / q with this q, so that an incident which shows in no tag pulls little."""
 
@@ -104,7 +106,6 @@ class Recording:
             rows = readings["row"]
             tables.append(
                 table.assign(
-                    score=readings["score"],
                     time=described.rows.times[rows],
                     entity=np.array(entities, object)[rows % len(entities)],
                     interval=np.array(scored.excursions.paces).reshape(-1, 2)[rows, 1],
@@ -127,7 +128,7 @@ class Recording:
                 if within.any() and incident.required and incident.end >= pace.judged_from:
                     yield True, terms[within]
             quiet = max(600, QUIET_ROWS * own.interval.median()) * SECOND
-            is_loud = own.score.to_numpy() > ALARMING - 1
+            is_loud = terms[:, :COUNT].sum(axis=1) > LOUD
             for rows in np.flatnonzero(is_healthy & is_loud), np.flatnonzero(is_healthy & ~is_loud):
                 is_calm = len(rows) and not is_loud[rows[0]]
                 cuts = (

@@ -38,7 +38,7 @@ def compare(
         calendar[column, place, 0], calendar[column, place, 1] = latest, mean
         return np.nan, np.nan
     has_alarmed = tag.alarmed > max(pace.age - length, 0.0)
-    if not has_alarmed or tag.is_rebaselined:
+    if not has_alarmed or (tag.is_rebaselined and not tag.has_left):
         calendar[column, place, 0] = max(min(median, latest), min(max(median, latest), mean))
         calendar[column, place, 1] = mean
     if has_alarmed and pace.age - tag.active > 1.5 * pace.interval:

@@ -147,21 +147,19 @@ def measure(row: Row, peers: Doubles) -> None:
             if k == DRIFT:  # It is over when the tag is back, long before the average is.
                 value = sign * min(sign * value, sign * row.tags[j].short)
             if k == VARIANCE and value < -lower.bound:
-                # Jitter cannot fall far, as it ends at 0. So take the ratio of the variances.
-                times = (lower.bound / (value + row.tags[j].floor / 4)) ** 2
-                value = -lower.bound - (times - 1) * ranges.scale(
-                    lower, upper, -signal.centre, floor
+                ratio = _lost_variance(row, j, floor)
+            else:
+                ratio = ranges.ratio(
+                    pace, signal, side, other, sign * value, sign * signal.centre, floor
                 )
-            ratio = ranges.ratio(
-                pace, signal, side, other, sign * value, sign * signal.centre, floor
-            )
             if k < RELATION_STEP and _is_on_its_way_back(row.tags[j], sign):
                 continue
             if ratio > 1 or k == LEVEL:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
                 if ratio > 1:
                     now.excess[k] = np.log(ratio)
-                    precedents = ranges.peaks_above(side, sign * value - (ratio - 1) * scale / 2)
+                    halfway = max(side.bound, sign * value - (ratio - 1) * scale / 2)
+                    precedents = ranges.peaks_above(side, halfway)
                     now.evidence[k] = _evidence(now.excess[k], signal.wander / scale, precedents)
                 else:
                     now.closeness = min(abs(value - signal.centre) / scale, 1.0)
@@ -175,6 +173,22 @@ def measure(row: Row, peers: Doubles) -> None:
             for k in (PEERS, PEERS_AVERAGE):
                 now.excess[k] = np.log(max(peers[j, 1], 1.0))
                 now.evidence[k] = _evidence(now.excess[k], 0.0, 0)
+
+
+@kernel
+def _lost_variance(row: Row, j: int, floor: float) -> float:
+    """Return the ratio of a jitter below its range. That ends at 0, so compare the variances."""
+    signal, upper, lower = (
+        row.signals[j, VARIANCE],
+        row.sides[j, VARIANCE, 0],
+        row.sides[j, VARIANCE, 1],
+    )
+    jitter = row.tags[j].jitter + row.tags[j].floor / 4
+    scale = ranges.scale(lower, upper, -signal.centre, floor)
+    further = lower.bound + ((lower.bound / jitter) ** 2 - 1) * scale
+    if ranges.ratio(row.pace, signal, lower, upper, further, -signal.centre, floor) <= 1:
+        return 1.0
+    return float((max(lower.bound, lower.allowance) / jitter) ** 2)
 
 
 @kernel

@@ -26,8 +26,13 @@ from hyperwatch_models.signals.state import (
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
 LEAST_CROSSINGS, ENOUGH_CROSSINGS = 10, 200
+RECURRENCE = 0.7
+"""What the log of a tag's recent pages takes off its log odds. It is not fitted, as it depends on
+what the weights decide."""
 FADING_SECONDS, FADING_ROWS = 3 * DAY, 200
 """In the longer of these, the count of a tag's pages fades by a factor of e."""
+SOME_EVIDENCE = 3.0
+"""A reading after one with less than this may be a stray."""
 ALARMING = -np.log(10)
 """The log odds that page at the default costs. What passes them is not learned."""
 NOTABLE = ALARMING - 2
@@ -52,7 +57,7 @@ def log_odds(
         + weights.evidence * np.log1p(evidence)
         + weights.experience * experience
         + weights.first * (not tag.is_notable)
-        + weights.recurrence * np.log1p(tag.pages)
+        - RECURRENCE * np.log1p(tag.pages)
         + weights.tags * np.log(tags)
         + weights.resumed * has_just_resumed(pace)
     )
@@ -75,8 +80,7 @@ def follow(pace: Record, tag: Record, score: float, stands: bool, accept_after: 
         tag.pages, tag.paged = tag.pages + 1, 0.0
     if tag.is_rebaselined and not tag.is_notable:  # Whatever comes next is another fault.
         tag.top_score, tag.suddenness = -np.inf, 0.0
-    tag.is_notable = score > NOTABLE
-    if tag.is_notable or stands:
+    if score > NOTABLE or stands:
         if not tag.is_out:
             tag.is_out, tag.top_score, tag.suddenness = True, -np.inf, 0.0
         tag.active = pace.age

@@ -35,6 +35,8 @@ from hyperwatch_models.stream.kernel import Doubles, Floats, kernel
 
 LARGEST = 1e30
 """Readings must be cut off here, so that their peaks fit 32 bits and their squares 64."""
+VOUCHES = 10
+"""A range that was learned in some time holds against a fault for this many times as long."""
 LEAST_TRUST = 0.02
 """The weight that the relations give a row that breaks them."""
 
@@ -196,12 +198,14 @@ def _weigh(
         total = 0.0
     score = excursions.log_odds(weights, pace, tag, total, now.experience, present)
     alarms = total > 0 and score > excursions.ALARMING
-    stands = (alarms or tag.is_alarming) and _hold(row, j, alarms)
+    can_vouch = not tag.is_alarming or pace.age < max(VOUCHES * tag.began, 3 * accept_after)
+    stands = (alarms or tag.is_alarming) and can_vouch and _hold(row, j, alarms)
     if total:
         excursions.name(tag, score, now.excess, row.signals[j, VARIANCE].centre)
     reading.recurrence = np.log1p(tag.pages)
     was_rebaselined, reading.first = tag.is_rebaselined, not tag.is_notable
     excursions.follow(pace, tag, score if total else -np.inf, stands, accept_after)
+    tag.is_notable = now.evidence.sum() > excursions.SOME_EVIDENCE
     if tag.is_rebaselined and not was_rebaselined:
         pace.rebaselinings += 1
         _rebaseline(row, j)
@@ -308,9 +312,8 @@ def _learn(row: Row) -> None:
         if not (row.settings[j].is_input or np.isnan(row.related[j])):
             excess = row.now[j].excess
             trust = min(trust, np.exp(2 - 2 * excess[LEVEL]), np.exp(-4 * excess[RELATION]))
-        if tag.is_alarming and (
-            row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
-        ):
+        is_broken = row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
+        if is_broken and tag.is_alarming and not tag.is_rebaselined:
             trust = min(trust, LEAST_TRUST)
     relations.learn(pace, row.tags, row.covariance, row.related, trust, row.work)
     relations.refit(pace, row.tags, row.covariance, row.precision)

@@ -13,6 +13,8 @@ from hyperwatch_models.stream.kernel import kernel
 WARM_UP_BLOCKS = 15
 RETURN_PERIOD = 8 * DAY
 """For each such time watched, one more peak is set aside as exceptional."""
+MOSTLY = 2 / 3
+"""Faults that have taken up this share of the time were none, and are learned when they end."""
 MORE_FAULTS = 2
 """What has paged must recur so many more times before it is ordinary."""
 MEMORY_SECONDS, MEMORY_ROWS = 60 * DAY, 3000
@@ -107,6 +109,7 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
     raise_peak(pace, upper, value)
     raise_peak(pace, lower, -value)
     if is_held(pace, upper) or is_held(pace, lower):
+        signal.held += pace.interval
         return
     if is_warm(signal):
         value = max(
@@ -150,8 +153,13 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
     period = max(RETURN_PERIOD, _memory(pace) / (PEAKS - 2))
     rank = int(min(signal.blocks / 10, 2) + watched / period)
     signal.blocks += 1
+    is_usual = signal.held > MOSTLY * (pace.age - signal.began)
+    signal.held *= not is_usual
     for side in (upper, lower):
-        _remember(pace, side)
+        peak = side.block_peak
+        for _ in range(PEAKS // 2 if is_usual and side.is_fault else 1):
+            side.block_peak, side.is_fault = peak, side.is_fault and not is_usual
+            _remember(pace, side)
         _set_bound(side, min(max(rank - 1, 0), PEAKS - 3))
 
 

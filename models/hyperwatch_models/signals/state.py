@@ -95,7 +95,7 @@ TAG = records(
     pages="<f8",  # A fading count of its earlier excursions that were worth a page.
     paged="<f8",  # When the present one last was, or 0.
     # The present excursion.
-    is_notable="|b1",  # Whether its latest reading had notable evidence.
+    is_notable="|b1",  # Whether its latest reading had evidence to speak of.
     is_out="|b1",
     is_alarming="|b1",  # Whether it has been worth a page at the default costs.
     is_rebaselined="|b1",
@@ -116,6 +116,7 @@ TAG = records(
 SIGNAL = records(
     centre="<f8",
     began="<f8",
+    held="<f8",  # For how long faults have been kept out of its range.
     block_sum="<f8",
     block_mean="<f8",  # Of the latest block.
     wander="<f8",  # The usual distance between the means of neighbouring blocks.

@@ -19,9 +19,7 @@ class Weights:
     experience: float
     """The log of how often the tag has crossed its centre, as a share of enough."""
     first: float
-    """1 if the reading before had no notable evidence, so that this one may be a stray."""
-    recurrence: float
-    """log(1 + how often the tag has paged in the last few days)."""
+    """1 if the reading before had next to no evidence, so that this one may be a stray."""
     tags: float
     """The log of the machine's number of tags, each of which is a chance to look odd."""
     resumed: float
@@ -36,12 +34,11 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(1.64, 1.32, 1.1, 1.45, 0.93, 0.48, 0.91, 1.51, 0.78, 0.77, 1.0, 1.32),
-    evidence=3.97,
-    experience=2.15,
-    first=-1.95,
-    recurrence=-1.01,
-    tags=-0.91,
-    resumed=-3.7,
-    intercept=-6.14,
+    signals=(2.0, 0.9, 1.2, 1.25, 1.45, 0.45, 0.92, 1.3, 0.72, 0.68, 1.1, 1.35),
+    evidence=4.1,
+    experience=2.3,
+    first=-1.3,
+    tags=-0.72,
+    resumed=-3.4,
+    intercept=-7.0,
 )
