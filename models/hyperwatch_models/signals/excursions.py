@@ -25,7 +25,7 @@ from hyperwatch_models.signals.state import (
 )
 from hyperwatch_models.stream.kernel import Doubles, kernel
 
-LEAST_CROSSINGS, ENOUGH_CROSSINGS = 10, 200
+LEAST_CROSSINGS, ENOUGH_CROSSINGS = 8, 200
 RECURRENCE = 0.7
 """What the log of a tag's recent pages takes off its log odds. It is not fitted, as it depends on
 what the weights decide."""

@@ -178,15 +178,17 @@ def is_held(pace: Record, side: Record) -> bool:
 
 @kernel
 def _remember(pace: Record, side: Record) -> None:
-    """Drop the peaks that are too old, and add the block's."""
-    count = 0
-    for old in range(PEAKS):
-        if side.peaks[old] > -np.inf and pace.age - side.ages[old] < _memory(pace):
-            _move_peak(side, old, count)
-            count += 1
-    for free in range(count, PEAKS):
-        side.peaks[free] = -np.inf
-    place = min(count, PEAKS - 1)
+    """Add the block's peak, and forget one that is too old.
+
+    They go one at a time, as the next to take a place must be the highest of many blocks.
+    """
+    oldest = side.ages.argmin()
+    is_due = pace.age - side.forgot_at > _memory(pace) / PEAKS and side.peaks[-1] > -np.inf
+    if is_due and pace.age - side.ages[oldest] > _memory(pace):
+        for later in range(oldest + 1, PEAKS):
+            _move_peak(side, later, later - 1)
+        side.peaks[-1], side.forgot_at = -np.inf, pace.age
+    place = PEAKS - 1
     if side.block_peak >= side.peaks[place]:
         while place and side.block_peak >= side.peaks[place - 1]:
             _move_peak(side, place - 1, place)

@@ -135,6 +135,7 @@ SIDE = records(
     block_peak="<f4",
     block_phase="<f4",  # The time of week at which that peak began to build.
     run_phase="<f4",
+    forgot_at="<f4",
     run_began="<f8",
     beyond_at="<f8",
     held_at="<f8",
