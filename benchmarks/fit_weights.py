@@ -35,7 +35,7 @@ from hyperwatch.tools.backtest.trial import Trial
 from hyperwatch_connectors.events import Events, event_keys
 from hyperwatch_connectors.files import read_file
 from hyperwatch_models.clock import Clock
-from hyperwatch_models.signals.excursions import ALARMING
+from hyperwatch_models.signals.excursions import ALARMING, RECURRENCE
 from hyperwatch_models.signals.state import COUNT
 from hyperwatch_models.signals.weights import FITTED, Weights
 from hyperwatch_models.stream.parameters import Parameters
@@ -50,8 +50,10 @@ GENERATED = 2.0
 """How much the generated situations count beside a site. Their false pages count double again."""
 PULL_OF_SIGNALS, PULL_OF_TERMS = 8e-3, 5e-4
 """Towards equal weights of the signals, and towards none of the other terms."""
-LOUD = 5
-"""Readings with this much evidence form a stretch of their own, whatever the weights."""
+MARGIN = 0.8
+"""In log odds, by which a generated fault is to pass the threshold."""
+LONGEST_STRETCH = 12
+"""In quiet times. A longer false alarm counts as several, for it keeps its machine in alarm."""
 BOUND = 0.25
 """The loss is (1 - p^q) / q with this q, so that an incident which shows in no tag pulls little."""
 
@@ -106,6 +108,8 @@ class Recording:
             rows = readings["row"]
             tables.append(
                 table.assign(
+                    score=readings["score"],
+                    offset=-RECURRENCE * readings["recurrence"],
                     time=described.rows.times[rows],
                     entity=np.array(entities, object)[rows % len(entities)],
                     interval=np.array(scored.excursions.paces).reshape(-1, 2)[rows, 1],
@@ -119,22 +123,22 @@ class Recording:
         paces = trial.timelines.paces()
         for entity, own in readings.groupby("entity"):
             pace, time = paces[str(entity).casefold()], own.time.to_numpy()
-            terms = own[[*range(COUNT), *TERMS]].to_numpy(np.float64)
+            terms = own[[*range(COUNT), *TERMS, "offset"]].to_numpy(np.float64, copy=True)
             is_healthy = time >= (self.settled_ns or pace.judged_from)
             for incident in (each for each in self.incidents if each.entity == entity):
                 end = incident.end + (0 if self.settled_ns else pace.grace)
                 within = (incident.start <= time) & (time <= end)
                 is_healthy &= time < incident.start if self.settled_ns else ~within
                 if within.any() and incident.required and incident.end >= pace.judged_from:
+                    terms[within, -1] -= MARGIN if self.settled_ns else 0
                     yield True, terms[within]
             quiet = max(600, QUIET_ROWS * own.interval.median()) * SECOND
-            is_loud = terms[:, :COUNT].sum(axis=1) > LOUD
+            is_loud = own.score.to_numpy() > ALARMING - 1
             for rows in np.flatnonzero(is_healthy & is_loud), np.flatnonzero(is_healthy & ~is_loud):
-                is_calm = len(rows) and not is_loud[rows[0]]
-                cuts = (
-                    np.diff(time[rows] // (4 * quiet)) if is_calm else np.diff(time[rows]) > quiet
-                )
-                parts = np.split(rows, np.flatnonzero(cuts) + 1)
+                ends = np.diff(time[rows] // (LONGEST_STRETCH * quiet)) > 0
+                if is_loud[rows].any():
+                    ends |= np.diff(time[rows]) > quiet
+                parts = np.split(rows, np.flatnonzero(ends) + 1)
                 yield from ((False, terms[part]) for part in parts if len(part))
 
 
@@ -143,6 +147,7 @@ class Evidence:
     """A site's stretches, end to end."""
 
     terms: Doubles
+    """A row for each reading: its signals' evidence, the `TERMS`, and what is not fitted."""
     starts: NDArray[np.int64]
     is_incident: NDArray[np.bool_]
     weights: Doubles
@@ -174,7 +179,12 @@ def study(site: Sequence[Recording], weights: Weights) -> tuple[Outcome, Evidenc
 def log_odds(terms: Doubles, vector: Doubles) -> Doubles:
     """As `excursions.log_odds`. The vector holds the logs of the signals' weights, and the rest."""
     evidence = np.log1p(terms[:, :COUNT] @ np.exp(vector[:COUNT]))
-    return vector[COUNT] * evidence + terms[:, COUNT:] @ vector[COUNT + 1 : -1] + vector[-1]
+    return (
+        vector[COUNT] * evidence
+        + terms[:, COUNT:-1] @ vector[COUNT + 1 : -1]
+        + vector[-1]
+        + terms[:, -1]
+    )
 
 
 def fit(evidence: Sequence[Evidence], start: Weights) -> Weights:
