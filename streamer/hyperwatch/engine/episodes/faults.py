@@ -18,6 +18,8 @@ from hyperwatch_connectors.events import NO_TIME
 
 QUIET_ROWS = 12
 """On a slow feed, the quiet time is this many of a machine's intervals."""
+SLOW_QUIET = dict.fromkeys(("drift", "relation", "lost_variance"), 6)
+"""What shows only in an average comes and goes near its range, and needs so many quiet times."""
 ESCALATION = 2.5
 """A fault that has grown this many times as large since its latest page is worth another."""
 SPIKE_ROWS = 3
@@ -260,6 +262,7 @@ class MachineFaults:
 
     def _look_for_recovery(self, now: _Moment, episode: MachineFault, member: Member) -> None:
         cause: Cause = "quiet"
+        quiet = now.quiet * SLOW_QUIET.get(episode.finding, 1)
         for field, watch in list(member.tags.items()):
             if now.batch.value(now.row, field) is None:
                 continue
@@ -268,7 +271,7 @@ class MachineFaults:
             watch.is_calm = watch.active != now.age
             if now.age < watch.active:  # Its baseline is another than the one that found the fault.
                 cause = "reset"
-            if not 0 <= now.age - watch.active <= now.quiet:
+            if not 0 <= now.age - watch.active <= quiet:
                 del member.tags[field]
             self._ledger.touch(episode)
         if not member.tags:

@@ -1,6 +1,7 @@
 """One tag of one machine: its last value, and what shows that its sensor has failed."""
 
 import math
+from decimal import Decimal
 
 import msgspec
 
@@ -94,7 +95,7 @@ class Tag(msgspec.Struct, array_like=True):
         if value == before:
             self.repeats += 1
             return
-        if before != 0 and not self.is_stuck(1):
+        if before != 0 and (not self.is_stuck(1) or _is_one_digit_on(before, value)):
             self.most_repeats = max(self.most_repeats, self.repeats)
         self.repeats, self.changed_at = 0, time
         if isinstance(before, float) and (value > before) != self.rising:
@@ -134,3 +135,11 @@ class Tag(msgspec.Struct, array_like=True):
         rise = total + size - before
         usual = self.value * hours if isinstance(self.value, float) else 0.0
         return rise if 0 <= rise <= max(4 * usual, min(size / 1000, 1000)) else math.nan
+
+
+def _is_one_digit_on(before: float | str | None, value: float) -> bool:
+    """Whether a value moved by one in its last digit: then rounding held it still, not a fault."""
+    if not isinstance(before, float):
+        return False
+    step = (Decimal(repr(value)) - Decimal(repr(before))).normalize()
+    return step.as_tuple().digits == (1,)
