@@ -16,6 +16,7 @@ from hyperwatch.config.daemon import DaemonSettings, KafkaSettings
 from hyperwatch.config.delivery import DeliverySettings
 from hyperwatch.config.entities import EntitySettings
 from hyperwatch.config.model import Costs, ModelSettings
+from hyperwatch.config.network import NetworkSettings
 from hyperwatch.errors import ConfigError
 from hyperwatch_connectors.feeds import feed_beside, load_feed
 from hyperwatch_connectors.settings import InputSettings
@@ -31,6 +32,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: ModelSettings = msgspec.field(default_factory=ModelSettings)
     input: InputSettings = msgspec.field(default_factory=InputSettings)
     entities: EntitySettings = msgspec.field(default_factory=EntitySettings)
+    network: NetworkSettings = msgspec.field(default_factory=NetworkSettings)
     episodes: EpisodeSettings = msgspec.field(default_factory=EpisodeSettings)
     attention: AttentionSettings = msgspec.field(default_factory=AttentionSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)

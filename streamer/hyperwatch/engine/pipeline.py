@@ -14,6 +14,7 @@ from hyperwatch.engine.episodes.episodes import Episodes
 from hyperwatch.engine.episodes.records import Alert
 from hyperwatch.engine.features.subject import Subject
 from hyperwatch.engine.monitoring.monitors import Monitors
+from hyperwatch.engine.network.addresses import WHOLE, Share
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.scoring.models import Fits
 from hyperwatch.engine.state import archive
@@ -60,6 +61,8 @@ class Pipeline:
         For experiments.
     snapshot
         To go on from. `load` reads one.
+    share
+        Of network records that are spread by address, which this source gets.
     """
 
     def __init__(
@@ -68,8 +71,10 @@ class Pipeline:
         source: str,
         parameters: Parameters = DEFAULTS,
         snapshot: archive.Snapshot[PipelineState, Fits] | None = None,
+        share: Share = WHOLE,
     ) -> None:
         self.config, self.source, self._parameters = config, source, parameters
+        self.share = share
         state, fits = snapshot or (None, None)
         self.tracker = Tracker(config, source, parameters, state.tracker if state else None, fits)
         self.models = self.tracker.models
@@ -150,11 +155,13 @@ class Pipeline:
         )
 
     @classmethod
-    def load(cls, config: Config, source: str, stream: BufferedIOBase, name: str) -> Self:
+    def load(
+        cls, config: Config, source: str, stream: BufferedIOBase, name: str, share: Share = WHOLE
+    ) -> Self:
         """Undo `dump`. Raises `SnapshotError`, or `ConfigError` if the settings no longer fit."""
         snapshot = archive.load(stream, name, PipelineState, Fits, DEFAULTS.fingerprint)
         with archive.refusing(name):
-            return cls(config, source, snapshot=snapshot)
+            return cls(config, source, snapshot=snapshot, share=share)
 
     def _examples(self, request: VerdictRequest) -> list[Example]:
         place = request.place

@@ -1,0 +1,1 @@
+"""Named findings on network traffic, such as scans, beacons and tunnels."""

@@ -1,0 +1,66 @@
+"""Where an address lies: at home or outside, and in which partition's care."""
+
+from enum import IntEnum
+from functools import lru_cache
+from ipaddress import ip_network
+from typing import NamedTuple
+from zlib import crc32
+
+from hyperwatch.config.network import NetworkSettings
+from hyperwatch.config.patterns import address_of
+from hyperwatch_connectors.events import Events
+
+_CACHED = 1 << 16
+
+
+class Zone(IntEnum):
+    OUTSIDE = 0
+    HOME = 1
+    GROUP = 2
+    """Multicast, broadcast and link-local addresses, which are nobody's peer."""
+
+
+class Zones:
+    def __init__(self, settings: NetworkSettings) -> None:
+        self._home = [ip_network(text.strip()) for text in settings.home]
+        self.of = lru_cache(_CACHED)(self._zone)
+
+    def _zone(self, text: str | None) -> Zone:
+        if not text:
+            return Zone.GROUP
+        if (address := address_of(text)) is None:  # A log may name its hosts.
+            return Zone.HOME
+        if any(address in network for network in self._home):
+            return Zone.HOME
+        is_special = address.is_multicast or address.is_link_local or address.is_unspecified
+        return Zone.GROUP if is_special or text == "255.255.255.255" else Zone.OUTSIDE
+
+
+class Share(NamedTuple):
+    """One of several partitions, each of which gets every record that names an address of its own.
+
+    It judges what those addresses do as sources, and what is done to them as targets.
+    """
+
+    partition: int = 0
+    partitions: int = 1
+
+    def owns(self, address: str | None) -> bool:
+        return self.partitions == 1 or partition_of(address, self.partitions) == self.partition
+
+
+WHOLE = Share()
+
+
+def partition_of(address: str | None, partitions: int) -> int:
+    return crc32((address or "").encode(errors="replace")) % partitions
+
+
+def addresses_of(events: Events, row: int) -> list[str | None]:
+    """Return the addresses whose partitions need a record: both ends, and a lookup's answers."""
+    source = events.entities[row] if events.entities else None
+    target, answers = (
+        events.ids[name][row] if name in events.ids else None
+        for name in ("destination.ip", "dns.resolved_ip")
+    )
+    return [source, target, *(answers or "").split()]

@@ -1,0 +1,26 @@
+"""What each kind of network evidence reports."""
+
+from typing import NamedTuple
+
+from hyperwatch.engine.types import Reason
+
+
+class Suspicion(NamedTuple):
+    """An excursion, as it stands at one record. Its entity, finding and subject identify it."""
+
+    entity: str
+    """The host that did it or, where many did, the target."""
+    finding: str
+    subject: str
+    """What it is about, such as a peer, a domain or a signature, or "" for the host as a whole."""
+    score: float
+    """The log odds that it is an incident, before verdicts."""
+    size: float
+    """Positive, in the finding's own unit. "Normal" covers a return that is a little larger."""
+    why: str
+    """What an analyst needs in order to act, as a clause."""
+    reasons: list[Reason]
+
+
+NOTABLE = -4.5
+"""Lower log odds are not reported. At the default costs a page needs -2.3."""
