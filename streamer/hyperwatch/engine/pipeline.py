@@ -54,7 +54,7 @@ class Pipeline:
     Parameters
     ----------
     config
-        All but its `kafka` and `daemon` sections are used.
+        Of its `kafka` and `daemon` sections, only the topic's name is used.
     source
         `topic:partition`, or a file's name. Ids derive from it and from the events' keys.
     parameters

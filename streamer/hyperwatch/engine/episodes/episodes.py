@@ -210,6 +210,13 @@ class Episodes:
         self._ledger.progress.begun_key = -1
         return self._ledger.flush()
 
+    def retire(self) -> list[Alert]:
+        """Close every episode, those of the feed too, as this source is never read again."""
+        alerts = self.close_all("end")
+        for episode in list(self._ledger.open.values()):
+            self._ledger.move(episode, "end")
+        return alerts + self._ledger.flush()
+
     def _pass(self, batch: ScoredBatch, sightings: Sightings | None, rows: range) -> None:
         if sightings:
             self._faults.advance(batch, sightings, rows)

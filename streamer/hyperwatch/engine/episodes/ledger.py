@@ -49,6 +49,8 @@ class Ledger:
 
     def __init__(self, config: Config, source: str, parts: Mapping[str, bytes]) -> None:
         self.source = source
+        self._topic = config.kafka.topic or source.rpartition(":")[0]
+        """As its user knows it. The source may be a partition of a copy."""
         self.progress, self.notes, episodes = read_parts(parts, source)
         self.open = {episode.number: episode for episode in episodes}
         self.assets = Assets(config.attention.assets, config.costs)
@@ -127,7 +129,9 @@ class Ledger:
             episode.raised_ns = max(episode.raised_ns, episode.dated_ns, now_ns)
             episode.weight = weight_of(episode, now_ns)
             stakes, held_back = self.assets.of(episode.entity), self.progress.held_back
-            record = write_record(episode, action, cause, self.source, stakes, held_back)
+            record = write_record(
+                episode, action, cause, self.source, self._topic, stakes, held_back
+            )
             self._written.append(record)
             episode.records += 1
         if lingers and action == "close":

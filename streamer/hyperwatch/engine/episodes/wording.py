@@ -82,11 +82,17 @@ def place_of(episode: Episode, source: str) -> Place:
 
 
 def write_record(
-    episode: Episode, action: Action, cause: Cause, source: str, stakes: Stakes, held_back: int
+    episode: Episode,
+    action: Action,
+    cause: Cause,
+    source: str,
+    topic: str,
+    stakes: Stakes,
+    held_back: int,
 ) -> Alert:
     """Return the episode's next record. The event behind it is the latest that it took in."""
     first, last = place_of(episode, source), Place.of(source, episode.last_key)
-    story, samples = _story(episode, source, cause), episode.samples_by_key()
+    story, samples = _story(episode, topic, cause), episode.samples_by_key()
     top = story.top
     probability = top.probability if top else 1.0
     has_joined = cause == "superseded" and isinstance(episode, SensorFault)
@@ -143,7 +149,7 @@ def _whose(episode: Episode) -> str:
     return f" on {_printable(episode.entity)}{others}" if episode.entity else ""
 
 
-def _story(episode: Episode, source: str, cause: Cause) -> _Story:
+def _story(episode: Episode, topic: str, cause: Cause) -> _Story:
     if isinstance(episode, SensorFault):
         return _sensor_story(episode, is_over=cause == "recovered")
     if isinstance(episode, Outage):
@@ -155,7 +161,7 @@ def _story(episode: Episode, source: str, cause: Cause) -> _Story:
     if isinstance(episode, Review):
         reasons = episode.top.explanation.reasons
         return _Story("anomaly", "Worth a look", _why(reasons), reasons, 1, top=episode.top)
-    topic, span = source.rpartition(":")[0], _span(episode.end_ns - episode.start_ns)
+    span = _span(episode.end_ns - episode.start_ns)
     if isinstance(episode, Unreadable):
         return _unreadable_story(episode, topic, span if cause == "recovered" else None)
     state = "has events again after" if cause == "recovered" else "has had no event for"
