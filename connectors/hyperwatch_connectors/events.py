@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 NO_TIME = np.iinfo(np.int64).min
+RECORD = "record"
+"""The id that tells a feed's further types of record, such as "dns". Its own records have none."""
 
 _INDEX_BITS = 16
 MAX_EVENTS_A_MESSAGE = 1 << _INDEX_BITS
@@ -103,3 +106,34 @@ class Events:
             None if self.kinds is None else pick(self.kinds),
             {name: pick(column) for name, column in self.ids.items()},
         )
+
+
+def joined(runs: Sequence[Events]) -> Events:
+    """One run after another, with the fields of all."""
+    places = {name: n for n, name in enumerate(dict.fromkeys(n for r in runs for n in r.names))}
+    numbers, row = np.full((sum(map(len, runs)), len(places)), np.nan), 0
+    for run in runs:
+        numbers[row : (row := row + len(run)), [places[name] for name in run.names]] = run.numbers
+
+    def labels(columns: list[Sequence[str] | None]) -> list[str] | None:
+        filled = (column or [""] * len(run) for column, run in zip(columns, runs, strict=True))
+        return list(chain.from_iterable(filled)) if any(columns) else None
+
+    def texts(tables: list[Mapping[str, Sequence[str | None]]]) -> dict[str, list[str | None]]:
+        columns: dict[str, list[str | None]] = {name: [] for table in tables for name in table}
+        for table, run in zip(tables, runs, strict=True):
+            for name, column in columns.items():
+                column += table.get(name) or [None] * len(run)
+        return columns
+
+    return Events(
+        np.concatenate([run.keys for run in runs]),
+        np.concatenate([run.times for run in runs]),
+        tuple(places),
+        numbers,
+        texts([run.texts for run in runs]),
+        labels([run.entities for run in runs]),
+        np.concatenate([run.times if run.stamps is None else run.stamps for run in runs]),
+        labels([run.kinds for run in runs]),
+        texts([run.ids for run in runs]),
+    )

@@ -113,12 +113,14 @@ def mend_for(sample: Sample, sampler: Sampler) -> str:
     if sample.rejects:
         first = sample.rejects[0]
         return f"The first is rejected as {first.reason}: {first.detail}."
-    only = load_feed(sample.settings.feed).only
+    feed = load_feed(sample.settings.feed)
     wanted = " and ".join(
         f"{name} is {_some([str(value) for value in values], 'or')}"
-        for name, values in only.items()
+        for name, values in feed.only.items()
     )
-    reads = f"the feed reads only records whose {wanted}" if only else _INSPECT
+    reads = f"the feed reads only records whose {wanted}" if feed.only else _INSPECT
+    if feed.only and feed.records:
+        reads += f". It also takes complete records of these types: {', '.join(feed.records)}"
     if types := [quoted(n) for n, _ in sample.skipped.most_common() if n not in (NO_DATA, UNNAMED)]:
         return f"They are records of the type {_some(types, 'and')}; {reads}."
     if UNNAMED in sample.skipped:

@@ -1,6 +1,6 @@
 """Records, which are flat dicts, and the limits on them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
@@ -18,16 +18,21 @@ _NOT_NUMBERS = (str, list, dict, tuple)
 Record = dict[str, Any]
 
 
-def flatten(nested: Mapping[str, Any]) -> Record:
-    """Join nested names by dots. A list gives its length and, if a short vector, its items."""
+def flatten(nested: Mapping[str, Any], lists: Container[str] = ()) -> Record:
+    """Join nested names by dots. A list gives its length and, if a short vector, its items.
+
+    One among `lists` also gives its texts, joined by commas.
+    """
     if _NESTING.isdisjoint(map(type, nested.values())):
         return dict(nested)
     record: Record = {}
-    _flatten_into(record, nested, "", 1)
+    _flatten_into(record, nested, "", 1, lists)
     return record
 
 
-def _flatten_into(record: Record, nested: Mapping[str, Any], prefix: str, depth: int) -> None:
+def _flatten_into(
+    record: Record, nested: Mapping[str, Any], prefix: str, depth: int, lists: Container[str]
+) -> None:
     if depth > MAX_DEPTH:
         raise too_deep()
     if nested and (len(prefix) > MAX_NAME or len(record) + len(nested) > MAX_FIELDS):
@@ -35,13 +40,24 @@ def _flatten_into(record: Record, nested: Mapping[str, Any], prefix: str, depth:
     for name, value in nested.items():
         kind = type(value)
         if kind is dict:
-            _flatten_into(record, value, f"{prefix}{name}.", depth + 1)
+            _flatten_into(record, value, f"{prefix}{name}.", depth + 1, lists)
         elif kind is list:
             record[f"{prefix}{name}.length"] = len(value)
             if len(value) <= MAX_VECTOR and not any(type(v) in _NOT_NUMBERS for v in value):
                 record.update((f"{prefix}{name}.{i}", item) for i, item in enumerate(value))
+            if f"{prefix}{name}" in lists:
+                record.update(_texts(f"{prefix}{name}", value))
         else:
             record[f"{prefix}{name}"] = value
+
+
+def _texts(name: str, items: list[Any]) -> Record:
+    found: dict[str, list[str]] = {}
+    for item in items:
+        for key, text in item.items() if type(item) is dict else [("", item)]:
+            if type(text) is str:
+                found.setdefault(f"{name}.{key}" if key else name, []).append(text)
+    return {key: ",".join(texts) for key, texts in found.items()}
 
 
 def too_large() -> RecordError:

@@ -1,6 +1,7 @@
 """Fields that a feed renames or works out from others."""
 
 import re
+import socket
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,7 +39,7 @@ def derive(
 def _texts(lookup: Lookup, name: str, way: Field) -> list[str | None]:
     read = read_labels if way.role == "id" else read_categories
     texts = read(lookup.cells(way.source or name))
-    if way.case or way.spellings or way.hexadecimal:
+    if way.case or way.spellings or way.hexadecimal or way.addresses:
         spelled = {text: text and _respelled(text, way) for text in set(texts)}
         texts = list(map(spelled.get, texts))
     if way.is_partial:
@@ -50,8 +51,19 @@ def _texts(lookup: Lookup, name: str, way: Field) -> list[str | None]:
 def _respelled(text: str, way: Field) -> str | None:
     if way.hexadecimal and _HEXADECIMAL.fullmatch(text):
         text = str(int(text, 16))
+    if way.addresses:
+        text = " ".join(
+            list(filter(_is_address, text.replace(" ", "").split(",")))[: way.addresses]
+        )
     text = getattr(text, way.case)() if way.case else text
     return way.spellings.get(text, text) or None
+
+
+def _is_address(text: str) -> bool:
+    try:
+        return bool(socket.inet_pton(socket.AF_INET6 if ":" in text else socket.AF_INET, text))
+    except (OSError, ValueError):
+        return False
 
 
 def _numbers(lookup: Lookup, name: str, way: Field, clock: TimeReader) -> NDArray[np.float64]:

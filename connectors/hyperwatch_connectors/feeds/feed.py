@@ -56,6 +56,8 @@ class Field(Selection, frozen=True):
     """What to write for a category's value. "" makes it missing."""
     hexadecimal: bool = False
     """Whether to write 0x0050 as 80."""
+    addresses: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """Of a list with commas, keep up to so many IP addresses, with spaces between them."""
     minus: Names = ()
     divide_by: Annotated[float, msgspec.Meta(gt=0)] | None = None
     decimals: Annotated[int, msgspec.Meta(ge=0, le=15)] | None = None
@@ -70,6 +72,8 @@ class Field(Selection, frozen=True):
         is_number = self.role in ("number", "counter")
         if is_number and (self.case or self.spellings or self.hexadecimal):
             raise ValueError("`case`, `hexadecimal` and `spellings` are for a category or an id")
+        if is_number and self.addresses:
+            raise ValueError("`addresses` is for a category or an id")
         if not is_number and (self.decimals or self.scale_by or self.between or self.when):
             raise ValueError("`decimals`, `scale_by`, `between` and `when` are for a number")
         if not is_number and (self.minus or self.divide_by):
@@ -80,6 +84,31 @@ class Field(Selection, frozen=True):
 
 Ways = Annotated[tuple[Field, ...], msgspec.Meta(min_length=1)]
 """Each record takes the first that gives it a value."""
+
+
+class RecordType(Selection, frozen=True):
+    """Records beside a feed's own, such as DNS lookups beside flows.
+
+    They have the feed's entity, time, ids and `destination.port`, unless they give their own.
+    """
+
+    unwrap: Names = ()
+    """Keys under which a message holds the record, and no other object."""
+    columns: tuple[str, ...] = ()
+    """As a feed's, but a row must fit each column that is given as `name=EXPRESSION`."""
+    time: Joined = ()
+    entity: Joined = ()
+    one_way: bool | Condition = False
+    fields: dict[str, Role | Field | Ways] = {}
+
+    def __post_init__(self) -> None:
+        if not self.is_partial:
+            raise ValueError("give `only`, `skip` or `needs`, by which these records are told")
+        try:
+            for column in " ".join(self.columns).split():
+                re.compile(column.partition("=")[2])
+        except re.error as error:
+            raise ValueError(f"`columns` has {column}, no regular expression: {error}") from None
 
 
 class Feed(Selection, frozen=True):
@@ -95,6 +124,11 @@ class Feed(Selection, frozen=True):
     columns: tuple[str, ...] = ()
     """For Zeek TSV with no header: the layouts, each as names with spaces between them."""
 
+    lists: tuple[str, ...] = ()
+    """Lists in JSON that are read as text with commas. One of objects gives a text for each key."""
+
+    records: dict[str, RecordType] = {}
+    """Further types of record. A record is of the first that fits, if it is not the feed's own."""
     type: Names = ()
     """The name under which a record that is not selected is counted."""
     also: Literal["ecs"] | None = None
@@ -152,6 +186,32 @@ class Feed(Selection, frozen=True):
                 raise ValueError(f"fields.{name} stands for many fields, so it takes only a role")
             if len({way.role for way in ways}) > 1:
                 raise ValueError(f"fields.{name} has more than one role")
+        for name in self.records:
+            self.of_type(name)
+
+    def of_type(self, name: str) -> "Feed":
+        """The feed that reads one of the further types of record."""
+        own = self.records[name]
+        shared = {
+            field: way
+            for field, way in self.fields.items()
+            if field == "destination.port" or self.role(field) == "id"
+        }
+        return Feed(
+            only=own.only,
+            skip=own.skip,
+            needs=own.needs,
+            subject=self.subject,
+            time=own.time or self.time,
+            entity=own.entity or self.entity,
+            one_way=own.one_way,
+            fields=shared | own.fields,
+            others="ignored",
+        )
+
+    def without_records(self) -> "Feed":
+        """The same feed, reading its own records alone."""
+        return msgspec.structs.replace(self, records={})
 
     def derived(self) -> dict[str, Ways]:
         """The fields that are renamed or worked out."""

@@ -4,14 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError
-from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE, NO_TIME, Events, event_keys
+from hyperwatch_connectors.events import (
+    MAX_EVENTS_A_MESSAGE,
+    NO_TIME,
+    RECORD,
+    Events,
+    event_keys,
+    joined,
+    key_positions,
+)
 from hyperwatch_connectors.feeds import Feed, load_feed, telegraf
 from hyperwatch_connectors.feeds.conditions import present, selected
 from hyperwatch_connectors.feeds.derived import derive
@@ -32,13 +39,15 @@ UNNAMED = "other"
 
 _LONGEST_TYPE = 40
 
+Run = tuple[Events, NDArray[np.intp]]
+"""Events without stamps, and the row from which each came."""
+
 
 @dataclass
 class Sorting:
     """Where the rows of one table went. It is complete once `runs` is exhausted."""
 
-    runs: Iterator[tuple[Events, NDArray[np.intp]]] = field(default_factory=lambda: iter(()))
-    """Events without stamps, and the row from which each came."""
+    runs: Iterator[Run] = field(default_factory=lambda: iter(()))
     errors: dict[int, RecordError] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
     """Records of other types, by type."""
@@ -76,13 +85,18 @@ class Numbering:
 class Roles:
     """What a row becomes depends on that row alone."""
 
-    def __init__(self, feed: Feed, clock: TimeReader) -> None:
+    def __init__(self, feed: Feed, clock: TimeReader, record: str | None = None) -> None:
         self.clock = clock
+        self._record = record
         self._feed = feed
         self._role = lru_cache(maxsize=1 << 14)(feed.role)
         self._readings = Readings(feed, self._role) if Readings.are_in(feed) else None
         self._made = feed.derived()
-        self._also = Roles(load_feed(feed.also), clock) if feed.also else None
+        self._types = [Roles(feed.of_type(name), clock, name) for name in feed.records]
+        self._also: list[Roles] = []
+        if feed.also:
+            also = Roles(load_feed(feed.also), clock)
+            self._also = [also, *(one for one in also._types if one._record in feed.records)]
 
     def spelled_times(self, table: Table) -> Iterator[Sequence[Any]]:
         """The columns from which times are read, in order of preference."""
@@ -95,26 +109,41 @@ class Roles:
 
     def sort(self, table: Table, numbering: Numbering) -> Sorting:
         """Make each row into events, an error or a count."""
-        lookup, sorting, also = Lookup(table), Sorting(), self._also
-        is_read, is_theirs = selected(lookup, self._feed), np.zeros(len(table), np.bool_)
-        if also and (is_theirs := selected(lookup, also._feed)).any():
-            is_theirs &= ~present(lookup.joined(self._feed.entity, "/"))
-            is_read |= is_theirs
-            also.clock, table = self.clock, replace(table, read=cache(table.read))
+        lookup, sorting = Lookup(table), Sorting()
+        shares, is_read = self._shares(lookup)
         if not is_read.all():
             types = read_labels(lookup.cells(self._feed.type))
             others = np.flatnonzero(~is_read).tolist()
             sorting.skipped.update((types[row] or UNNAMED)[:_LONGEST_TYPE] for row in others)
-        rows, runs = np.flatnonzero(is_read), []
-        for part in np.split(rows, np.flatnonzero(np.diff(is_theirs[rows])) + 1):
-            roles = also if also and is_theirs[part[:1]].any() else self
-            runs.append(roles._runs(table, part, numbering, sorting))
-        sorting.runs = chain.from_iterable(runs)
+        if len(shares) == 1:
+            roles, rows = shares[0]
+            runs = roles._runs(table, rows, sorting)
+        else:
+            table = replace(table, read=cache(table.read))
+            parts = [run for roles, rows in shares for run in roles._runs(table, rows, sorting)]
+            runs = iter([_in_order(parts)])
+        sorting.runs = (_numbered(run, numbering, sorting) for run in runs)
         return sorting
 
-    def _runs(
-        self, table: Table, rows: NDArray[np.intp], numbering: Numbering, sorting: Sorting
-    ) -> Iterator[tuple[Events, NDArray[np.intp]]]:
+    def _shares(
+        self, lookup: Lookup
+    ) -> tuple[list[tuple["Roles", NDArray[np.intp]]], NDArray[np.bool_]]:
+        """Which rows are read by these roles or by those of another type, and which by any."""
+        is_read = np.zeros(len(lookup.table), np.bool_)
+        chosen: dict[Roles, NDArray[np.bool_]] = {}
+        for roles in *self._also[:1], self, *self._types, *self._also[1:]:
+            if is_read.all():
+                break
+            is_theirs = selected(lookup, roles._feed) & ~is_read
+            if roles in self._also and is_theirs.any():
+                is_theirs &= ~present(lookup.joined(self._feed.entity, "/"))
+            if is_theirs.any():
+                roles.clock, chosen[roles] = self.clock, is_theirs
+                is_read |= is_theirs
+        shares = (chosen or {self: is_read}).items()
+        return [(roles, np.flatnonzero(is_theirs)) for roles, is_theirs in shares], is_read
+
+    def _runs(self, table: Table, rows: NDArray[np.intp], sorting: Sorting) -> Iterator[Run]:
         """Errors of time and entity go into `sorting` at once, and the rest while iterating."""
         feed = self._feed
         if len(rows) < len(table):
@@ -139,7 +168,7 @@ class Roles:
         parts = iter([(lookup, known, taken)])
         if self._readings:
             parts = self._by_machine(self._readings, lookup, known, taken, sorting)
-        return (self._events(*part, numbering, sorting) for part in parts)
+        return (self._events(*part) for part in parts)
 
     def _times(self, table: Table) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
         columns = self.spelled_times(table)
@@ -181,19 +210,17 @@ class Roles:
             some = known.take(rows[span])
             yield Lookup(part), _Rows(some.rows, some.times, machines[span], some.kinds), set()
 
-    def _events(
-        self, lookup: Lookup, known: _Rows, taken: set[str], numbering: Numbering, sorting: Sorting
-    ) -> tuple[Events, NDArray[np.intp]]:
+    def _events(self, lookup: Lookup, known: _Rows, taken: set[str]) -> Run:
         feed, fields, times = self._feed, self._fields(lookup, taken), known.times
         entities = [entity or "" for entity in known.entities]
         if feed.one_way or feed.tcp_flags:
             settle_flows(feed, lookup, fields, entities)
         if (seconds := fields.numbers.get(feed.time_plus)) is not None:
             times = _plus(times, seconds)
-        positions = np.asarray(lookup.table.positions, dtype=np.int64)
-        indexes = numbering.indexes(positions)
+        if self._record:
+            fields.ids[RECORD] = [self._record] * len(entities)
         events = Events(
-            event_keys(positions) + indexes,
+            event_keys(lookup.table.positions),
             times,
             tuple(fields.numbers),
             fields.matrix(),
@@ -202,10 +229,7 @@ class Roles:
             kinds=[kind or "" for kind in known.kinds] if feed.kind else None,
             ids=fields.ids,
         )
-        if (fits := indexes < MAX_EVENTS_A_MESSAGE).all():
-            return events, known.rows
-        sorting.errors |= dict.fromkeys(known.rows[~fits].tolist(), too_many_events())
-        return events.take(np.flatnonzero(fits)), known.rows[fits]
+        return events, known.rows
 
     def _fields(self, lookup: Lookup, taken: Collection[str]) -> Fields:
         table = lookup.table
@@ -229,6 +253,23 @@ class Roles:
         if self._readings:
             _keep_bad_readings(fields, len(table))
         return fields
+
+
+def _in_order(parts: Sequence[Run]) -> Run:
+    rows = np.concatenate([rows for _, rows in parts])
+    order = rows.argsort(kind="stable")
+    return replace(joined([events for events, _ in parts]), stamps=None).take(order), rows[order]
+
+
+def _numbered(run: Run, numbering: Numbering, sorting: Sorting) -> Run:
+    """Tell apart the keys of the events of one message."""
+    events, rows = run
+    indexes = numbering.indexes(key_positions(events.keys))
+    events = replace(events, keys=events.keys + indexes)
+    if (fits := indexes < MAX_EVENTS_A_MESSAGE).all():
+        return events, rows
+    sorting.errors |= dict.fromkeys(rows[~fits].tolist(), too_many_events())
+    return events.take(np.flatnonzero(fits)), rows[fits]
 
 
 def _plus(times: NDArray[np.int64], seconds: NDArray[np.float64]) -> NDArray[np.int64]:

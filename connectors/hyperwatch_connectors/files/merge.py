@@ -1,7 +1,7 @@
 """Streams of events merged by time. Each keeps its own order, so a late row stays late."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, repeat
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.events import NO_TIME, joined
 from hyperwatch_connectors.files.batches import BATCH_ROWS, BATCH_VALUES, Chunk
 from hyperwatch_connectors.files.spool import spooled
 
@@ -142,36 +142,6 @@ def _interleaved(parts: list[Timed]) -> Iterator[Chunk]:
         truths = [part.truth for part in some if part.truth is not None]
         yield replace(
             some[0],
-            events=_joined([part.events for part in some]).take(rows),
+            events=joined([part.events for part in some]).take(rows),
             truth=np.concatenate(truths)[rows] if truths else None,
         )
-
-
-def _joined(runs: Sequence[Events]) -> Events:
-    places = {name: n for n, name in enumerate(dict.fromkeys(n for r in runs for n in r.names))}
-    numbers, row = np.full((sum(map(len, runs)), len(places)), np.nan), 0
-    for run in runs:
-        numbers[row : (row := row + len(run)), [places[name] for name in run.names]] = run.numbers
-
-    def labels(columns: list[Sequence[str] | None]) -> list[str] | None:
-        filled = (column or [""] * len(run) for column, run in zip(columns, runs, strict=True))
-        return list(chain.from_iterable(filled)) if any(columns) else None
-
-    def texts(tables: list[Mapping[str, Sequence[str | None]]]) -> dict[str, list[str | None]]:
-        joined: dict[str, list[str | None]] = {name: [] for table in tables for name in table}
-        for table, run in zip(tables, runs, strict=True):
-            for name, column in joined.items():
-                column += table.get(name) or [None] * len(run)
-        return joined
-
-    return Events(
-        np.concatenate([run.keys for run in runs]),
-        np.concatenate([run.times for run in runs]),
-        tuple(places),
-        numbers,
-        texts([run.texts for run in runs]),
-        labels([run.entities for run in runs]),
-        np.concatenate([run.times if run.stamps is None else run.stamps for run in runs]),
-        labels([run.kinds for run in runs]),
-        texts([run.ids for run in runs]),
-    )

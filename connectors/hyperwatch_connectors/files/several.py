@@ -70,7 +70,7 @@ class _Several:
         kept, copies = without_copies(kept, by_name, partial(digest_of, is_whole=not self._share))
         count = sum(one.has_events for one in kept)
         opening = self._opening(count, _notes(causes + copies, kept if by_name else []))
-        # A file of other records alone, such as Zeek's dns log, has been read to its end.
+        # A file of other records alone, such as Zeek's x509 log, has been read to its end.
         unread = [one for one in kept if one.has_events or one.first_reject]
         for one in kept:
             if not (one.has_events or one.first_reject):

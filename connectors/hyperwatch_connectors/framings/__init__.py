@@ -9,7 +9,8 @@ from typing import Any
 
 from hyperwatch_connectors.errors import Reason, RecordError
 from hyperwatch_connectors.events import MAX_EVENTS_A_MESSAGE
-from hyperwatch_connectors.feeds.feed import Feed, Test
+from hyperwatch_connectors.feeds import load_feed
+from hyperwatch_connectors.feeds.feed import Feed, Selection, Test
 from hyperwatch_connectors.feeds.lookup import plain_names
 from hyperwatch_connectors.feeds.names import listed, matches
 from hyperwatch_connectors.framings import connect, influx, opcua
@@ -50,20 +51,23 @@ class Framer:
     def __init__(self, feed: Feed, registry: Registry | None = None) -> None:
         self._feed = feed
         self._registry = registry
-        self._only = {
-            name: {str(value).lower() for value in values}
-            for name, values in feed.only.items()
-            if not any(isinstance(value, Test) for value in values)
-        }
-        self._unwraps = lru_cache(maxsize=1024)(
-            lambda name: any(matches(key, name) for key in listed(feed.unwrap))
-        )
+        types = list(feed.records.values())
+        self._only = _allowed([feed, *types])
+        self._lists = {*feed.lists, *(load_feed(feed.also).lists if feed.also else ())}
+        self._unwraps = _matcher(listed(feed.unwrap))
+        self._tags = [key for one in types for key in listed(one.unwrap)]
+        self._is_tag = _matcher(self._tags)
         self._was_cut = False
         self._text_keys, self._entity_keys = listed(feed.unwrap_text), plain_names(feed.entity)
-        self._uniform = UniformReader(self._unwraps, self._text_keys.__contains__)
+        self._uniform = UniformReader(
+            lambda name: self._unwraps(name) or self._is_tag(name),
+            self._text_keys.__contains__,
+        )
         self._read_text: Callable[[bytes], Records] | None = None
         if feed.framing == "zeek":
-            self._read_text = ZeekRows(feed.columns).read
+            self._read_text = ZeekRows(
+                feed.columns, _allowed([feed]), [layout for t in types for layout in t.columns]
+            ).read
         elif feed.framing == "influx":
             self._read_text = influx.read
 
@@ -126,7 +130,7 @@ class Framer:
             raise not_an_object(parsed)
         if self._text_keys:
             items = [inner for item in items for inner in self._shipped(item)]
-        if self._feed.unwrap:
+        if self._feed.unwrap or self._tags:
             items = [inner for item in items for inner in self._unwrapped(item)]
         if self._feed.framing == "opcua":
             items = [inner for item in items for inner in opcua.data_sets(item)]
@@ -141,6 +145,11 @@ class Framer:
                 items = value if type(value) is list else [value]
                 if all(type(item) is dict for item in items):
                     return _inheriting(items, outer)
+        # ECS has objects under names such as `dns` too, but beside others.
+        objects = [name for name, value in outer.items() if type(value) is dict]
+        is_tagged = len(objects) == 1 and self._is_tag(objects[0])
+        if is_tagged and outer.keys().isdisjoint(self._entity_keys):
+            return _inheriting([outer[objects[0]]], outer)
         return [outer]
 
     def _shipped(self, outer: Record) -> list[Record]:
@@ -168,11 +177,29 @@ class Framer:
                 # It is only counted, so the limits need not hold for what is nested in it.
                 item = {n: v for n, v in item.items() if type(v) not in (dict, list)}
         try:
-            record = flatten(item)
+            record = flatten(item, self._lists)
             check_names(record)
         except RecordError as error:
             return error
         return record
+
+
+def _matcher(keys: Sequence[str]) -> Callable[[str], bool]:
+    return lru_cache(maxsize=1024)(lambda name: any(matches(key, name) for key in keys))
+
+
+def _allowed(selections: Sequence[Selection]) -> dict[str, set[str]]:
+    """The fields that each of these limits to some plain values, and those values in lower case."""
+    found = {
+        name: [value for one in selections for value in one.only[name]]
+        for name in selections[0].only
+        if all(name in one.only for one in selections)
+    }
+    return {
+        name: {str(value).lower() for value in values}
+        for name, values in found.items()
+        if not any(isinstance(value, Test) for value in values)
+    }
 
 
 def _is_lines(payload: bytes) -> bool:

@@ -1,7 +1,7 @@
 """Zeek's tab-separated logs, as records with the names of its JSON."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
@@ -75,6 +75,19 @@ class Header:
 _NO_HEADER = Header()
 
 
+class _Shape:
+    """The layout of another log, with the expressions that tell its rows."""
+
+    def __init__(self, layout: str) -> None:
+        columns = [column.partition("=") for column in layout.split()]
+        self.header = Header(fields=tuple(name for name, _, _ in columns))
+        self._tests = [(at, re.compile(test)) for at, (_, _, test) in enumerate(columns) if test]
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        is_wide = len(cells) >= len(self.header.fields)
+        return is_wide and all(test.fullmatch(cells[at]) for at, test in self._tests)
+
+
 class ZeekRows:
     """Reads rows by the feed's layouts.
 
@@ -82,7 +95,12 @@ class ZeekRows:
     longer: a reader that takes over later would not have seen it, and must read the same events.
     """
 
-    def __init__(self, layouts: Sequence[str]) -> None:
+    def __init__(
+        self, layouts: Sequence[str], only: Mapping[str, Container[str]], others: Sequence[str]
+    ) -> None:
+        """A row that lacks the values of `only` is tried by the layouts of `others`."""
+        self._only = only
+        self._others = sorted(map(_Shape, others), key=lambda shape: -len(shape.header.fields))
         names = sorted((tuple(layout.split()) for layout in layouts), key=len, reverse=True)
         self._layouts = [Header(fields=fields) for fields in names]
 
@@ -103,12 +121,19 @@ class ZeekRows:
                 except RecordError as error:
                     found.append(error.with_traceback(None))
             elif len(cells) > 1:
-                layout = self._layout(len(cells))
-                found.append(layout.record(cells) if layout else {})  # Another log is narrower.
+                found.append(self._record(cells))
             elif line.strip():
                 cause = f"{quoted(line[:80])} is not JSON or a row of a Zeek log"
                 found.append(RecordError(Reason.MALFORMED, cause))
         return found
+
+    def _record(self, cells: Sequence[str]) -> Record:
+        layout = self._layout(len(cells))
+        record = layout.record(cells) if layout else {}  # Another log is narrower.
+        for name, values in self._only.items():
+            if record.get(name, "").lower() in values:
+                return record
+        return next((one.header.record(cells) for one in self._others if one.fits(cells)), record)
 
     def _layout(self, width: int) -> Header | None:
         return next((layout for layout in self._layouts if len(layout.fields) <= width), None)

@@ -59,7 +59,10 @@ def compare(
         raise ConfigError(f"--label-share is {label_share:g}, not a share such as 0.1 for 10%")
     chosen = named(method or [])
     plan = Plan(settings.costs, label_share, repeats, settings.model.seed, in_order, tune_threshold)
-    table = read_table(read_file(file, truth=truth, settings=settings.input), ignore or [])
+    flows = settings.input.load_feed().without_records()
+    table = read_table(
+        read_file(file, truth=truth, settings=settings.input, feed=flows), ignore or []
+    )
     if hint := feed_hint(Files.of([file]), settings.input):
         print(hint, file=sys.stderr)
     with progress_bar("Comparing") as advance:

@@ -11,7 +11,7 @@ from pandas.util import hash_array
 from hyperwatch.config import Config
 from hyperwatch.engine.features.subject import Described, Subject, Times
 from hyperwatch.engine.types import Example, Reason
-from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.events import RECORD, Events
 from hyperwatch_models import shapes
 from hyperwatch_models.traffic import FEATURES, NOTHING, Traffic
 
@@ -48,6 +48,9 @@ class Hosts(Subject):
 
     def describe(self, events: Events, times: Times) -> Described:
         """Return the events with the `FEATURES` of their hosts."""
+        kept = np.flatnonzero([not r for r in events.ids.get(RECORD) or [None] * len(events)])
+        if len(kept) < len(events):
+            events, times = events.take(kept), Times(*(each[kept] for each in times))
         columns = (
             events.entities,
             events.ids.get("destination.ip"),
@@ -58,7 +61,7 @@ class Hosts(Subject):
         flows = times.watched, began, _numbers(events, "source.bytes"), _numbers(events, "failed")
         numbers = np.hstack([events.numbers, self._traffic.describe(codes, np.array(flows))])
         rows = replace(events, names=events.names + FEATURES, numbers=numbers)
-        return Described(rows, np.arange(len(events)))
+        return Described(rows, kept)
 
     def stats(self) -> dict[str, float]:
         traffic = self._traffic

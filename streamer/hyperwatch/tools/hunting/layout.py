@@ -103,6 +103,7 @@ def _for_ends(feed: Feed) -> Feed:
     for end in SOURCE, DESTINATION:
         field = fields.get(end)
         fields[end] = replace(field, role="id") if isinstance(field, Field) else Field("id")
+    feed = feed.without_records()
     return replace(feed, time=_NO_TIME, time_plus="", fields=fields, others="ignored")
 
 
