@@ -119,7 +119,9 @@ class _Agent:
             self._admin, self._scanner = Admin(cluster), Scanner(cluster, group)
             # This group is never joined. It only keeps offsets, so it fences no stale owner.
             offsets = Group(cluster, group)
-            self._owner = Owner(self._config, cluster, offsets, self._status, self.metrics)
+            self._owner = Owner(
+                self._config, self._names, cluster, offsets, self._status, self.metrics
+            )
         return self._owner
 
     def claim(self, numbers: Iterable[int]) -> None:

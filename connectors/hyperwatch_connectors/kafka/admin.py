@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -19,6 +20,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from hyperwatch_connectors.kafka.cluster import TIMEOUT, Cluster, KafkaProblem
+from hyperwatch_connectors.kafka.reading import Position
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +132,8 @@ class Admin:
         specs: Iterable[OffsetSpec] = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
         return range(*(self._offset(topic, partition, spec) for spec in specs))
 
-    def written(self, topic: str, partitions: int) -> int:
-        """Return the sum of the partitions' end offsets, which rises with every record."""
+    def ends(self, topic: str, partitions: int) -> dict[int, int]:
+        """Return each partition's end offset, which rises with every record."""
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         with self._cluster.trying(f"find where {topic} ends"):
             answers = self._client.list_offsets(
@@ -139,7 +141,17 @@ class Admin:
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=TIMEOUT,
             )
-            return sum(int(answer.result().offset) for answer in answers.values())
+            return {at.partition: int(answer.result().offset) for at, answer in answers.items()}
+
+    def committed(self, group: str, topic: str, partitions: int) -> dict[int, Position]:
+        """Return a group's offsets, without waiting for the transactions that are open."""
+        places = [TopicPartition(topic, partition) for partition in range(partitions)]
+        with self._cluster.trying("read the group's offsets"):
+            asked = self._client.list_consumer_group_offsets(
+                [ConsumerGroupTopicPartitions(group, places)], request_timeout=TIMEOUT
+            )
+            found = asked[group].result().topic_partitions
+        return {p.partition: Position(p.offset, p.metadata or "") for p in found if p.offset >= 0}
 
     def _offset(self, topic: str, partition: int, spec: OffsetSpec) -> int:
         with self._cluster.trying(f"find the offsets of {topic}:{partition}"):

@@ -18,7 +18,7 @@ class Group:
     wait for its state without being paused, sought and resumed.
     """
 
-    def __init__(self, cluster: Cluster, name: str, worker: int = 0) -> None:
+    def __init__(self, cluster: Cluster, name: str, worker: int | str = 0) -> None:
         self._cluster = cluster
         self._member: str | None = None
         fixed = {

@@ -38,4 +38,4 @@ def rekey(
     for number in signal.SIGTERM, signal.SIGINT:
         # From a thread, since the signal may come while this one holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    Rekeyer(settings, to or f"{settings.kafka.topic}.keyed", partitions).run(stop)
+    Rekeyer.alone(settings, to or f"{settings.kafka.topic}.keyed", partitions).run(stop)

@@ -19,6 +19,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """By default `TOPIC.alerts`, and the others alike."""
     labels_topic: str = ""
     rejects_topic: str = ""
+    repartition_topic: str = ""
     state_topic: str = ""
     verdicts_topic: str = ""
     properties: dict[str, Any] = msgspec.field(default_factory=dict)

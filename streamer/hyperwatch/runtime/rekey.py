@@ -4,123 +4,146 @@ import logging
 import math
 import threading
 import time
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from heapq import merge
-from itertools import chain, takewhile
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import chain
+from typing import Self
 
 from hyperwatch.config import Config
 from hyperwatch.errors import ConfigError
+from hyperwatch.runtime.daemon.journal import read_note
 from hyperwatch.runtime.daemon.topics import Names
-from hyperwatch_connectors.errors import RegistryAway
-from hyperwatch_connectors.events import key_positions
+from hyperwatch.runtime.merge import Cursor, Merge, Message, orders
+from hyperwatch_connectors.errors import RegistryAway, Reject
+from hyperwatch_connectors.events import NO_TIME, Events, key_positions
 from hyperwatch_connectors.kafka.admin import Admin
 from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 from hyperwatch_connectors.kafka.group import Group
-from hyperwatch_connectors.kafka.reading import Position, Reader, Run, Scanner
+from hyperwatch_connectors.kafka.reading import READ_BYTES, Position, Reader, Run, Scanner
 from hyperwatch_connectors.kafka.retention import copy_settings, kept_ms
 from hyperwatch_connectors.kafka.writing import Record, Transactions
 from hyperwatch_connectors.messages import Decoder
 
 log = logging.getLogger(__name__)
 
-_BATCH, _BATCH_SECONDS = 10_000, 0.1
-_MOST_WAITING, _MOST_WAITING_BYTES = 50_000, 1 << 24
-_PATIENCE_SECONDS = 5.0
-"""A partition that is behind, yet gives nothing for this long, no longer holds up the others."""
-_RETRY_SECONDS = 1.0
+RETRY_SECONDS = 1.0
+_BATCH, _BATCH_SECONDS = 10_000, 0.05
+_BUSY_SECONDS = 0.2
+"""The least time between two commits, while there is more to read."""
+_COUNT_SECONDS = 5.0
 _LARGEST_MESSAGE = 1 << 26
 
 
-class _Message(NamedTuple):
-    time_ms: int
-    """The latest broker's time in its partition so far, which unlike its own never goes back."""
-    partition: int
-    offset: int
-    record: Record
+@dataclass(slots=True)
+class Content:
+    """What the feed finds in one message."""
 
-
-@dataclass
-class _Cursor:
-    """One partition of the source."""
-
-    fetched: int
-    committed: int | None
-    heard: float = field(default_factory=time.monotonic)
-    at_end: bool = False
-    time_ms: int = 0
-    size: int = 0
-    waiting: deque[_Message] = field(default_factory=deque)
+    rows: list[tuple[Events, int]] = field(default_factory=list)
+    reject: Reject | None = None
+    others: int = 0
 
     @property
-    def next_offset(self) -> int:
-        return self.waiting[0].offset if self.waiting else self.fetched
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.waiting) >= _MOST_WAITING or self.size >= _MOST_WAITING_BYTES
+    def time_ms(self) -> int | None:
+        if not self.rows:
+            return None
+        events, row = self.rows[0]
+        time_ns = events.times.item(row)
+        return 2**63 if time_ns == NO_TIME else time_ns // 10**6
 
 
 class Rekeyer:
     """Copies and offsets commit in one transaction, so each message is copied exactly once."""
 
-    def __init__(self, config: Config, target: str, partitions: int | None) -> None:
-        kafka, feed = config.kafka, config.input.load_feed()
-        self._source, self._target = Names.of(kafka).events, target
-        if not (feed.entity or feed.machine_in_tag):
-            raise ConfigError("give --feed: a preset, or a feed file that names the entity")
-        if target == self._source:
-            raise ConfigError("--to must name another topic than --topic")
-        # Never kafka.group: `run` may share the config, and must not share the group.
-        self._name = f"hyperwatch.{target}.rekey"
+    def __init__(
+        self,
+        config: Config,
+        target: str,
+        group: str,
+        partitions: int | None = None,
+        member: str = "0",
+    ) -> None:
+        kafka = config.kafka
+        self._source, self._target, self._name = Names.of(kafka).topic, target, group
         self._from_latest, self._partitions = kafka.start == "latest", partitions
         self._decoder = Decoder(config.input)
         cluster = Cluster(
             kafka.brokers, {"message.max.bytes": _LARGEST_MESSAGE, **kafka.properties}
         )
-        self._admin, self._group = Admin(cluster), Group(cluster, self._name)
-        self._reader, self._scanner = Reader(cluster, self._name), Scanner(cluster, self._name)
-        self._transactions = Transactions(cluster, self._name)
-        self._cursors: dict[int, _Cursor | None] = {}
-        self._width = self._newest_ms = 0
+        self._admin, self._group = Admin(cluster), Group(cluster, group, member)
+        self._reader, self._scanner = Reader(cluster, group), Scanner(cluster, group)
+        self._transactions = Transactions(cluster, group)
+        self._merge = Merge(self._admin, group, self._source)
+        self._cursors: dict[int, Cursor] = {}
+        self._claimed: set[int] = set()
+        self._width = self._count = self._newest_ms = 0
+        self._counted_at = self._committed_at = 0.0
         self._kept_ms = math.inf
         self._said = ""
         self._has_seen_mixed = False
+
+    @classmethod
+    def alone(cls, config: Config, target: str, partitions: int | None) -> Self:
+        """Return one that is no part of a daemon."""
+        feed = config.input.load_feed()
+        if not (feed.entity or feed.machine_in_tag):
+            raise ConfigError("give --feed: a preset, or a feed file that names the entity")
+        if target == config.kafka.topic:
+            raise ConfigError("--to must name another topic than --topic")
+        # Never kafka.group: `run` may share the config, and must not share the group.
+        return cls(config, target, f"hyperwatch.{target}.rekey", partitions)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. Whatever is away is waited for."""
         while not stop.is_set():
             try:
-                self._turn()
+                if problem := self._group.poll():
+                    raise problem
+                self._turn(_BATCH, _BATCH_SECONDS)
             except (KafkaProblem, RegistryAway) as problem:
                 if str(problem) != self._said:
                     log.warning("%s; trying again", problem)
-                self._said, owned = str(problem), list(self._cursors)
-                self._release(owned)
-                self._claim(owned)
-                stop.wait(_RETRY_SECONDS)
+                self._start_again(problem)
+                stop.wait(RETRY_SECONDS)
+        self.close()
+
+    def close(self) -> None:
         for client in self._group, self._reader, self._scanner:  # Leaving uses the reader.
             client.close()
 
-    def _turn(self) -> None:
+    def _start_again(self, problem: Exception) -> None:
+        self._said, owned = str(problem), list(self._claimed)
+        self._release(owned)
+        self._claim(owned)
+
+    def _turn(self, batch: int, seconds: float) -> bool:
+        """Read a batch, and copy what is due. Return whether there is more to read."""
         if not self._width:
             self._width = self._prepare_target()
             self._group.join(self._source, self._claim, self._release, self._release)
             self._said = ""
-        if problem := self._group.poll():
-            raise problem
         if not self._transactions.is_open:
             self._transactions.open()  # After this, the committed offsets are the truth.
-        cursors = self._followed_cursors()
-        runs, problem = self._reader.read(_BATCH, _BATCH_SECONDS)
+        if time.monotonic() - self._counted_at > _COUNT_SECONDS:
+            self._count, self._counted_at = self._admin.partitions(self._source), time.monotonic()
+        if unknown := self._claimed - self._cursors.keys():
+            self._cursors[min(unknown)] = self._resume(min(unknown))
+            return True
+        self._follow()
+        runs, problem = self._reader.read(batch, seconds)
         if problem:
             raise problem
         for run in runs:
-            self._take(run, cursors[run.partition])
-        self._commit(cursors)
+            self._take(run, self._cursors[run.partition])
+        values, now = [value for run in runs for value in run.values], time.monotonic()
+        is_busy = 2 * len(values) > batch or sum(map(len, filter(None, values))) >= READ_BYTES
+        for number, cursor in self._cursors.items():
+            # While there is more to read, its messages may be in line behind those of others.
+            if cursor.fetched >= cursor.end or (is_busy and cursor.is_awaited(now)):
+                cursor.heard = now
+            cursor.end = max(cursor.end, self._reader.end(self._source, number))
+        if not is_busy or now - self._committed_at >= _BUSY_SECONDS:
+            self._commit()
+        return is_busy
 
     def _prepare_target(self) -> int:
         admin = self._admin
@@ -139,14 +162,19 @@ class Rekeyer:
         return width
 
     def _shorter_retention(self) -> float:
-        """Return how long the copy keeps a message, if the source keeps it longer."""
+        """Return how long the copy keeps a message, if the source may keep it longer."""
+        source, copy = map(self._retention, (self._source, self._target))
+        return copy if copy < source else math.inf
+
+    def _retention(self, topic: str) -> float:
         try:
-            source, copy = (kept_ms(self._admin.settings(t)) for t in (self._source, self._target))
+            return kept_ms(self._admin.settings(topic))
         except KafkaProblem as problem:
             self._admin.reach(self._source)  # If Kafka went away, that is the cause.
-            log.warning("%s; make sure that the copy keeps messages as long as the source", problem)
+            if not self._width:
+                advice = f"make sure that {self._target} keeps messages as long as {self._source}"
+                log.warning("%s; %s", problem, advice)
             return math.inf
-        return copy if copy < source else math.inf
 
     def _check_age(self, newest_ms: int) -> None:
         """Wait rather than copy what Kafka would delete at once, as it goes by messages' times."""
@@ -159,95 +187,120 @@ class Rekeyer:
             )
 
     def _claim(self, numbers: Iterable[int]) -> None:
-        self._cursors |= dict.fromkeys(numbers)
+        self._claimed.update(numbers)
+        self._counted_at = -math.inf
 
     def _release(self, numbers: Iterable[int]) -> None:
         for number in numbers:
+            self._claimed.discard(number)
             self._cursors.pop(number, None)
             self._reader.drop(self._source, number)
 
-    def _followed_cursors(self) -> dict[int, _Cursor]:
-        cursors = {n: cursor or self._resume(n) for n, cursor in self._cursors.items()}
-        self._cursors |= cursors
-        for number, cursor in cursors.items():
-            if cursor.is_full:
+    def _follow(self) -> None:
+        for number, cursor in self._cursors.items():
+            if cursor.fullness >= 1:
                 self._reader.drop(self._source, number)
-            elif (self._source, number) not in self._reader.following:
+            elif (self._source, number) in self._reader.following:
+                continue
+            elif cursor.fullness < 0.5:
                 self._reader.follow(self._source, number, cursor.fetched)
-                cursor.heard, cursor.at_end = time.monotonic(), False
-        return cursors
+            cursor.heard = time.monotonic()
 
-    def _resume(self, number: int) -> _Cursor:
-        position = self._scanner.committed(self._source, number + 1).get(number)
+    def _resume(self, number: int) -> Cursor:
+        positions = self._scanner.committed(self._source, max(self._count, number + 1))
         span = self._admin.span(self._source, number)
-        if position is None:
-            cursor = _Cursor(span.stop if self._from_latest else span.start, None)
-        elif span.start <= position.offset <= span.stop:
-            cursor = _Cursor(position.offset, position.offset)
-        else:
-            log.error("%s:%d no longer has offset %d", self._source, number, position.offset)
-            cursor = _Cursor(span.start, None)
+        notes = {n: note for n, at in positions.items() if (note := read_note(at.note))}
+        offset = self._last_offset(number, span, positions.get(number))
+        if offset is None:
+            was_added = any(note.partitions <= number for note in notes.values())
+            offset = span.stop if self._from_latest and not was_added else span.start
+        elif not span.start <= offset <= span.stop:
+            log.error("%s:%d no longer has offset %d", self._source, number, offset)
+            offset = span.start
         if not self._said:
-            source = f"{self._source}:{number}"
-            log.info("%s: copying to %s from offset %d", source, self._target, cursor.fetched)
+            log.info(
+                "%s:%d: copying to %s from offset %d", self._source, number, self._target, offset
+            )
+        cursor = Cursor(offset, span.stop, self._count)
+        if note := notes.get(number):
+            cursor.partitions = note.partitions
+            # Where nothing was counted, the topic is taken to have given events before.
+            cursor.messages = note.messages or 0
+            cursor.events = 1 if note.messages is None else note.events
         return cursor
 
-    def _take(self, run: Run, cursor: _Cursor) -> None:
-        entities = self._entities(run)
-        for offset, value, time_ms in zip(run.offsets, run.values, run.times_ms, strict=True):
-            # What has no entity is still copied, for the daemon to count or reject.
-            partition = -1 if offset in entities else run.partition % self._width
-            key = entities.get(offset, "")
-            record = Record(self._target, key, value, partition, time_ms=max(time_ms, 0))
-            cursor.time_ms = max(cursor.time_ms, time_ms)
-            cursor.waiting.append(_Message(cursor.time_ms, run.partition, offset, record))
-            cursor.size += len(value or b"")
-            cursor.fetched = offset + 1
+    def _last_offset(self, number: int, span: range, committed: Position | None) -> int | None:
+        """Return where the copy of a partition stands, unless it has yet to begin."""
+        return None if committed is None else committed.offset
+
+    def _take(self, run: Run, cursor: Cursor) -> None:
+        contents = self._contents(run)
+        places = orders([content.time_ms for content in contents], run.times_ms)
+        for row, (content, order) in enumerate(zip(contents, places, strict=True)):
+            message = Message(
+                cursor.place(order),
+                run.partition,
+                run.offsets[row],
+                run.times_ms[row],
+                len(run.values[row] or b""),
+                self._records(run, row, content),
+                len(content.rows),
+                content.others,
+                content.reject.reason.value if content.reject else "",
+            )
+            cursor.add(message)
         cursor.fetched = max(cursor.fetched, run.end or 0)
         cursor.heard = time.monotonic()
-        cursor.at_end = run.end is not None or cursor.fetched >= self._reader.end(*_place(run)) >= 0
 
-    def _entities(self, run: Run) -> dict[int, str]:
-        found: dict[int, str] = {}
-        batches = self._decoder.decode_batches(run.values, run.offsets)
-        for decoded in chain.from_iterable(batch.runs for batch in batches):
-            offsets = key_positions(decoded.events.keys).tolist()
-            for offset, entity in zip(offsets, decoded.events.entities or (), strict=True):
-                if found.setdefault(offset, entity) != entity and not self._has_seen_mixed:
-                    self._has_seen_mixed = True
-                    log.warning(
-                        "%s:%d:%d holds several entities; such messages are keyed by their first",
-                        *_place(run),
-                        offset,
-                    )
-        return found
+    def _contents(self, run: Run) -> list[Content]:
+        contents = {offset: Content() for offset in run.offsets}
+        start = 0
+        for batch in self._decoder.decode_batches(run.values, run.offsets):
+            others = 0
+            for decoded in batch.runs:
+                others += decoded.skipped.total()
+                for row, offset in enumerate(key_positions(decoded.events.keys).tolist()):
+                    contents[offset].rows.append((decoded.events, row))
+                for reject in decoded.rejects:
+                    contents[reject.position].reject = reject
+            # The feed counts other records by the batch. Each message of nothing else had one.
+            for offset in run.offsets[start : (start := start + batch.messages)]:
+                content = contents[offset]
+                content.others = bool(others and not (content.rows or content.reject))
+                others -= content.others
+            content.others += others
+        return list(contents.values())
 
-    def _commit(self, cursors: dict[int, _Cursor]) -> None:
-        """Copy in order of time, as far as every partition that is behind has been read.
+    def _records(self, run: Run, row: int, content: Content) -> list[Record]:
+        """Return what to write for one message of a run."""
+        entities = [events.entities[at] for events, at in content.rows if events.entities]
+        if not self._has_seen_mixed and len(set(entities)) > 1:
+            self._has_seen_mixed = True
+            log.warning(
+                "%s:%d:%d holds several entities; such messages are keyed by their first",
+                run.topic,
+                run.partition,
+                run.offsets[row],
+            )
+        # What has no entity is still copied, for the daemon to count or reject.
+        key, partition = (entities[0], -1) if entities else ("", run.partition % self._width)
+        return [
+            Record(self._target, key, run.values[row], partition, (), max(run.times_ms[row], 0))
+        ]
 
-        A backlog comes in long runs of one partition, which would shuffle each host's past.
-        """
-        recently = time.monotonic() - _PATIENCE_SECONDS
-        behind = [one for one in cursors.values() if not one.at_end and one.heard > recently]
-        limit = min((cursor.time_ms for cursor in behind), default=math.inf)
-        ordered = merge(*(cursor.waiting for cursor in cursors.values()), key=attrgetter("time_ms"))
-        due = list(takewhile(lambda message: message.time_ms <= limit, ordered))
+    def _commit(self) -> None:
+        due = self._merge.take(self._cursors, self._count)
         if due:
-            self._check_age(due[-1].time_ms)
-        for message in due:
-            cursor = cursors[message.partition]
-            cursor.size -= len(cursor.waiting.popleft().record.value or b"")
-        moved = {
-            n: one.next_offset for n, one in cursors.items() if one.next_offset != one.committed
-        }
-        if moved:
-            positions = {number: Position(offset, "") for number, offset in moved.items()}
-            records = (message.record for message in due)
-            self._transactions.commit(records, self._source, positions, self._group)
-            for number, offset in moved.items():
-                cursors[number].committed = offset
-            self._said = ""
+            self._check_age(max(message.sent_ms for message in due))
+        positions = {number: cursor.position for number, cursor in self._cursors.items()}
+        if moved := {n: at for n, at in positions.items() if at != self._cursors[n].committed}:
+            self._write(due, moved)
+            for number, position in moved.items():
+                self._cursors[number].committed = position
+            self._said, self._committed_at = "", time.monotonic()
 
-
-def _place(run: Run) -> tuple[str, int]:
-    return run.topic, run.partition
+    def _write(
+        self, due: Sequence[Message], moved: Mapping[int, Position], more: Iterable[Record] = ()
+    ) -> None:
+        records = chain(*(message.records for message in due), more)
+        self._transactions.commit(records, self._source, moved, self._group)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from confluent_kafka import Message
@@ -11,11 +13,16 @@ from hyperwatch.config import Config
 from hyperwatch.engine.episodes.records import Alert, decode_alert
 from hyperwatch.engine.episodes.unreadable import Intake
 from hyperwatch.engine.ids import Place, may_be_one_topic
+from hyperwatch.engine.network.addresses import Share
+from hyperwatch.engine.verdicts import decode_stored
+from hyperwatch.errors import InputError
 from hyperwatch.runtime.daemon.intake import Census
-from hyperwatch.runtime.daemon.journal import Journal, read_note
+from hyperwatch.runtime.daemon.journal import Journal, Origin, copied_name, read_note
 from hyperwatch.runtime.daemon.outbox import READ_HEADER, REQUEST_HEADER, Received
 from hyperwatch.runtime.daemon.partition import Partition
-from hyperwatch.runtime.daemon.recovery import Facts, recover
+from hyperwatch.runtime.daemon.recovery import Facts, read_head, recover
+from hyperwatch.runtime.daemon.spread import Spread
+from hyperwatch.runtime.daemon.succession import succeed
 from hyperwatch.runtime.daemon.topics import Names, Topics
 from hyperwatch.runtime.daemon.watch import Watch
 from hyperwatch_connectors.errors import RegistryAway
@@ -33,6 +40,10 @@ Read = tuple[int, int]
 """The rewinds and the offset in an alert's `READ_HEADER`."""
 
 
+class NotYet(Exception):
+    """A partition cannot be loaded until the first hop has taken over its predecessor."""
+
+
 class KafkaArchive:
     """Loads partitions, and finds what verdict requests refer to."""
 
@@ -43,7 +54,8 @@ class KafkaArchive:
         self._loads = ThreadPoolExecutor(1, "load")
         self._searches = ThreadPoolExecutor(1, "search")
         self._loader, self._searcher = Scanner(cluster, names.group), Scanner(cluster, names.group)
-        self._census = Census(self._admin, self._searcher, names.events, config.input)
+        self._census = Census(self._admin, self._searcher, names.topic, config.input)
+        self._spread = Spread(self._admin, self._searcher, names.events, config.input)
 
     def load(self, partition: int) -> Future[Partition]:
         """Read a partition's state, as its last owner committed it."""
@@ -59,8 +71,12 @@ class KafkaArchive:
 
     def intake(self, with_diagnosis: bool) -> Future[Intake | None]:
         """Find what all partitions have read."""
-        partitions = self._watch.partitions["events"]
+        partitions = self._watch.partitions["topic"]
         return self._searches.submit(self._census.take, partitions, with_diagnosis)
+
+    def spread(self) -> Future[int]:
+        """Count the entities whose latest events are in several partitions."""
+        return self._searches.submit(self._spread.take, self._watch.partitions["events"])
 
     def is_source(self, source: str) -> bool:
         return source in map(self._names.source, range(self._watch.partitions["events"]))
@@ -77,9 +93,7 @@ class KafkaArchive:
         self._topics.ensure("state", partitions)
         # The offsets come first: reading them waits for any transaction that could still commit.
         committed = self._loader.committed(names.events, partitions)
-        state = Journal(names, number)
-        records = self._loader.scan(names.state, number, admin.span(names.state, number))
-        blobs = state.load((record.key(), record.value()) for record in records)
+        state, blobs = self._journal(names, number)
         notes = filter(None, (read_note(position.note) for position in committed.values()))
         labels = range(self._watch.partitions["labels"])
         events = admin.span(names.events, number)
@@ -92,14 +106,61 @@ class KafkaArchive:
             alert_partitions=self._watch.partitions["alerts"],
             verdicts=admin.span(names.verdicts, 0),
             labels={p: admin.span(names.labels, p) for p in labels},
-            answered=lambda: self._answered(names.source(number)),
-            density=lambda offset: self._density(number, range(events.start, offset)[-_SAMPLE:]),
+            answered=lambda: self._answered(number),
+            density=partial(self._density, names.events, number, events.start),
         )
+        if names.is_repartitioned:
+            is_new = "head" not in blobs and facts.committed is None
+            former = self._former(number, facts) if is_new else None
+            origin = Origin(admin.identity(names.topic))
+            facts = replace(facts, share=Share(number, partitions), origin=origin)
+            if former:
+                return succeed(former, names, state, facts)
         return recover(self._config, names, number, state, blobs, facts)
 
-    def _density(self, number: int, span: range) -> float:
-        """Return how many records each of the first of these offsets holds."""
-        run, records, messages = self._loader.read(self._names.events, number, span), 0, 0
+    def _journal(self, names: Names, number: int) -> tuple[Journal, dict[str, bytes]]:
+        state = Journal(names, number)
+        records = self._loader.scan(names.state, number, self._admin.span(names.state, number))
+        return state, state.load((record.key(), record.value()) for record in records)
+
+    def _former(self, number: int, facts: Facts) -> Partition | None:
+        """Return the partition of the user's topic, replayed to its end, if it was ever scored."""
+        names = self._names.direct
+        state, blobs = self._journal(names, number)
+        if (head := read_head(blobs.get("head"), names.source(number))) is None:
+            return None
+        if copied_name(number) not in blobs:  # Its last owner could still commit.
+            raise NotYet
+        events = self._admin.span(names.topic, number)
+        facts = replace(
+            facts,
+            events=events,
+            topic_id=self._admin.identity(names.topic),
+            committed=head.offset,
+            density=partial(self._density, names.topic, number, events.start),
+        )
+        former = recover(self._config, names, number, state, blobs, facts)
+        for record in self._loader.scan(
+            names.verdicts, 0, range(former.verdicts, facts.verdicts.stop)
+        ):
+            with suppress(InputError):
+                former.learn(record.offset() or 0, decode_stored(record.value() or b""))
+        try:
+            while not former.is_live:
+                run = self._loader.read(
+                    names.topic, number, range(former.offset, former.head.offset)
+                )
+                former.read(run, -1, self, 0)
+                while not run.is_before(former.offset):
+                    former.read(run, -1, self, 0)
+        except RegistryAway as problem:
+            raise KafkaProblem(str(problem)) from None
+        return former
+
+    def _density(self, topic: str, number: int, first: int, offset: int) -> float:
+        """Return how many records an offset holds, shortly before the given one."""
+        span = range(first, offset)[-_SAMPLE:]
+        run, records, messages = self._loader.read(topic, number, span), 0, 0
         try:
             for batch in Decoder(self._config.input).decode_batches(run.values, run.offsets):
                 records += sum(decoded.records for decoded in batch.runs)
@@ -110,11 +171,11 @@ class KafkaArchive:
             raise KafkaProblem(str(problem)) from None
         return records / (run.offsets[messages - 1] + 1 - span.start) if messages else 1.0
 
-    def _answered(self, source: str) -> dict[int, int]:
+    def _answered(self, number: int) -> dict[int, int]:
         """Find the last requests that were stored. Answering older ones again could undo them."""
         cursors: dict[int, int] = {}
         for by, partition, offset in self._stored_requests(self._loader):
-            if by == source:
+            if self._names.partition_in(by) == number:
                 cursors[partition] = max(cursors.get(partition, 0), offset + 1)
         return cursors
 

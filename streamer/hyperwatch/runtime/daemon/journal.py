@@ -4,6 +4,7 @@
     snapshot/0, /1        the two latest models, which take turns
     part/NAME             what the pipeline keeps beside its model, such as an open episode
     request/NAME          a verdict request that cannot be answered yet
+    copied/PARTITION      how far a partition of the input has been repartitioned
 
 A record's key is `GROUP/TOPIC/NAME#CHUNK`. Keys are reused or deleted, so compaction bounds the
 topic. Reuse is safe since all chunks of a blob are written in one transaction.
@@ -47,6 +48,15 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     verdicts: int
 
 
+class Origin(msgspec.Struct, frozen=True):
+    """The user's topic, as it was when a partition of its copy began."""
+
+    topic_id: str
+    """Verdicts bear this id and not the copy's, so that they hold for every group."""
+    rewinds: int = 0
+    """As in the head of the partition that was scored directly until then."""
+
+
 class Head(Formats):
     """Where a partition stood at its latest commit."""
 
@@ -68,6 +78,26 @@ class Head(Formats):
     messages: int = 0
     events: int = 0
     """How many it has read so far, and how many events those gave."""
+    origin: Origin | None = None
+    """Set in a partition of a copy."""
+
+
+class Copied(msgspec.Struct, frozen=True):
+    """Where the copy of a partition stands. The head of one that was scored reads as this too."""
+
+    topic_id: str
+    offset: int
+
+
+def copied_name(partition: int) -> str:
+    return f"copied/{partition}"
+
+
+def read_copied(blob: bytes | None) -> Copied | None:
+    try:
+        return msgspec.json.decode(blob or b"", type=Copied)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -80,6 +110,8 @@ class Note(msgspec.Struct, frozen=True):
     messages: int | None = None
     events: int = 0
     """As in `Head`. Release 0.1.0 did not count them."""
+    next_ms: int | None = None
+    """Of a partition that is copied: the time of the events that come next."""
 
 
 def read_note(text: str) -> Note | None:
@@ -132,6 +164,11 @@ class Journal:
         self._written = dict(blobs)
         records = [r for name in gone for r in self.write(name, None)]
         return records + [r for name, blob in changes.items() for r in self.write(name, [blob])]
+
+    def retire(self, head: bytes) -> list[Record]:
+        """Return the records that delete a partition's state, and leave this head."""
+        names = [name for name in self._chunks if not name.startswith(("head", "copied/"))]
+        return [*(r for name in names for r in self.write(name, None)), *self.write("head", [head])]
 
     def write(self, name: str, pieces: Iterable[bytes | memoryview] | None) -> Iterator[Record]:
         """Yield the records that replace or delete one blob, making each only when it is due."""

@@ -5,7 +5,7 @@ import msgspec
 from hyperwatch.config.daemon import KafkaSettings
 from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch.errors import HyperwatchError, InputError
-from hyperwatch.runtime.daemon.topics import Names, Topics
+from hyperwatch.runtime.daemon.topics import Names, Topics, original_of
 from hyperwatch_connectors.errors import PropertyError
 from hyperwatch_connectors.kafka.admin import Admin
 from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
@@ -21,9 +21,9 @@ def send_request(settings: KafkaSettings, request: VerdictRequest) -> Names:
             raise InputError(
                 f"{place.event_id} is not from Kafka, whose ids read TOPIC:PARTITION:…"
             )
-        if settings.topic not in ("", topic):
+        settings = msgspec.structs.replace(settings, topic=settings.topic or original_of(topic))
+        if Names.of(settings).partition_in(place.source) is None:
             raise InputError(f"{place.event_id} is an event of {topic}, not of {settings.topic}")
-        settings = msgspec.structs.replace(settings, topic=topic)
     names = Names.of(settings)
     try:
         cluster = Cluster(settings.brokers, settings.properties)

@@ -65,6 +65,9 @@ class Metrics(Exporter):
         self._live: dict[int, _Live] = {}
         self._saved_at: dict[int, float] = {}
         """It outlasts a restore, or snapshots that abort their transactions would look fresh."""
+        self.input_lags: Mapping[int, int] = {}
+        """Of the partitions that this worker repartitions."""
+        self.spread = 0
         self._events = self.counter("events", "Events read.")
         self._others = self.counter("other_records", "Records of types that the feed leaves out.")
         self._replayed = self.counter("replayed_events", "Events read again to restore a model.")
@@ -130,6 +133,12 @@ class Metrics(Exporter):
             if tally.scores:
                 self._observe_events(tally, self._live.get(number))
 
+    def copied(self, others: int, rejects: Mapping[str, int]) -> None:
+        """Count what the first hop has set aside."""
+        self._others.inc(others)
+        for reason, count in rejects.items():
+            self._rejects.labels(reason).inc(count)
+
     def aborted(self) -> None:
         self._aborts.inc()
 
@@ -148,6 +157,8 @@ class Metrics(Exporter):
 
     def released(self, number: int) -> None:
         self._live.pop(number, None)
+        if number == 0:
+            self.spread = 0
 
     def survey(self, now: float) -> None:
         """Measure the models that are due. A scraper's thread could catch one in mid-change."""
@@ -184,7 +195,10 @@ class Metrics(Exporter):
             "How far one more update would move a propagated score, in the least settled model.",
             max((each.stats["propagation_residual"] for each in live), default=0),
         )
-        yield _by_partition("lag", "Offsets not yet read.", {p.number: p.lag for p in partitions})
+        yield _gauge("spread_entities", "Sampled entities in several partitions.", self.spread)
+        lags = {str(partition.number): partition.lag for partition in partitions}
+        lags |= {f"input-{number}": lag for number, lag in self.input_lags.items()}
+        yield _by_partition("lag", "Offsets not yet read.", lags)
         yield _by_partition(
             "bar_probability",
             "The probability that an event must pass to be flagged.",
@@ -213,7 +227,9 @@ def _gauge(name: str, text: str, value: float) -> Metric:
     return GaugeMetricFamily(f"hyperwatch_{name}", text, value)
 
 
-def _by_partition(name: str, text: str, values: Mapping[int, float]) -> Metric:
+def _by_partition(
+    name: str, text: str, values: Mapping[int, float] | Mapping[str, float]
+) -> Metric:
     family = GaugeMetricFamily(f"hyperwatch_{name}", text, labels=["partition"])
     for number, value in values.items():
         family.add_metric([str(number)], value)

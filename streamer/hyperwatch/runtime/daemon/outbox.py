@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hyperwatch.engine.episodes.ledger import Counts
 from hyperwatch.engine.episodes.records import Alert, encode_alert
 from hyperwatch.engine.verdicts import StoredVerdict
+from hyperwatch.runtime.daemon.journal import Origin
 from hyperwatch.runtime.daemon.topics import Names
 from hyperwatch_connectors.kafka.writing import MAX_RECORD_BYTES, Record
 
@@ -61,9 +62,16 @@ class Outbox:
     """Encodes one partition's output, and holds it until the commit."""
 
     def __init__(
-        self, names: Names, partition: int, alert_partition: int, topic_id: str, rewinds: int = 0
+        self,
+        names: Names,
+        partition: int,
+        alert_partition: int,
+        topic_id: str,
+        rewinds: int = 0,
+        origin: Origin | None = None,
     ) -> None:
-        self._names, self.topic_id, self.rewinds = names, topic_id, rewinds
+        self.names, self.topic_id, self.rewinds = names, topic_id, rewinds
+        self.origin = origin or Origin(topic_id, rewinds)
         self._source = names.source(partition)
         self._partition = partition
         self.alert_partition = alert_partition
@@ -74,34 +82,37 @@ class Outbox:
         """Add an alert that was raised with the input read up to the offset `read`."""
         value = encode_alert(alert)
         if len(value) > MAX_RECORD_BYTES:
-            cause = Received(self._names.events, self._partition, alert.hyperwatch.position, value)
+            cause = Received(self.names.events, self._partition, alert.hyperwatch.position, value)
             self.reject(cause, "output_too_large", f"{alert.event.id} is too large to write")
             return
-        writer = f"{self._names.group}/{self._source}/{self.topic_id}"
+        writer = f"{self.names.group}/{self._source}/{self.topic_id}"
         header = READ_HEADER, f"{writer}@{self.rewinds}:{read}"
         key = alert.hyperwatch.episode
         self.tally.alerts[alert.event.action] += 1
         if alert.event.action == "open":
             self.tally.expected_loss += alert.hyperwatch.expected_loss
-        self.records.append(Record(self._names.alerts, key, value, self.alert_partition, (header,)))
+        self.records.append(Record(self.names.alerts, key, value, self.alert_partition, (header,)))
 
     def verdict(self, stored: StoredVerdict, request: Received) -> None:
         """Add the answer to a request."""
         if stored.request.place is not None:  # A range of time means the same in any topic.
-            topic_id = stored.request.topic_id or self.topic_id
+            topic_id = stored.request.topic_id or self.origin.topic_id
             stored = msgspec.structs.replace(stored, topic_id=topic_id)
+        else:  # It replaces one that was stored before the topic was repartitioned.
+            source = self.names.direct.source(self._partition)
+            stored = msgspec.structs.replace(stored, id=stored.request.stored_id(source))
         value = msgspec.json.encode(stored)
         if len(value) > MAX_RECORD_BYTES:
             self.reject(request, "output_too_large", "its events are too large to store")
             return
         header = REQUEST_HEADER, f"{self._source}@{request.partition}:{request.offset}"
         self.tally.stored[stored.request.verdict] += 1
-        self.records.append(Record(self._names.verdicts, stored.key, value, 0, (header,)))
+        self.records.append(Record(self.names.verdicts, stored.key, value, 0, (header,)))
 
     def reject(self, record: Received, reason: str, detail: str) -> None:
         """Set a record aside, whatever its bytes and its size."""
         self.tally.rejects[reason] += 1
-        self.records.append(reject_record(self._names.rejects, record, reason, detail))
+        self.records.append(reject_record(self.names.rejects, record, reason, detail))
 
     def empty(self) -> tuple[list[Record], Tally]:
         """Hand over everything."""

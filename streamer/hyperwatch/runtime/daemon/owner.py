@@ -14,7 +14,7 @@ from hyperwatch.config import Config
 from hyperwatch.engine.episodes.unreadable import Intake
 from hyperwatch.engine.verdicts import VerdictRequest, decode_request, decode_stored
 from hyperwatch.errors import InputError
-from hyperwatch.runtime.daemon.archive import KafkaArchive
+from hyperwatch.runtime.daemon.archive import KafkaArchive, NotYet
 from hyperwatch.runtime.daemon.metrics import Metrics
 from hyperwatch.runtime.daemon.outbox import Received
 from hyperwatch.runtime.daemon.partition import Partition
@@ -38,6 +38,8 @@ HANDOVER_EVENTS = 20_000
 """A partition that is given up gets a snapshot if that spares its next owner this many."""
 RECURS_SECONDS = 15.0
 _INTAKE_SECONDS = 3.0
+_SPREAD_SECONDS = 2.0, 600.0
+"""The first pause between two samples, and the longest."""
 _RETRY_SECONDS = 1.0
 _RESAVE_SECONDS = 60.0
 
@@ -55,15 +57,24 @@ class _Claim:
     is_announced: bool = False
     intake: Future[Intake | None] | None = None
     intake_at: float = 0.0
+    spread: Future[int] | None = None
+    spread_at: float = 0.0
 
 
 class Owner:
     """Call `turn` and `commit` often, and `read` events into the partitions in `readable`."""
 
     def __init__(
-        self, config: Config, cluster: Cluster, group: Group, status: Status, metrics: Metrics
+        self,
+        config: Config,
+        names: Names,
+        cluster: Cluster,
+        group: Group,
+        status: Status,
+        metrics: Metrics,
     ) -> None:
-        self.names = names = Names.of(config.kafka)
+        self.names, feed = names, config.input.load_feed()
+        self._needs_keys = bool(feed.entity or feed.machine_in_tag) and not names.is_repartitioned
         self._group, self._status, self._metrics = group, status, metrics
         self._transactions = Transactions(cluster, names.group)
         self._tail = Reader(cluster, names.group)
@@ -139,6 +150,8 @@ class Owner:
                 partition.tick(time.time_ns(), self.watch.hearing)
             if is_tick and number == 0 and partition.is_live:
                 self._check_intake(self._claims[number], partition, now)
+                if self._needs_keys and self.watch.partitions["events"] > 1:
+                    self._check_spread(self._claims[number], now)
         self._metrics.survey(now)
 
     def read(self, partition: Partition, run: Run, end: int) -> bool:
@@ -239,6 +252,8 @@ class Owner:
             try:
                 partition = load.result()
                 self._transactions.refresh(self.names.state)
+            except NotYet:
+                claim.retry_at = now + _RETRY_SECONDS
             except KafkaProblem as problem:
                 self._status.problem(f"restore {number}", f"{self.names.source(number)}: {problem}")
                 claim.retry_at = now + _RETRY_SECONDS
@@ -267,10 +282,27 @@ class Owner:
             claim.intake_at = now + _INTAKE_SECONDS
         if unreadable.open and unreadable.open.records:
             names = self.names
-            text = f"the messages of {names.events} give no event; {names.alerts} says what to do"
+            text = f"the messages of {names.topic} give no event; {names.alerts} says what to do"
             self._status.problem("unreadable 0", text)
         else:
             self._status.clear("unreadable 0")
+
+    def _check_spread(self, claim: _Claim, now: float) -> None:
+        if claim.spread is not None and claim.spread.done():
+            asked, claim.spread = claim.spread, None
+            with suppress(KafkaProblem):
+                if (count := asked.result()) and not self._metrics.spread:
+                    log.error(
+                        "%s is not keyed by entity: %d are in several partitions, so their alerts "
+                        "are wrong. Key it, or run `hyperwatch rekey` and watch the copy",
+                        self.names.topic,
+                        count,
+                    )
+                self._metrics.spread = count
+        if claim.spread is None and now >= claim.spread_at:
+            first, longest = _SPREAD_SECONDS
+            claim.spread = self._archive.spread()
+            claim.spread_at = now + min(max(now - claim.since, first), longest)
 
     def _rewind(self) -> None:
         """Read the verdict and label topics from the earliest place that any partition needs."""

@@ -71,9 +71,9 @@ class Partition:
         self.needs_snapshot = False
         """Set if the marks no longer lead to this model, or there is none to fall back on."""
         self.is_seeded = False
-        """Set while the model comes from a file, which the next owner may not have. Nothing is
-        committed before its first snapshot, so no alert rests on a model that Kafka lacks."""
-        self._head = head
+        """Set while the model comes from a file or a former partition. Nothing is committed
+        before its first snapshot, so no alert rests on a model that the next owner may lack."""
+        self.head = head
         self._end = head.offset
         self._journal = state
         self._decoder = Decoder(pipeline.config.input)
@@ -83,11 +83,11 @@ class Partition:
 
     @property
     def is_live(self) -> bool:
-        return self.offset >= self._head.offset
+        return self.offset >= self.head.offset
 
     @property
     def unsaved_offsets(self) -> int:
-        return self.offset - self._head.marks[0].offset
+        return self.offset - self.head.marks[0].offset
 
     @property
     def lag(self) -> int:
@@ -104,7 +104,7 @@ class Partition:
             self._move_to(run.offsets[start])
             stop = len(run.offsets)
             if not self.is_live:
-                until = self._due[0][0] if self._due else self._head.offset
+                until = self._due[0][0] if self._due else self.head.offset
                 stop = bisect_left(run.offsets, until)
             taken = self._score(run, slice(start, stop), archive, now)
             self._move_to(run.offsets[start + taken - 1] + 1)
@@ -119,17 +119,17 @@ class Partition:
         if offset < self.verdicts:
             return
         self.verdicts = offset + 1
-        steps = self._head.steps
+        steps = self.head.steps
         step = next((step for step in steps if offset < step.verdicts), None)
         is_new = step is None
         if step is None:
-            step = Step(self._head.offset, offset + 1)
+            step = Step(self.head.offset, offset + 1)
             if steps and steps[-1].offset == step.offset:
                 steps.pop()
             steps.append(step)
             self._touched = True
         if stored is not None:
-            self._due.append((step.offset, stored.seen_from(self._head.topic_id), is_new))
+            self._due.append((step.offset, stored.seen_from(self.outbox.origin.topic_id), is_new))
             self._learn_due()
 
     def admit(
@@ -160,13 +160,13 @@ class Partition:
 
     def wants_snapshot(self, now: float) -> bool:
         """Tell whether the next transaction should save the model."""
-        settings, mark = self.pipeline.config.daemon, self._head.marks[0]
+        settings, mark = self.pipeline.config.daemon, self.head.marks[0]
         if self._saved_at is None:
             self._saved_at = now
         return self.is_live and (
             self.needs_snapshot
             or self.unsaved_events >= settings.snapshot_events
-            or sum(step.verdicts > mark.verdicts for step in self._head.steps) > MAX_STEPS
+            or sum(step.verdicts > mark.verdicts for step in self.head.steps) > MAX_STEPS
             or (self.unsaved_offsets > 0 and now - self._saved_at >= settings.snapshot_seconds)
         )
 
@@ -180,20 +180,25 @@ class Partition:
         records, tally = self.outbox.empty()
         tally.counts = self.pipeline.episodes.take_counts()
         snapshot = self._snapshot(tally) if with_snapshot else ()
-        self._head.labels = self.requests.cursors
+        self.head.labels = self.requests.cursors
         records += self._journal.update(
             journal.nest("part", self.pipeline.export_parts())
             | journal.nest("request", self.requests.export())
-            | {"head": msgspec.json.encode(self._head)}
+            | {"head": msgspec.json.encode(self.head)}
         )
-        head = self._head
+        head = self.head
         note = Note(head.partitions, self.requests.answered(), head.messages, head.events)
         position = Position(head.offset, msgspec.json.encode(note).decode())
         return Changes(chain(snapshot, records), position, tally)
 
+    def retire(self) -> list[Record]:
+        """Return the records that end the journal. Its head stays, so an older release stops."""
+        head = msgspec.structs.replace(self.head, marks=[], steps=[])
+        return self._journal.retire(msgspec.json.encode(head))
+
     def _snapshot(self, tally: Tally) -> Iterator[Record]:
         assert self.is_live
-        head, newest = self._head, self._head.marks[0]
+        head, newest = self.head, self.head.marks[0]
         slot: Literal[0, 1] = 1 if newest.slot == 0 else 0
         head.marks = [Mark(self.offset, self.verdicts, slot), newest]
         head.steps = [step for step in head.steps if step.verdicts > newest.verdicts]
@@ -215,7 +220,7 @@ class Partition:
             for events in self._slices(decoded.events):
                 self._process(events, offsets[taken - 1] + 1)
                 self._answer(int(events.keys[-1]) + 1, archive, now)
-            if self.is_live:
+            if self.is_live and self.head.origin is None:  # Else the first hop has dealt with them.
                 tally.others += decoded.skipped.total()
                 for reject in decoded.rejects:
                     value = values[bisect_left(offsets, reject.position)]
@@ -225,7 +230,7 @@ class Partition:
         self.unsaved_events += max(records, size // EVENT_BYTES)
         if self.is_live:
             tally.sent_ms.append(sent_ms[:taken])
-            self._head.messages += taken
+            self.head.messages += taken
         return taken
 
     def _slices(self, events: Events) -> Iterator[Events]:
@@ -241,8 +246,9 @@ class Partition:
             tally.replayed += len(events)
             return
         processed = self.pipeline.process(events)
-        tally.events += len(events)
-        self._head.events += len(events)
+        share = self.pipeline.share  # Of an event's copies, the one with its source counts.
+        tally.events += sum(map(share.owns, events.entities)) if events.entities else len(events)
+        self.head.events += len(events)
         tally.scores.append(processed.score)
         tally.probabilities.append(processed.probability)
         for alert in processed.alerts:
@@ -257,8 +263,8 @@ class Partition:
     def _move_to(self, offset: int) -> None:
         self.offset = offset
         self._learn_due()
-        if offset >= self._head.offset:
-            self._head.offset = offset
+        if offset >= self.head.offset:
+            self.head.offset = offset
             self._touched = True
 
     def _learn_due(self) -> None:

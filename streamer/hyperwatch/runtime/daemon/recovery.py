@@ -12,12 +12,13 @@ import msgspec
 
 from hyperwatch.config import Config
 from hyperwatch.engine.ids import latest_topic_id, may_be_one_topic
+from hyperwatch.engine.network.addresses import WHOLE, Share
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.saved_model import load_model
 from hyperwatch.engine.state import FORMAT
 from hyperwatch.errors import ConfigError, SnapshotError
 from hyperwatch.runtime.daemon import journal
-from hyperwatch.runtime.daemon.journal import Formats, Head, Journal, Mark
+from hyperwatch.runtime.daemon.journal import Formats, Head, Journal, Mark, Origin
 from hyperwatch.runtime.daemon.outbox import Outbox
 from hyperwatch.runtime.daemon.partition import Partition
 from hyperwatch.runtime.daemon.topics import Names
@@ -44,18 +45,22 @@ class Facts:
     """Finds where to go on in the label topic without a journal. It is slow."""
     density: Callable[[int], float] = lambda _: 1.0
     """Finds how many records an offset holds, shortly before the given one. It is slow."""
+    share: Share = WHOLE
+    origin: Origin | None = None
+    """These two are given for a partition of a copy."""
 
 
 def recover(
     config: Config, names: Names, number: int, state: Journal, blobs: dict[str, bytes], facts: Facts
 ) -> Partition:
     """Return the partition, ready to replay. Anything but a plain restore is logged."""
-    source = names.source(number)
-    head = _read_head(blobs.get("head"), source)
+    source, share = names.source(number), facts.share
+    head = read_head(blobs.get("head"), source)
     is_new = head is None and facts.committed is None
     is_seeded = head is None and bool(config.daemon.model)
     if head is None:
         head = _new_head(config, source, number, facts)
+    head.origin = head.origin or facts.origin
     journalled, marks = head.offset, list(head.marks)
     was_rewound = _settle_offset(head, source, facts)
     head.rewinds += was_rewound
@@ -67,9 +72,11 @@ def recover(
         return max(head.offset - math.ceil(back), facts.events.start)
 
     snapshots = state.take_snapshots()
-    pipeline = None if was_rewound else _load_model(config, source, head, snapshots)
+    pipeline = None if was_rewound else _load_model(config, source, share, head, snapshots)
     if pipeline is None:
-        pipeline = _seed(config, source) if is_seeded else Pipeline(config, source)
+        pipeline = (
+            _seed(config, source, share) if is_seeded else Pipeline(config, source, share=share)
+        )
         # Warm the new model on events that were already read, so that no new one goes unscored.
         head.marks, head.steps = [Mark(recent(), 0)], []
     # A jump is not made up for by replaying all that was skipped.
@@ -77,7 +84,7 @@ def recover(
     _fit_verdicts(head, source, facts)
 
     head.alert_partition %= facts.alert_partitions
-    outbox = Outbox(names, number, head.alert_partition, head.topic_id, head.rewinds)
+    outbox = Outbox(names, number, head.alert_partition, head.topic_id, head.rewinds, head.origin)
     if parts := journal.inside("part", blobs):
         pipeline.restore_parts(parts)
     head.events = max(head.events, pipeline.episodes.seen)  # Format 1 did not count them.
@@ -90,12 +97,12 @@ def recover(
     return partition
 
 
-def _seed(config: Config, source: str) -> Pipeline:
+def _seed(config: Config, source: str, share: Share) -> Pipeline:
     log.info("%s: starting from the model %s", source, config.daemon.model)
-    return load_model(Path(config.daemon.model), config, source)
+    return load_model(Path(config.daemon.model), config, source, share)
 
 
-def _read_head(blob: bytes | None, source: str) -> Head | None:
+def read_head(blob: bytes | None, source: str) -> Head | None:
     if blob is None:
         return None
     try:
@@ -116,7 +123,7 @@ def _new_head(config: Config, source: str, number: int, facts: Facts) -> Head:
         log.warning(
             "%s: there is no saved state; going on from the group's offset %d", source, offset
         )
-    elif config.kafka.start == "earliest" or facts.was_added:
+    elif config.kafka.start == "earliest" or facts.was_added or facts.origin:
         offset = facts.events.start
     else:
         offset = facts.events.stop
@@ -164,16 +171,16 @@ def _settle_offset(head: Head, source: str, facts: Facts) -> bool:
 
 
 def _load_model(
-    config: Config, source: str, head: Head, snapshots: list[BufferedReader]
+    config: Config, source: str, share: Share, head: Head, snapshots: list[BufferedReader]
 ) -> Pipeline | None:
     """Return the newest model that can be used, and drop the marks that are newer."""
     while head.marks:
         mark = head.marks[0]
         if mark.slot is None:
-            return Pipeline(config, source)
+            return Pipeline(config, source, share=share)
         name = f"the snapshot at offset {mark.offset}"
         try:
-            return Pipeline.load(config, source, snapshots[mark.slot], name)
+            return Pipeline.load(config, source, snapshots[mark.slot], name, share)
         except ConfigError as error:
             log.warning("%s: %s; verdicts and open episodes are kept", source, error)
             return None

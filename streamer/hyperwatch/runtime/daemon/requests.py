@@ -39,7 +39,7 @@ class Archive(Protocol):
         """Tell whether another partition stored a verdict for a request. None: too soon to tell."""
 
     def is_source(self, source: str) -> bool:
-        """Tell whether a name is that of one of the input's partitions."""
+        """Tell whether a name is that of one of the partitions that are scored."""
 
 
 class Progress(NamedTuple):
@@ -101,8 +101,8 @@ class Requests:
         if isinstance(request, InputError):
             if self._partition == 0:
                 self._outbox.reject(record, "bad_verdict", str(request))
-        elif (place := request.place) is not None and place.source != self._source:
-            if self._partition == 0 and not archive.is_source(place.source):
+        elif (place := request.place) and (source := self._heir(request, place)) != self._source:
+            if self._partition == 0 and not archive.is_source(source):
                 detail = f"{place.source} is not a partition of the topic that is watched"
                 self._outbox.reject(record, "unknown_event", detail)
         elif len(self._waiting) >= MAX_WAITING:
@@ -145,6 +145,19 @@ class Requests:
     def _source(self) -> str:
         return self._pipeline.source
 
+    def _heir(self, request: VerdictRequest, place: Place) -> str:
+        """Return who answers. A copy does for its original, and retracts for other groups too."""
+        names = self._outbox.names
+        number = names.partition_in(place.source)
+        if number is None or not (request.verdict == "retract" or self._is_former(place)):
+            return place.source
+        return names.source(number)
+
+    def _is_former(self, place: Place) -> bool:
+        """Tell whether an event was scored before the topic was repartitioned."""
+        names = self._outbox.names
+        return names.is_repartitioned and place.source.rpartition(":")[0] == names.topic
+
     def _wait(self, record: Received, request: VerdictRequest) -> None:
         target = request.stored_id(self._source)
         self._waiting.append(_Waiting(record, request, request.place, target))
@@ -157,8 +170,9 @@ class Requests:
                 return self._store(waiting, self._pipeline.resolve(waiting.request))
             except UnknownEventError as error:
                 waiting.miss = str(error)
-        if waiting.request.event is not None:
-            raise UnknownEventError(waiting.miss)
+        if waiting.place and waiting.request.event is not None:
+            advice = "; name the event as an alert does, or give its entity and time"
+            raise UnknownEventError(waiting.miss + advice * self._is_former(waiting.place))
         if waiting.place is None and self._partition != 0:
             return True  # The entity may live in another partition. The first one finds out.
         return self._search(waiting, archive, now)
@@ -171,7 +185,7 @@ class Requests:
         if waiting.place is None:
             passed = progress.clock_ns > waiting.request.span_ns[1]
             return passed or (progress.at_end and waited >= RANGE_GRACE)
-        if waiting.place.key < progress.next_key:
+        if waiting.place.key < progress.next_key or self._is_former(waiting.place):
             return True
         if progress.at_end and waited >= EVENT_GRACE:
             raise UnknownEventError(
@@ -190,8 +204,9 @@ class Requests:
                 return False  # The episode's records may be among those not yet committed.
             else:
                 outbox = self._outbox
+                writer = outbox.origin if self._is_former(waiting.place) else outbox
                 waiting.search = archive.find_alert(
-                    outbox.alert_partition, waiting.place, outbox.topic_id, outbox.rewinds
+                    outbox.alert_partition, waiting.place, writer.topic_id, writer.rewinds
                 )
         if not waiting.search.done():
             return False

@@ -2,12 +2,14 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from zlib import crc32
 
 from hyperwatch.config.daemon import KafkaSettings
 from hyperwatch.errors import ConfigError
 from hyperwatch_connectors.kafka.admin import Admin, Refused
 from hyperwatch_connectors.kafka.cluster import KafkaProblem
+from hyperwatch_connectors.kafka.retention import copy_settings
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,9 @@ TUNING = {
 _COMPACTED = ("verdicts", "state")
 _ONE_FOR_EACH_PARTITION = ("alerts", "state")
 _LEGAL = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_COPY = re.compile(r"\.repartition(-[0-9a-f]{8})?$")
+_COPY_TUNING = {"max.message.bytes": str(2 * 2**20)}
+"""Room for the largest message that a feed reads."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,11 @@ class Names:
     """The consumer group and the topics of one deployment."""
 
     group: str
+    topic: str
+    """The user's."""
     events: str
+    """The one that is scored: the user's, or else its copy."""
+    copy: str
     alerts: str
     rejects: str
     labels: str
@@ -51,6 +60,11 @@ class Names:
             if not getattr(kafka, flag):
                 raise ConfigError(f"give --{flag}, or set {flag} under [kafka] in the config")
         own = {r: getattr(kafka, f"{r}_topic") or f"{kafka.topic}.{r}" for r in TUNING}
+        usual = f"hyperwatch.{kafka.topic}"
+        group = kafka.group or usual
+        # Each group writes a copy of its own.
+        suffix = "" if group == usual else f"-{crc32(group.encode()):08x}"
+        own["copy"] = kafka.repartition_topic or f"{kafka.topic}.repartition{suffix}"
         topics = [kafka.topic, *own.values()]
         for topic in topics:
             if not _LEGAL.fullmatch(topic):
@@ -59,11 +73,34 @@ class Names:
                 )
             if topics.count(topic) > 1:
                 raise ConfigError(f"[kafka] names the topic {topic} for two purposes")
-        return cls(kafka.group or f"hyperwatch.{kafka.topic}", kafka.topic, **own)
+        return cls(group, kafka.topic, kafka.topic, **own)
+
+    @property
+    def direct(self) -> "Names":
+        return replace(self, events=self.topic)
+
+    @property
+    def repartitioned(self) -> "Names":
+        return replace(self, events=self.copy)
+
+    @property
+    def is_repartitioned(self) -> bool:
+        return self.events != self.topic
+
+    def partition_in(self, source: str) -> int | None:
+        """Return a source's number, if it is a partition of the topic or of any group's copy."""
+        topic, _, number = source.rpartition(":")
+        is_ours = topic in (self.topic, self.copy) or original_of(topic) == self.topic
+        return int(number) if is_ours and number.isdecimal() and len(number) < 10 else None
 
     def source(self, partition: int) -> str:
         """Return a partition's name, with which the ids of its events begin."""
         return f"{self.events}:{partition}"
+
+
+def original_of(topic: str) -> str:
+    """Return the user's topic, given its name or the default name of a copy."""
+    return _COPY.sub("", topic)
 
 
 class Topics:
@@ -76,7 +113,8 @@ class Topics:
 
     def ensure_all(self) -> dict[str, int]:
         """Return the counts of partitions by role, or raise `KafkaProblem` with what to do."""
-        partitions = {"events": self.event_partitions()}
+        partitions = {"topic": self.input_partitions()}
+        partitions["events"] = self._ensure_events(partitions["topic"])
         problems = []
         for role in TUNING:
             try:
@@ -84,16 +122,49 @@ class Topics:
             except KafkaProblem as problem:
                 problems.append(str(problem))
         if problems:
-            self._admin.reach(self._names.events)  # If Kafka went away, that is the cause.
+            self._admin.reach(self._names.topic)  # If Kafka went away, that is the cause.
             raise KafkaProblem("; ".join(problems))
         return partitions
 
-    def event_partitions(self) -> int:
+    def input_partitions(self) -> int:
         """Return the count of the input's partitions. The input is never created."""
-        self._admin.reach(self._names.events)
-        if partitions := self._admin.partitions(self._names.events):
+        self._admin.reach(self._names.topic)
+        if partitions := self._admin.partitions(self._names.topic):
             return partitions
-        raise KafkaProblem(f"the topic {self._names.events} does not exist")
+        raise KafkaProblem(f"the topic {self._names.topic} does not exist")
+
+    def event_partitions(self) -> int:
+        """Return the count of the partitions that are scored."""
+        return self._ensure_events(self.input_partitions())
+
+    def _ensure_events(self, wanted: int) -> int:
+        names = self._names
+        if not names.is_repartitioned:
+            return wanted
+        try:
+            if not (found := self._admin.partitions(names.copy)):
+                self._admin.create(names.copy, wanted, {}, self._copy_tuning())
+                return self._admin.partitions(names.copy) or wanted
+        except KafkaProblem as problem:
+            raise KafkaProblem(
+                f"{problem}; the flows of {names.topic} are scored from a copy, which needs Read "
+                f"and Write; run kafka-topics.sh --create --topic {names.copy} --partitions "
+                f"{wanted}, with the retention of {names.topic}"
+            ) from None
+        self._check_policy(names.copy, "delete")
+        return found
+
+    def _copy_tuning(self) -> dict[str, str]:
+        try:  # A flow goes to the partitions of both its ends.
+            return copy_settings(self._admin.settings(self._names.topic), 2) | _COPY_TUNING
+        except KafkaProblem as problem:
+            self._admin.reach(self._names.topic)
+            if self._names.topic not in self._unchecked:
+                self._unchecked.add(self._names.topic)
+                log.warning(
+                    "%s; %s gets the cluster's default retention", problem, self._names.copy
+                )
+            return {"cleanup.policy": "delete"} | _COPY_TUNING
 
     def ensure(self, role: str, event_partitions: int) -> int:
         """Make one topic fit for use, and return its count of partitions."""
@@ -119,21 +190,21 @@ class Topics:
         if role == "verdicts" and found != 1:
             raise KafkaProblem(f"{topic} has {found} partitions; verdicts keep their order in one")
         if role in _COMPACTED:
-            self._check_compacted(topic)
+            self._check_policy(topic, "compact")
         return found
 
-    def _check_compacted(self, topic: str) -> None:
+    def _check_policy(self, topic: str, needed: str) -> None:
         try:
             policy = self._admin.settings(topic).get("cleanup.policy", "delete")
         except KafkaProblem as problem:
             if topic not in self._unchecked:
                 self._unchecked.add(topic)
-                log.warning("%s; make sure that it has cleanup.policy=compact", problem)
+                log.warning("%s; make sure that it has cleanup.policy=%s", problem, needed)
             return
-        if policy != "compact":
+        if policy != needed:
             raise KafkaProblem(
                 f"{topic} has cleanup.policy={policy}, so Kafka would delete what it must keep; "
-                f"run kafka-configs.sh --alter --topic {topic} --add-config cleanup.policy=compact"
+                f"run kafka-configs.sh --alter --topic {topic} --add-config cleanup.policy={needed}"
             )
 
 

@@ -28,7 +28,7 @@ class Watch:
         self._closed = threading.Event()
         self.is_well = False
         self.partitions: dict[str, int] = {}
-        """By role, such as `events` or `labels`."""
+        """By role, such as `topic`, `events` or `labels`."""
         self.listens = False
         """Whether to ask where the input ends, which only the first partition's owner needs."""
         self.hearing: Hearing | None = None
@@ -51,15 +51,12 @@ class Watch:
 
     def _check(self) -> None:
         before, self.partitions = self.partitions, self._topics.ensure_all()
-        topic, count = self._names.events, self.partitions["events"]
+        topic, count = self._names.topic, self.partitions["topic"]
         if not self.is_well:
             log.info("connected to %s; %s has %d partition(s)", self._cluster.brokers, topic, count)
-        elif count > before["events"]:
+        elif count > before["topic"]:
             log.warning(
-                "%s has grown to %d partitions; each new one is read from its start by a new model "
-                "that knows every verdict",
-                topic,
-                count,
+                "%s has grown to %d partitions; each new one is read from its start", topic, count
             )
         self.is_well = True
         self._status.clear("kafka")
@@ -67,7 +64,7 @@ class Watch:
 
     def _listen(self) -> Hearing | None:
         try:
-            offsets = self._admin.written(self._names.events, self.partitions["events"])
+            offsets = sum(self._admin.ends(self._names.topic, self.partitions["topic"]).values())
         except KafkaProblem as problem:  # One partition may lack a leader while the rest work.
             log.warning("%s; until that is known, a silent feed raises no alert", problem)
             return None

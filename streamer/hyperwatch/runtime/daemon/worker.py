@@ -5,17 +5,21 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from types import FrameType
 
 from hyperwatch.config import Config
+from hyperwatch.engine.features import subject_of
 from hyperwatch.runtime.daemon.metrics import Metrics
 from hyperwatch.runtime.daemon.owner import Owner
 from hyperwatch.runtime.daemon.partition import Partition
 from hyperwatch.runtime.daemon.probes import Report
+from hyperwatch.runtime.daemon.repartition import Repartitioner
 from hyperwatch.runtime.daemon.status import Status
-from hyperwatch.runtime.daemon.topics import Names
+from hyperwatch.runtime.daemon.topics import Names, Topics
 from hyperwatch.runtime.daemon.warmup import compile_kernels
-from hyperwatch_connectors.kafka.cluster import Cluster
+from hyperwatch_connectors.kafka.admin import Admin
+from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 from hyperwatch_connectors.kafka.group import Group
 from hyperwatch_connectors.kafka.reading import Reader, Run
 from hyperwatch_connectors.messages import BATCH_RECORDS
@@ -25,23 +29,19 @@ log = logging.getLogger(__name__)
 BATCH_SECONDS = 0.05
 """How long one turn waits for messages, and how long it goes on scoring them."""
 STOP_SECONDS = 25.0
+_RETRY_SECONDS = 1.0
 
 
 class Worker:
     """Reads the partitions that the group assigns, until SIGTERM or SIGINT."""
 
     def __init__(self, config: Config, index: int = 0) -> None:
-        self._config = config
-        self._names = names = Names.of(config.kafka)
-        cluster = Cluster(config.kafka.brokers, config.kafka.properties)
+        self._config, self._index = config, index
+        self._cluster = Cluster(config.kafka.brokers, config.kafka.properties)
+        self._admin = Admin(self._cluster)
         self._status = Status()
         self._metrics = Metrics(config, self._status)
         self._status.busy("start", "compiling the kernels")
-        self._group = Group(cluster, names.group, index)
-        self._reader = Reader(cluster, names.group)
-        self._owner = Owner(config, cluster, self._group, self._status, self._metrics)
-        self._reading: dict[int, Partition] = {}
-        self._unread: dict[int, Run] = {}
         self._stopping = False
 
     def report(self) -> Report:
@@ -52,35 +52,116 @@ class Worker:
     def run(self) -> None:
         """Work until told to stop. A bug ends the process without a commit."""
         compile_kernels(self._config)  # Before joining, so that no partition waits for it.
-        self._status.clear("start")
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, self._stop)
-        while not (self._owner.watch.is_well or self._stopping):
-            time.sleep(BATCH_SECONDS)
-        self._group.join(self._names.events, self._owner.claim, self._owner.hand_over, self._lose)
         while not self._stopping:
-            self._turn()
-        self._owner.close()
-        self._reader.close()
-        self._group.close()
+            self._status.beat()
+            try:
+                names = choose_names(self._config, self._admin)
+            except KafkaProblem as problem:
+                self._status.problem("start", str(problem))
+                time.sleep(_RETRY_SECONDS)
+                continue
+            member = _Member(
+                self._config, names, self._cluster, self._index, self._status, self._metrics
+            )
+            self._status.clear("start")
+            while not (self._stopping or member.is_outgrown):
+                member.turn()
+            self._status.busy("start", "handing the partitions over")
+            member.close()
         log.info("stopped")
 
-    def _turn(self) -> None:
+    def _stop(self, _signal: int, _frame: FrameType | None) -> None:
+        if not self._stopping:
+            self._stopping = True
+            timer = threading.Timer(STOP_SECONDS, _give_up)
+            timer.daemon = True
+            timer.start()
+
+
+def choose_names(config: Config, admin: Admin) -> Names:
+    """Decide whether to score the topic itself, or a copy in which each address has a partition."""
+    names = Names.of(config.kafka)
+    if not subject_of(config).has_flows:
+        return names
+    if Topics(admin, names).input_partitions() > 1:
+        return names.repartitioned
+    with suppress(KafkaProblem):  # Whoever has no copy needs no ACL for one.
+        if admin.partitions(names.copy):
+            return names.repartitioned
+    return names
+
+
+class _Member:
+    """A worker's time in the group, for as long as each address keeps its partition."""
+
+    def __init__(
+        self,
+        config: Config,
+        names: Names,
+        cluster: Cluster,
+        index: int,
+        status: Status,
+        metrics: Metrics,
+    ) -> None:
+        self._names, self._status, self._admin = names, status, Admin(cluster)
+        self._group = Group(cluster, names.group, index)
+        self._reader = Reader(cluster, names.group)
+        self._owner = Owner(config, names, cluster, self._group, status, metrics)
+        self._repartitioner = None
+        if names.is_repartitioned:
+            self._repartitioner = Repartitioner(config, names, index, status, metrics)
+        self._reading: dict[int, Partition] = {}
+        self._unread: dict[int, Run] = {}
+        self._has_flows = subject_of(config).has_flows
+        self._width = 0
+        self.is_outgrown = False
+        status.busy("group", f"joining the consumer group {names.group}")
+
+    def turn(self) -> None:
         owner = self._owner
+        if not self._width:
+            self._status.beat()
+            time.sleep(BATCH_SECONDS)
+            if not owner.watch.is_well:
+                return
+            is_alone = self._has_flows and not self._repartitioner
+            self._width = 1 if is_alone else owner.watch.partitions["events"]
+            self._group.join(self._names.events, self._claim, owner.hand_over, self._lose)
         owner.report(self._group.poll())
         if self._group.joined:
             self._status.clear("group")
         else:
             self._status.busy("group", f"joining the consumer group {self._names.group}")
+        self.is_outgrown |= self._has_flows and owner.watch.partitions["events"] > self._width
+        is_busy = self._repartitioner and self._repartitioner.turn(owner.watch.is_well)
         owner.turn()
         self._follow(owner.readable)
         problem = None
         if not self._unread:
-            runs, problem = self._reader.read(BATCH_RECORDS, BATCH_SECONDS)
+            runs, problem = self._reader.read(BATCH_RECORDS, 0 if is_busy else BATCH_SECONDS)
             self._unread = {run.partition: run for run in runs}
         self._score(time.monotonic() + BATCH_SECONDS)
         owner.report(problem)
         owner.commit()
+
+    def close(self) -> None:
+        self._owner.close()
+        self._reader.close()
+        self._group.close()
+        if self._repartitioner:
+            self._repartitioner.close()
+
+    def _claim(self, numbers: list[int]) -> None:
+        """Take no partition that a worker who has seen the topic grow may have begun to copy."""
+        if self._has_flows and numbers:
+            try:
+                self.is_outgrown |= self._admin.partitions(self._names.events) > self._width
+            except KafkaProblem:
+                self.is_outgrown = True
+        if not self.is_outgrown:
+            self._owner.claim(numbers)
 
     def _score(self, deadline: float) -> None:
         """Give each partition a batch in turn. What is left waits for the next turn."""
@@ -107,13 +188,6 @@ class Worker:
         sources = ", ".join(map(self._names.source, numbers))
         log.warning("the group has taken %s away; work since the last commit is discarded", sources)
         self._owner.lose(numbers)
-
-    def _stop(self, _signal: int, _frame: FrameType | None) -> None:
-        if not self._stopping:
-            self._stopping = True
-            timer = threading.Timer(STOP_SECONDS, _give_up)
-            timer.daemon = True
-            timer.start()
 
 
 def _give_up() -> None:

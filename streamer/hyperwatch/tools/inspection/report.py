@@ -80,7 +80,12 @@ def _advice(sample: Sample, kafka: KafkaSettings | None) -> Iterator[str]:
     for partition, events in sample.runs:
         for entity in set(events.entities or ()):
             places[entity].add(partition)
-    if kafka and (spread := sum(len(partitions) > 1 for partitions in places.values())):
+    is_mended = sample.settings.load_feed().subject == "hosts"  # `run` repartitions such a topic.
+    if (
+        kafka
+        and not is_mended
+        and (spread := sum(len(partitions) > 1 for partitions in places.values()))
+    ):
         yield f"{spread:,} of {len(places):,} entities are spread over several partitions, so"
         yield "no model would see all of one."
         yield f"Run `hyperwatch rekey`, and watch {kafka.topic}.keyed instead."
