@@ -1,6 +1,7 @@
 """A real broker, real daemons and generated events, for the tests and the benchmarks."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -10,13 +11,21 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from bisect import bisect_left
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
@@ -157,6 +166,20 @@ class Broker:
         finally:
             consumer.close()
 
+    def is_scored(self, topic):
+        """Tell whether the daemon has committed all of a topic, and then all of its copy."""
+        for name in topic, f"{topic}.repartition":
+            asked = {
+                TopicPartition(name, p): OffsetSpec.latest() for p in range(self.partitions(name))
+            }
+            if not asked:
+                return False
+            ends = self.admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+            offsets = self.committed(name, f"hyperwatch.{topic}")
+            if any(offsets[at.partition] < end.result().offset for at, end in ends.items()):
+                return False
+        return True
+
 
 class Daemon:
     """One `hyperwatch run`, on a port of its own."""
@@ -248,19 +271,22 @@ def faust_worker(broker, topic, folder):
         process.wait()
 
 
-def undisturbed(config, source, events, verdicts=(), partitions=1):
+def undisturbed(config, source, events, verdicts=(), partitions=1, share=None, offsets=None):
     """Return the alerts of one pipeline that learns each (offset, verdict) before that offset."""
     # Imported here, so that tests which need only the broker start quickly.
     from hyperwatch.engine.episodes.records import encode_alert
+    from hyperwatch.engine.network.addresses import WHOLE
     from hyperwatch.engine.pipeline import Pipeline
     from hyperwatch_connectors.messages import Decoder
 
-    pipeline, decoder, alerts, first = Pipeline(config, source), Decoder(config.input), [], 0
+    pipeline, decoder = Pipeline(config, source, share=share or WHOLE), Decoder(config.input)
+    offsets, alerts, first = offsets or range(len(events)), [], 0
     pipeline.episodes.share(partitions)
-    for offset, stored in [*verdicts, (len(events), None)]:
-        for decoded in decoder.decode_runs(events[first:offset], range(first, offset)):
+    for offset, stored in [*verdicts, (math.inf, None)]:
+        stop = bisect_left(offsets, offset)
+        for decoded in decoder.decode_runs(events[first:stop], offsets[first:stop]):
             alerts += pipeline.process(decoded.events).alerts
         if stored is not None:
             pipeline.apply(stored)
-        first = offset
+        first = stop
     return [json.loads(encode_alert(alert)) for alert in alerts]

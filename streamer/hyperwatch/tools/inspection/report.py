@@ -80,15 +80,13 @@ def _advice(sample: Sample, kafka: KafkaSettings | None) -> Iterator[str]:
     for partition, events in sample.runs:
         for entity in set(events.entities or ()):
             places[entity].add(partition)
-    is_mended = sample.settings.load_feed().subject == "hosts"  # `run` repartitions such a topic.
-    if (
-        kafka
-        and not is_mended
-        and (spread := sum(len(partitions) > 1 for partitions in places.values()))
-    ):
+    if kafka and (spread := sum(len(partitions) > 1 for partitions in places.values())):
         yield f"{spread:,} of {len(places):,} entities are spread over several partitions, so"
-        yield "no model would see all of one."
-        yield f"Run `hyperwatch rekey`, and watch {kafka.topic}.keyed instead."
+        if sample.settings.load_feed().subject == "hosts":
+            yield "`hyperwatch run` will score a copy that it repartitions by address."
+        else:
+            yield "no model would see all of one."
+            yield f"Run `hyperwatch rekey`, and watch {kafka.topic}.keyed instead."
     if not sample.settings.feed:
         yield "All events share one normal. To watch each host or machine, name the entity in a"
         yield "feed file (docs/input.md), or use --feed historian for a column for each tag."
