@@ -1,10 +1,13 @@
-"""Seeded trials of exactly-once delivery: `python -m benchmarks.crash_trials [--seeds 20]`.
+"""Seeded trials of exactly-once delivery: `python -m benchmarks.crash_trials [--seeds 28]`.
 
 While events arrive in four partitions, each trial kills workers with SIGKILL, adds one, stops one,
 pauses one past its session and restarts the broker, in an order and at moments that the seed picks.
 Odd seeds also send verdicts, two seeds in four send messages of many events, and every fifth sends
 the rows of machines. A `read_committed` reader must then see, in every field, the alerts of one
 undisturbed pipeline that learns each verdict once, where the journal says that it took effect.
+
+The seeds from 20 on send flows, spread at random. The daemon's copy must then hold each message
+once in each partition that needs it, and the undisturbed pipelines read that copy.
 """
 
 import argparse
@@ -17,7 +20,7 @@ import threading
 import time
 from bisect import bisect_right
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import accumulate, pairwise, takewhile, zip_longest
 
 import msgspec
@@ -26,10 +29,13 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from hyperwatch.config import Config
+from hyperwatch.engine.network.addresses import Share, partition_of
 from hyperwatch.engine.verdicts import decode_stored
+from simulation import network
 from tests.daemon.harness import EPOCH, Broker, Daemon, batched, make_events, undisturbed, wait_for
 
 PARTITIONS = 4
+FIRST_OF_FLOWS = 20
 SLICE = 25
 """Events sent to each partition, twenty times a second."""
 MOST_EVENTS = 30_000
@@ -74,14 +80,36 @@ def machine_events(count, faults, seed):
     ]
 
 
+def flow_events(seed):
+    """Return an office's flows, with scans and uploads among them, dealt out to the partitions."""
+    seconds, chance = 5 * 3600, random.Random(seed)
+    parts = [network.office(seconds, seed)]
+    for number, start in enumerate(range(600, seconds, 120)):
+        host, start = network.client(number % 120), network.START + start
+        parts += (
+            [network.upload(host, start)] if number % 2 else [network.port_scan(host, start, 300)]
+        )
+    lines = [line.encode() for line in network.json_lines(network.merged(*parts))]
+    deals = (lines[at : at + PARTITIONS] for at in range(0, PARTITIONS * MOST_EVENTS, PARTITIONS))
+    return list(zip(*(chance.sample(deal, PARTITIONS) for deal in deals), strict=True))
+
+
+def records_of(message):
+    return json.loads(message if message.startswith(b"[") else b"[%s]" % message)
+
+
 class Feed(threading.Thread):
     """Sends events, a few of them unreadable, and verdict requests on some."""
 
     def __init__(self, broker, topic, seed):
         super().__init__(daemon=True)
         self._broker, self._topic, self._chance = broker, topic, random.Random(seed)
-        self._with_verdicts, of_machines = seed % 2, seed % 5 == 4
-        self.config = CONFIG + '[input]\nfeed = "historian"' * of_machines
+        self.of_flows = seed >= FIRST_OF_FLOWS
+        self._with_verdicts, of_machines = seed % 2, seed % 5 == 4 and not self.of_flows
+        self.scored = f"{topic}.repartition" if self.of_flows else topic
+        feed = "zeek" if self.of_flows else "historian" * of_machines
+        self.config = f'{CONFIG}[input]\nfeed = "{feed}"'
+        flows = flow_events(seed) if self.of_flows else None
         make = machine_events if of_machines else make_events
         self.messages, self.requests, self.sent = [], [], 0
         sizes = self._chance.choices(SIZES if seed % 4 >= 2 else [1], k=MOST_EVENTS)
@@ -90,7 +118,11 @@ class Feed(threading.Thread):
         self.done, self.is_complete = threading.Event(), False
         for partition in range(PARTITIONS):
             faults = range(1200 + 20 * partition, MOST_EVENTS, 170)
-            events = make(MOST_EVENTS, faults, seed=seed * PARTITIONS + partition)
+            events = (
+                flows[partition]
+                if flows
+                else make(MOST_EVENTS, faults, seed * PARTITIONS + partition)
+            )
             messages = [
                 events[start] if stop == start + 1 else batched(events[start:stop], MOST_EVENTS)[0]
                 for start, stop in pairwise(self._starts)
@@ -105,10 +137,18 @@ class Feed(threading.Thread):
     def run(self):
         self._broker.produce(f"{self._topic}.labels", [])  # Look it up while the broker is there.
         self._send(1100)
-        while self._due < MOST_EVENTS and not self.done.wait(0.05):
-            self._send(SLICE)
-            if self._with_verdicts and self._chance.random() < 0.05:
-                self._request(max(self._due + self._chance.randrange(-500, 200), 0))
+        with closing(self._broker.consumer(**{"enable.partition.eof": False})) as copy:
+            copy.assign(
+                [TopicPartition(self.scored, p, 0) for p in range(PARTITIONS * self.of_flows)]
+            )
+            while self._due < MOST_EVENTS and not self.done.wait(0.05):
+                self._send(SLICE)
+                if not (self._with_verdicts and self._chance.random() < 0.05):
+                    continue
+                if self.of_flows:
+                    self._request_on_copy(copy.consume(100_000, 0)[-1:])
+                else:
+                    self._request(max(self._due + self._chance.randrange(-500, 200), 0))
         self._send(200)  # Some requests name events that had not been sent.
         self.is_complete = True
 
@@ -123,14 +163,23 @@ class Feed(threading.Thread):
     def _request(self, event):
         offset = bisect_right(self._starts, event) - 1
         if offset % 97 != 7 and event < MOST_EVENTS:
-            place = f"{self._chance.randrange(PARTITIONS)}:{offset}.{event - self._starts[offset]}"
-            request = {
-                "event": f"{self._topic}:{place}",
-                "verdict": self._chance.choice(["normal", "normal", "anomalous"]),
-                "by": f"request {len(self.requests)}",
-            }
-            self._broker.produce(f"{self._topic}.labels", [json.dumps(request).encode()])
-            self.requests.append(request)
+            self._ask(self._chance.randrange(PARTITIONS), offset, event - self._starts[offset])
+
+    def _request_on_copy(self, messages):
+        """Name a flow as an alert would: in the partition of its source."""
+        for message in (each for each in messages if not each.error()):
+            homes = [partition_of(r["id.orig_h"], PARTITIONS) for r in records_of(message.value())]
+            if message.partition() in homes:
+                self._ask(message.partition(), message.offset(), homes.index(message.partition()))
+
+    def _ask(self, partition, offset, item):
+        request = {
+            "event": f"{self.scored}:{partition}:{offset}.{item}",
+            "verdict": self._chance.choice(["normal", "normal", "anomalous"]),
+            "by": f"request {len(self.requests)}",
+        }
+        self._broker.produce(f"{self._topic}.labels", [json.dumps(request).encode()])
+        self.requests.append(request)
 
 
 class Fleet(ExitStack):
@@ -231,6 +280,7 @@ def trial(broker, seed, folder):
         def is_finished():
             assert all(w.process.poll() is None for w in fleet.running), logs()
             is_read = broker.committed(topic) == [feed.sent] * PARTITIONS
+            is_read = is_read and (not feed.of_flows or broker.is_scored(topic))
             return is_read and len(broker.read(f"{topic}.verdicts")) >= len(feed.requests)
 
         def logs():
@@ -274,22 +324,39 @@ def _all_learned(broker, topic):
     return not stored or all(_places(heads, stored[-1].offset()) for heads in _steps(broker, topic))
 
 
+def _checked_copy(broker, feed):
+    wanted = Counter()
+    for messages in feed.messages:
+        for message in filter(b"unreadable".__ne__, messages[: feed.sent]):
+            ends = {r[end] for r in records_of(message) for end in ("id.orig_h", "id.resp_h")}
+            wanted.update((message, p) for p in {partition_of(end, PARTITIONS) for end in ends})
+    copy = broker.read(feed.scored)
+    assert Counter((m.value(), m.partition()) for m in copy) == wanted, "the copy differs"
+    return copy
+
+
 def _check(broker, topic, feed):
     config = msgspec.toml.decode(feed.config, type=Config)
     alerts, stored = broker.read_json(f"{topic}.alerts"), broker.read(f"{topic}.verdicts")
     answered = Counter(json.loads(message.value())["request"]["by"] for message in stored)
     assert answered == Counter(request["by"] for request in feed.requests), "verdicts differ"
     assert len({alert["event"]["id"] for alert in alerts}) == len(alerts), "an alert is repeated"
-    idle = 0
+    idle, copy = 0, _checked_copy(broker, feed) if feed.of_flows else None
     for partition, heads in enumerate(_steps(broker, topic)):
         verdicts = []
         for message in stored:
             places = _places(heads, message.offset())
             assert len(places) == 1, f"a verdict took effect at {places}"
             verdicts.append((places.pop(), decode_stored(message.value())))
-        source = f"{topic}:{partition}"
-        sent = feed.messages[partition][: feed.sent]
-        expected = undisturbed(config, source, sent, verdicts, PARTITIONS)
+        source = f"{feed.scored}:{partition}"
+        sent, offsets, share = feed.messages[partition][: feed.sent], None, None
+        if copy:
+            own, share = (
+                [m for m in copy if m.partition() == partition],
+                Share(partition, PARTITIONS),
+            )
+            sent, offsets = [m.value() for m in own], [m.offset() for m in own]
+        expected = undisturbed(config, source, sent, verdicts, PARTITIONS, share, offsets)
         assert expected, "the trial raised no alerts"
         seen = [alert for alert in alerts if alert["hyperwatch"]["source"] == source]
         # If the last recovery is slow, the wall clock closes the episodes that the feed left open.
@@ -309,7 +376,7 @@ def _check(broker, topic, feed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=28)
     parser.add_argument("--first", type=int, default=0)
     arguments, total = parser.parse_args(), Counter()
     for seed in range(arguments.first, arguments.first + arguments.seeds):

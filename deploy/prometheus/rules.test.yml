@@ -148,6 +148,20 @@ tests:
           - exp_labels: {severity: warning, topic: horizon}
             exp_annotations: {summary: "Some of horizon does not fit in its models."}
 
+  - name: a topic that is not keyed, but not one whose entities have moved once
+    interval: 1m
+    input_series:
+      - series: 'hyperwatch_spread_entities{topic="unkeyed"}'
+        values: 3x40
+      - series: 'hyperwatch_spread_entities{topic="grown"}'
+        values: 3x20 0x20
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: HyperwatchUnkeyed
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: unkeyed}
+            exp_annotations: {summary: "The entities of unkeyed are spread over its partitions."}
+
   - name: a model that is not saved, but not an idle or a saved one
     interval: 1m
     input_series:

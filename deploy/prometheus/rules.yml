@@ -55,6 +55,13 @@ groups:
         annotations:
           summary: "Some of {{ $labels.topic }} does not fit in its models."
 
+      - alert: HyperwatchUnkeyed
+        expr: max by (topic) (hyperwatch_spread_entities) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The entities of {{ $labels.topic }} are spread over its partitions."
+
       - alert: HyperwatchSnapshotOld
         # An idle partition has nothing to save. One that is being restored reports no offsets.
         expr: |

@@ -1,4 +1,4 @@
-"""Three of the twenty crash trials: single events, batches with verdicts, and machines."""
+"""Three of the crash trials: single events, batches with verdicts, and machines."""
 
 import pytest
 

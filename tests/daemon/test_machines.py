@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.daemon.harness import HYPERWATCH
+from tests.daemon.harness import EPOCH, HYPERWATCH
 from tests.pipeline import works
 
 DAEMON = """
@@ -38,3 +38,13 @@ def test_the_daemon_pages_as_a_replay_does_across_a_crash_and_a_restart(
 
     assert broker.read_json(f"{topic}.alerts") == expected
     assert sum("members" in record["hyperwatch"] for record in expected) >= 4
+
+
+def test_machines_that_are_spread_over_partitions_are_reported(broker, topic, start):
+    broker.create(topic, 2)
+    for partition, assets in enumerate([["a", "b"], ["b", "c"]]):
+        rows = [{"timestamp": EPOCH, "asset": asset, "flow": 1} for asset in assets]
+        broker.produce(topic, [json.dumps(row).encode() for row in rows], partition)
+    daemon = start("--feed", "historian")
+    daemon.wait_log(f"{topic} is not keyed by entity")
+    daemon.wait_metric("spread_entities", 1)

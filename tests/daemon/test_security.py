@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
 from hyperwatch.config.daemon import KafkaSettings
 from hyperwatch_connectors.kafka.cluster import Cluster, PropertyError
 from tests.daemon.harness import HYPERWATCH, make_events
+from tests.daemon.test_repartition import flows, scatter
 
 PASSWORD = "correct-horse-battery"
 CONFIG = """
@@ -69,6 +70,23 @@ def test_scram_over_tls_with_the_least_acls(broker, topic, start, login, tmp_pat
     daemon.wait_metric("verdicts_learned_total", 1)
     daemon.stop()
     assert PASSWORD not in daemon.log
+
+
+def test_flows_are_repartitioned_with_the_same_acls(broker, topic, start, login):
+    broker.create(topic, 2)
+    scatter(broker, topic, flows(range(100)))
+    allow(broker, topic, "TOPIC", topic, "READ")
+    allow(
+        broker, topic, "TOPIC", f"{topic}.", "READ", "WRITE", "DESCRIBE_CONFIGS", pattern="PREFIXED"
+    )
+    allow(broker, topic, "TRANSACTIONAL_ID", f"hyperwatch.{topic}.", "WRITE", pattern="PREFIXED")
+    allow(broker, topic, "GROUP", f"hyperwatch.{topic}", "READ")
+    daemon = start("--feed", "zeek", address=broker.tls.address, config=login(PASSWORD))
+    daemon.wait_log(f"--create --topic {topic}.repartition --partitions 2")
+    assert "an ACL is missing" in daemon.get("/readyz")[1]
+    allow(broker, topic, "TOPIC", f"{topic}.", "CREATE", pattern="PREFIXED")
+    daemon.wait_metric("events_total", 100)
+    assert "gets the cluster's default retention" in daemon.log
 
 
 def test_a_wrong_password_is_explained_and_not_shown(broker, start, login):

@@ -8,8 +8,10 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
-from tests.daemon.harness import Daemon
+from tests.daemon.harness import Broker, Daemon, wait_for
+from tests.daemon.test_repartition import copied, scatter, wanted
 from tests.formats import deployment
 from tests.formats.fixtures import FORMAT_1
 from tests.formats.pages import Pages
@@ -24,6 +26,7 @@ from tests.formats.sites import (
     SITES,
     SNAPSHOT,
     UPGRADE,
+    Office,
 )
 
 
@@ -180,3 +183,56 @@ def test_an_old_verdict_can_be_retracted(upgrade):
 def test_old_verdicts_outlast_a_snapshot_of_this_release(upgrade):
     upgrade.assert_quiet(LAST["normal range"])
     assert upgrade.new.nearest(LAST["anomalous alert"]).get(upgrade.episode_id("anomalous alert"))
+
+
+@pytest.mark.usefixtures("broker")  # It has these topics already, so another one is started.
+def test_flows_in_several_partitions_go_on_in_a_copy(tmp_path):
+    site, left = Office(), deployment.read(FORMAT_1 / "office.deployment.xz")
+    old = Pages(site, [json.loads(record.value) for record in left.topics["alerts"]])
+    topic, lines = site.topic, site.lines(UPGRADE, RESTART)
+    with Broker(tmp_path) as broker:
+        deployment.restore(broker, site, left)
+        deployment.expire(broker, topic, site.offset(SNAPSHOT))
+        broker.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+        wait_for(lambda: broker.partitions(topic) == 2)
+        scatter(broker, topic, lines)
+        with Daemon(broker.address, topic, tmp_path, "--feed", site.feed) as daemon:
+            daemon.wait_metric("events_total", len(lines))
+            daemon.wait_ready().stop()
+        logs, before = daemon.log, len(broker.read(f"{topic}.verdicts"))
+
+        def episode(name):
+            return old.of(FIRST[name])[0]["hyperwatch"]["episode"]
+
+        stored = [json.loads(record.value)["request"] for record in left.topics["verdicts"]]
+        requests = [
+            {"verdict": "normal", "alert": episode("unjudged alert")},
+            {"verdict": "retract", "alert": episode("normal alert")},
+            next(request for request in stored if "start" in request) | {"verdict": "retract"},
+        ]
+        with Daemon(broker.address, topic, tmp_path, "--feed", site.feed) as daemon:
+            daemon.wait_ready()
+            assert daemon.metric("models_warming_up") == 1  # Only that of the added partition.
+            values = [json.dumps(request | {"by": "ben"}).encode() for request in requests]
+            broker.produce(f"{topic}.labels", values)
+            daemon.wait_metric("verdicts_learned_total", 2 * len(requests))
+            assert daemon.metric("events_total") == 0
+            daemon.stop()
+
+        assert '"ERROR"' not in logs + daemon.log
+        assert before == len(left.topics["verdicts"])
+        assert copied(broker, topic) == wanted(lines, 2)
+        records = broker.read_json(f"{topic}.alerts")
+        (reject,) = broker.read_json(f"{topic}.rejects")
+        assert "name the event as an alert does" in reject["message"]  # The request that waited.
+        assert not [m for m in _standing(broker, f"{topic}.state") if f"/{topic}/snap" in m]
+    assert len({record["event"]["id"] for record in records}) == len(records)
+    assert old.episode(old.of(FIRST["open"])[0])[-1]["event"]["action"] != "close"
+    for opened in old.opened:
+        actions = [record["event"]["action"] for record in Pages(site, records).episode(opened)]
+        assert actions.index("close") == len(actions) - 1
+
+
+def _standing(broker, topic):
+    latest = {message.key().decode(): message.value() for message in broker.read(topic)}
+    return [key for key, value in latest.items() if value is not None]
