@@ -8,7 +8,7 @@ from hyperwatch.engine.network.names.clients import AGENT, FINGERPRINT, Call, Cl
 from hyperwatch.engine.network.names.domains import LONGEST, KnownDomain, Name, name_of
 from hyperwatch.engine.network.names.generated import Generators
 from hyperwatch.engine.network.names.memory import DAY, check_codes, fading, keep
-from hyperwatch.engine.network.names.precedents import FAINT, Precedents
+from hyperwatch.engine.network.names.precedents import FAINT, NamePrecedents
 from hyperwatch.engine.network.names.sighting import Lookup, Sighting
 from hyperwatch.engine.network.names.signatures import Signatures, Trip
 from hyperwatch.engine.network.names.tunnels import Tunnels
@@ -33,7 +33,7 @@ class NamesState(msgspec.Struct):
     generators: Generators = msgspec.field(default_factory=Generators)
     clients: Clients = msgspec.field(default_factory=Clients)
     signatures: Signatures = msgspec.field(default_factory=Signatures)
-    precedents: Precedents = msgspec.field(default_factory=Precedents)
+    precedents: NamePrecedents = msgspec.field(default_factory=NamePrecedents)
 
 
 class Names:
@@ -148,7 +148,7 @@ class Names:
         if not rule or not self._share.owns(server):
             return []
         census, most = self._state.census, self._most
-        bit = 0 if self._is_inbound(client, server) else census.host(client, now, most).bit
+        bit = 0 if self._zones.of(client) is Zone.OUTSIDE else census.host(client, now, most).bit
         category, severity = _id(events, "rule.category", row), _id(events, "event.severity", row)
         trip = Trip(now, client, server, bit, rule[:LONGEST], category, severity)
         return [self._state.signatures.take(trip, census, most)]

@@ -20,10 +20,11 @@ _LONGEST = 200
 _VERSION = re.compile(r"\b[\da-f-]{16,}\b|\d+(?:[._]\d+)*")
 _PAUSE = HOUR / 12
 """Calls closer together than this count as one."""
-_BASE = -6.0
+_BASE = -5.0
 _WEIGHTS = {
     "calls": 1.0,
-    "bare addresses": 2.5,
+    "bare addresses": 1.5,
+    "calls to bare addresses": 1.0,
     "unsettled host": -5.0,
     "known peers": -6.0,
     "popularity": -10.0,
@@ -81,9 +82,11 @@ class Clients(msgspec.Struct):
             return None
         if now - caller.counted_at >= _PAUSE:
             caller.calls, caller.counted_at = caller.calls + 1, now
+        calls, bare = -math.log(1 / max(caller.calls, 1) + 0.04), caller.bare / caller.records
         evidence = {
-            "calls": -math.log(1 / max(caller.calls, 1) + 0.02),
-            "bare addresses": caller.bare / caller.records,
+            "calls": calls,
+            "bare addresses": bare,
+            "calls to bare addresses": calls * bare,
             "unsettled host": 1 - settled(known.since - call.host.since),
             "known peers": 1 - caller.rare / caller.records,
             "popularity": census.popularity(known.users),

@@ -57,6 +57,8 @@ def name_of(text: str) -> Name | None:
         domain, before = found, name[: -len(found)]
     else:
         return None
+    if "._domainkey." in before:  # Mail servers fetch keys, whose names are often random.
+        before = before.partition("._domainkey")[2]
     sizes = ((piece, len(piece) * _randomness(piece)) for piece in _PIECES.findall(before))
     pieces = tuple((piece, size) for piece, size in sizes if size >= 2)
     is_hosted = domain.count(".") > 1 and _suffixes(True).privatesuffix(domain) != domain

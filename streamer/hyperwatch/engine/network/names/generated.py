@@ -7,6 +7,7 @@ import math
 from typing import Self
 
 import msgspec
+from msgspec.structs import astuple
 
 from hyperwatch.engine.network.names.census import Census
 from hyperwatch.engine.network.names.memory import HOUR, WEEK, fading, recall
@@ -28,9 +29,9 @@ _PRIOR = 30.0
 """How many domains those shares count for at a site, and the site's for a host."""
 _TRUST = 80.0
 """A usual share is never surer than if it came from so many domains, since browsing is bursty."""
-_TELLING = 32.0
-"""The log likelihood ratio at about even odds."""
-_SLOPE = 5.0
+_TELLING = 25.0
+"""The log likelihood ratio at even odds."""
+_SLOPE, _HIGHEST = 7.0, 5.0
 
 
 class DomainTally(msgspec.Struct, array_like=True, gc=False):
@@ -46,6 +47,13 @@ class DomainTally(msgspec.Struct, array_like=True, gc=False):
         self.random = left * self.random + weight * other.random
         self.answered = left * self.answered + weight * other.answered
         self.missing = left * self.missing + weight * other.missing
+
+    def fade(self, left: float) -> None:
+        self.add(self, 0.0, left)
+
+    def less(self, part: Self) -> "DomainTally":
+        pairs = zip(astuple(self), astuple(part), strict=True)
+        return DomainTally(*(max(whole - some, 0.0) for whole, some in pairs))
 
     def shares(self, random: float, missing: float) -> tuple[float, float]:
         """Return the shares that are random and missing, drawn towards those given."""
@@ -65,12 +73,15 @@ class NewDomains(msgspec.Struct, array_like=True, gc=False):
     shift: DomainTally = msgspec.field(default_factory=DomainTally)
     last_shift: DomainTally = msgspec.field(default_factory=DomainTally)
     past: DomainTally = msgspec.field(default_factory=DomainTally)
+    taught: DomainTally = msgspec.field(default_factory=DomainTally)
+    """Its part of the site's tally."""
 
     def add(self, found: DomainTally, now: float) -> None:
         if now - self.shift_began >= _SHIFT:
             self.past.add(self.last_shift, left=1 - _SHIFT / WEEK)
             self.last_shift, self.shift, self.shift_began = self.shift, DomainTally(), now
         self.shift.add(found)
+        self.taught.fade(fading(self.time, now, WEEK))
         for tally, span in zip(self.recent, _SPANS, strict=True):
             tally.add(found, left=fading(self.time, now, span))
         self.time = max(self.time, now)
@@ -85,7 +96,7 @@ class Generators(msgspec.Struct):
         now, found = seen.now, _tally(seen, lookup)
         if found is None:
             return None
-        found.add(found, 0.0, left=1 - census.popularity(seen.domain.users))
+        found.fade(1 - census.popularity(seen.domain.users))
         host = recall(
             self.hosts,
             seen.client,
@@ -93,18 +104,21 @@ class Generators(msgspec.Struct):
             lambda: NewDomains(now, now, [DomainTally() for _ in _SPANS]),
         )
         host.add(found, now)
-        random, missing = host.past.shares(*self.site.shares(_RANDOM, _MISSING))
+        self.site.fade(fading(self.time, now, WEEK))
+        self.time = max(self.time, now)
+        random, missing = host.past.shares(*self.site.less(host.taught).shares(_RANDOM, _MISSING))
+        missing = max(missing, _MISSING)  # Any host may open a page full of dead links.
         ratios = [
             _excess(one.random, one.asked, random) + _excess(one.missing, one.answered, missing)
             for one in host.recent
         ]
         ratio = max(ratios)
         # A host that stands out must not become what is usual for its peers.
-        self.site.add(found, 0.25 / (1 + (4 * ratio / _TELLING) ** 2), fading(self.time, now, WEEK))
-        self.time = max(self.time, now)
-        if not ratio or max(found.random, found.missing) <= (found.asked or found.answered) / 2:
+        for tally in self.site, host.taught:
+            tally.add(found, 0.25 / (1 + (3 * ratio / _TELLING) ** 2))
+        if ratio < 1 or max(found.random, found.missing) <= (found.asked or found.answered) / 2:
             return None
-        score = -_SLOPE * math.log(_TELLING / ratio * 0.7 + 0.35)
+        score = -math.log((_TELLING / ratio) ** _SLOPE + math.exp(-_HIGHEST))
         if score <= FAINT:
             return None
         return _suspicion(seen, host.recent[ratios.index(ratio)], random, missing, score)

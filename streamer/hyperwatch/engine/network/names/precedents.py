@@ -14,9 +14,11 @@ _LEVELS = 8
 _SIGNS, _DAYS = 8, 7
 _SIGN_SPAN = 3 * HOUR
 _CORROBORATION, _OWN_PAST, _OTHERS = 2.0, 1.2, 1.0
+_UNLIKE = 3.0
+"""A sign of another finding counts for so many signatures, since those often fire together."""
 
 
-class Precedent(msgspec.Struct, array_like=True, gc=False):
+class NamePrecedent(msgspec.Struct, array_like=True, gc=False):
     """Of one entity, finding and subject."""
 
     day_began: float
@@ -33,17 +35,17 @@ class Reached(msgspec.Struct, array_like=True, gc=False):
     counts: list[float]
 
 
-class Precedents(msgspec.Struct):
+class NamePrecedents(msgspec.Struct):
     signs: dict[str, dict[str, tuple[float, float]]] = {}
-    """By host: the weight and time of each thing of which it is suspected."""
-    excursions: dict[str, Precedent] = {}
+    """By host: the log odds and time of each thing of which it is suspected."""
+    excursions: dict[str, NamePrecedent] = {}
     reached: dict[str, Reached] = {}
 
     def weigh(self, found: Suspicion, client: str, now: float, most: int) -> float:
         """Remember a suspicion above `FAINT`, and return its log odds in this light."""
         score = found.score + _CORROBORATION * math.log1p(self._others(found, client, now, most))
         key = f"{found.entity} {found.finding} {found.subject}"
-        own = recall(self.excursions, key, most, lambda: Precedent(now, [score]))
+        own = recall(self.excursions, key, most, lambda: NamePrecedent(now, [score]))
         if now - own.day_began >= DAY:
             own.day_began, own.peaks = now, [*own.peaks[-_DAYS:], score]
         own.peaks[-1] = max(own.peaks[-1], score)
@@ -54,13 +56,18 @@ class Precedents(msgspec.Struct):
     def _others(self, found: Suspicion, client: str, now: float, most: int) -> float:
         """Each signature is a sign of its own. Of the other findings, each is one."""
         signs = recall(self.signs, client, most, dict)
-        sign = found.subject if found.finding == "signature" else found.finding
-        weight, time = signs.get(sign, (0.0, now))
-        weight = max(weight * fading(time, now, _SIGN_SPAN), _logistic(found.score + 3))
-        keep(signs, sign, (weight, now), _SIGNS)
-        return sum(w * fading(t, now, _SIGN_SPAN) for name, (w, t) in signs.items() if name != sign)
+        sign = f"signature {found.subject}" if found.finding == "signature" else found.finding
+        peak, time = signs.get(sign, (FAINT, now))
+        keep(signs, sign, (max(peak - max(now - time, 0) / _SIGN_SPAN, found.score), now), _SIGNS)
+        return sum(
+            _support(peak)
+            * fading(time, now, _SIGN_SPAN)
+            * (1 if other.startswith(found.finding) else _UNLIKE)
+            for other, (peak, time) in signs.items()
+            if other != sign
+        )
 
-    def _daily_rate(self, finding: str, own: Precedent, score: float, now: float) -> float:
+    def _daily_rate(self, finding: str, own: NamePrecedent, score: float, now: float) -> float:
         """How often other excursions of this finding go as far."""
         reached = self.reached.setdefault(finding, Reached(now, [0.0] * _LEVELS))
         if now - reached.time >= HOUR:
@@ -72,6 +79,11 @@ class Precedents(msgspec.Struct):
         own.levels = max(own.levels, level + 1)
         days = max(WEEK * (1 - fading(0, now, WEEK)) / DAY, 1.0)
         return max(reached.counts[level] - 1, 0) / days
+
+
+def _support(score: float) -> float:
+    """A sign that is plain by itself gives little, or all of its host's noise would page too."""
+    return _logistic(score + 3) * _logistic(-score)
 
 
 def _logistic(odds: float) -> float:

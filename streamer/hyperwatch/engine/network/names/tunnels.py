@@ -28,18 +28,22 @@ _BROWSERS = frozenset(("HTTPS", "query-65", "65"))
 """Only a client that means to connect asks for this type."""
 _FULL_NAME = 60.0
 """One name counts for at most so many characters, so that it takes many."""
-_TELLING_DATA = 3000.0
+_TELLING_DATA = 4000.0
 """Characters in a day, at about even odds."""
+_COLD, _COLD_SPAN = 3.0, 4 * HOUR
+"""At first every domain seems rare, as the host's peers have yet to show that they use it.
+
+So it takes up to that many times more data.
+"""
 _WEIGHTS = {
-    "data": 2.2,
-    "length": 0.7,
-    "carriers": 1.5,
+    "data": 3.0,
+    "length": 0.3,
+    "carriers": 1.0,
     "new domain": 1.0,
     "popularity": -10.0,
     "ordinary names": -4.0,
-    "visits": -6.0,
-    "reputation codes": -4.0,
-    "first minutes": -2.0,
+    "visits": -7.0,
+    "reputation codes": -7.0,
 }
 
 
@@ -96,6 +100,8 @@ class Tunnels(msgspec.Struct):
         channel.data += min(data, _FULL_NAME)
         channel.names += 1
         channel.carriers += lookup.type in _CARRIERS
+        if channel.data < _TELLING_DATA / 20:  # Nothing could lift it above `FAINT`.
+            return None
         score = _score(channel, seen, census)
         return _suspicion(channel, seen, census, score) if score > FAINT else None
 
@@ -106,8 +112,10 @@ def _key(seen: Sighting) -> str:
 
 def _score(channel: Channel, seen: Sighting, census: Census) -> float:
     since, users = seen.domain.since, seen.domain.users
+    peers = 1 - 2 / max(len(census.hosts), 2)  # All but this host and its resolver.
+    telling = _TELLING_DATA * (1 + _COLD * peers * fading(0, seen.now, _COLD_SPAN))
     evidence = {
-        "data": -math.log(_TELLING_DATA / channel.data + 0.25),
+        "data": -math.log(telling / channel.data + 0.3),
         "length": math.log(2 * channel.data / channel.names / _FULL_NAME),
         "carriers": channel.carriers / channel.names,
         "new domain": settled(since) * fading(since, seen.now, 2 * DAY),
@@ -115,7 +123,6 @@ def _score(channel: Channel, seen: Sighting, census: Census) -> float:
         "ordinary names": channel.ordinary / channel.lookups,
         "visits": min(channel.visits / channel.names, 1.0),
         "reputation codes": channel.listed / (channel.resolved + 1),
-        "first minutes": fading(0, seen.now, HOUR / 4),
     }
     return sum(_WEIGHTS[name] * value for name, value in evidence.items())
 
