@@ -15,7 +15,7 @@ class Topic:
     """Two partitions. It answers as `Admin` does, and has a clock that the test moves."""
 
     def __init__(self):
-        self.cursors, self.seconds = [Cursor(0, 0, 2, heard=0), Cursor(0, 0, 2, heard=0)], 0
+        self.cursors, self.seconds = [Cursor(0, 0, 2), Cursor(0, 0, 2)], 0
 
     def write(self, number, times_ms, unread=0):
         cursor = self.cursors[number]
@@ -23,7 +23,7 @@ class Topic:
             cursor.add(
                 Message(cursor.place(order), number, cursor.fetched, NOW_MS, 1, (), 1, 0, "")
             )
-        cursor.end, cursor.heard = cursor.fetched + unread, self.seconds
+        cursor.end = cursor.fetched + unread
 
     def take(self, worker, *numbers, after=1):
         """Return the places of what is due once a round has lingered."""
@@ -88,4 +88,5 @@ def test_a_partition_that_gives_nothing_is_waited_for_a_while(topic, own):
     topic.write(0, [HOUR_MS])
     topic.write(1, [], unread=1)
     assert topic.take(worker, *own) == []
+    topic.cursors[1].silent_seconds = 60
     assert topic.take(worker, *own, after=60) == [(0, 0)]

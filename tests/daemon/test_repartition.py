@@ -34,7 +34,10 @@ def flows(numbers, apart=0.05):
 
 def scatter(broker, topic, values):
     """Send all with one time, as a backlog that is loaded in a burst nearly has."""
-    producer, chance = Producer(broker.client), random.Random(len(values))
+    producer, chance = (
+        Producer(broker.client | {"enable.idempotence": True}),
+        random.Random(len(values)),
+    )
     partitions, now_ms = broker.partitions(topic), time.time_ns() // 10**6
     for value in values:
         producer.produce(topic, value, partition=chance.randrange(partitions), timestamp=now_ms)

@@ -65,7 +65,8 @@ class Cursor:
     messages: int = 0
     events: int = 0
     """How many messages have been copied, and how many events those held."""
-    heard: float = field(default_factory=time.monotonic)
+    silent_seconds: float = 0.0
+    """How long it has been behind and given nothing, while the reader had nothing else to do."""
     order: Order = _FIRST
     """Of the latest message."""
     size: int = 0
@@ -88,9 +89,6 @@ class Cursor:
     @property
     def fullness(self) -> float:
         return max(len(self.waiting) / _MOST_WAITING, self.size / _MOST_WAITING_BYTES)
-
-    def is_awaited(self, now: float) -> bool:
-        return now - self.heard < _PATIENCE_SECONDS
 
     def place(self, order: Order | None) -> Order:
         """Return the next message's place, which is never before that of one that waits."""
@@ -158,7 +156,7 @@ class Merge:
         limit = self._last
         for number, cursor in cursors.items():
             end = self._own_ends.setdefault(number, cursor.end)
-            if cursor.fetched < end and cursor.is_awaited(now):
+            if cursor.fetched < end and cursor.silent_seconds < _PATIENCE_SECONDS:
                 limit = min(limit, cursor.order)
         if first <= limit and len(cursors) < partitions and now >= self._ask_at:
             try:

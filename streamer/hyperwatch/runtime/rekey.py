@@ -30,6 +30,8 @@ RETRY_SECONDS = 1.0
 _BATCH, _BATCH_SECONDS = 10_000, 0.05
 _BUSY_SECONDS = 0.2
 """The least time between two commits, while there is more to read."""
+_LONGEST_TURN_SECONDS = 0.25
+"""A longer one was a stall of this process, and says nothing of a partition's silence."""
 _COUNT_SECONDS = 5.0
 _LARGEST_MESSAGE = 1 << 26
 
@@ -76,7 +78,7 @@ class Rekeyer:
         self._cursors: dict[int, Cursor] = {}
         self._claimed: set[int] = set()
         self._width = self._count = self._newest_ms = 0
-        self._counted_at = self._committed_at = 0.0
+        self._counted_at = self._committed_at = self._turned_at = 0.0
         self._kept_ms = math.inf
         self._said = ""
         self._has_seen_mixed = False
@@ -136,10 +138,11 @@ class Rekeyer:
             self._take(run, self._cursors[run.partition])
         values, now = [value for run in runs for value in run.values], time.monotonic()
         is_busy = 2 * len(values) > batch or sum(map(len, filter(None, values))) >= READ_BYTES
+        idle = 0 if is_busy else min(now - self._turned_at, _LONGEST_TURN_SECONDS)
+        self._turned_at = now
         for number, cursor in self._cursors.items():
-            # While there is more to read, its messages may be in line behind those of others.
-            if cursor.fetched >= cursor.end or (is_busy and cursor.is_awaited(now)):
-                cursor.heard = now
+            if cursor.fetched < cursor.end and (self._source, number) in self._reader.following:
+                cursor.silent_seconds += idle
             cursor.end = max(cursor.end, self._reader.end(self._source, number))
         if not is_busy or now - self._committed_at >= _BUSY_SECONDS:
             self._commit()
@@ -200,11 +203,8 @@ class Rekeyer:
         for number, cursor in self._cursors.items():
             if cursor.fullness >= 1:
                 self._reader.drop(self._source, number)
-            elif (self._source, number) in self._reader.following:
-                continue
-            elif cursor.fullness < 0.5:
+            elif cursor.fullness < 0.5 and (self._source, number) not in self._reader.following:
                 self._reader.follow(self._source, number, cursor.fetched)
-            cursor.heard = time.monotonic()
 
     def _resume(self, number: int) -> Cursor:
         positions = self._scanner.committed(self._source, max(self._count, number + 1))
@@ -250,7 +250,7 @@ class Rekeyer:
             )
             cursor.add(message)
         cursor.fetched = max(cursor.fetched, run.end or 0)
-        cursor.heard = time.monotonic()
+        cursor.silent_seconds = 0
 
     def _contents(self, run: Run) -> list[Content]:
         contents = {offset: Content() for offset in run.offsets}
