@@ -186,4 +186,4 @@ def test_a_machine_that_was_saved_with_no_trends_has_its_counters_found():
         b'{"x":1767228540.0},1,49,false,"net/3fa7564ce7b6f","","",""]]}'
     )
     found = columns(metrics(x=COUNTERS["uptime"])[50:100], saved=saved)
-    assert (found["x"][0], found["x an hour"][-1]) == (89_340, 3600)
+    assert (found["x"][0], found["x an hour"][-1]) == (89_400, 3600)

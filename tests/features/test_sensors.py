@@ -38,7 +38,7 @@ def test_a_slow_tag_is_held_up_to_its_maximum_age():
     lines = [reading(0, "limit", 7), *(reading(second, "amps", second) for second in range(300))]
     joined = Joined(lines, hold_seconds=100)
     assert joined.rows[50] == {"amps": 50, "limit": 7}
-    assert joined.rows[200] == {"amps": 200}
+    assert joined.rows[-1] == {"amps": 299}
     assert joined.found == []
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hyperwatch_models.signals import relations
+from hyperwatch_models.signals.excursions import RECURRENCE
 from hyperwatch_models.signals.monitor import Rows, judge
 from hyperwatch_models.signals.peers import LEAST_READINGS, Peers
 from hyperwatch_models.signals.row import SETTING
@@ -105,11 +106,12 @@ def test_a_score_is_the_weighted_sum_of_its_terms():
     values = related(1000)
     values[[600, 601, 900], 1] += 30
     readings = learned(values)[1].readings
-    terms = "experience", "first", "recurrence", "tags", "resumed"
+    terms = "experience", "first", "tags", "resumed"
     evidence = np.log1p(readings["evidence"].reshape(-1, COUNT) @ FITTED.signals)
     expected = FITTED.intercept + FITTED.evidence * evidence
     expected += sum(getattr(FITTED, term) * readings[term] for term in terms)
-    assert all(np.ptp(readings[term]) for term in terms[:3])
+    expected -= RECURRENCE * readings["recurrence"]
+    assert all(np.ptp(readings[term]) for term in ("experience", "first", "recurrence"))
     assert readings["score"] == pytest.approx(expected, abs=1e-4)
 
 

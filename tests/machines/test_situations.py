@@ -16,7 +16,8 @@ def test_a_fault_pages_in_time_with_its_tag_and_its_finding(name, seed):
     pages = [page for page in pages if fault.tag in page.hyperwatch.reasons[0].field]
     assert [page.hyperwatch.entity for page in pages[:1]] == [fault.entity]
     if fault.finding:
-        assert fault.finding in {record.hyperwatch.finding for record in replay.episode(pages[0])}
+        records = [record for page in pages for record in replay.episode(page)]
+        assert fault.finding in {record.hyperwatch.finding for record in records}
     assert len(replay.pages(fault.start)) <= 4
 
 

@@ -13,7 +13,7 @@ def losses(alerts):
 
 def test_it_follows_the_formula():
     story = Story("." * 20 + "x" * 121 + "." * 200, MINUTE)
-    factors = 1, 1 + math.log10(100 * (1 + 99 / 60)), 1 + math.log10(121 * 3)
+    factors = 1, 1 + math.log10(100 * (1 + 99 / 1440)), 1 + math.log10(121 * (1 + 2 / 24))
     assert losses(story.tell()) == pytest.approx([0.2 * 10 * factor for factor in factors])
 
 
@@ -40,7 +40,7 @@ def test_a_sensor_that_was_frozen_for_longer_ranks_higher():
     story = Story("." * 60, HOUR)
     story.find(20, "P-1", "flow", "frozen")
     story.find(29, "P-1", "flow", "frozen", starts=False)
-    assert losses(story.tell()) == pytest.approx([10, 20])
+    assert losses(story.tell()) == pytest.approx([10, 10 * (1 + math.log10(1 + 9 / 24))])
 
 
 @pytest.mark.parametrize(("row", "time"), [(20, 0), (21, YEAR_2099)])

@@ -34,11 +34,11 @@ class Weights:
 
 
 FITTED = Weights(
-    signals=(2.25, 1.0, 1.23, 1.06, 1.26, 0.42, 0.92, 1.43, 0.75, 0.68, 1.15, 1.41),
+    signals=(2.0, 0.9, 1.2, 1.2, 1.4, 0.45, 0.9, 1.3, 0.7, 0.7, 1.1, 1.4),
     evidence=4.1,
-    experience=2.24,
-    first=-1.27,
-    tags=-0.79,
-    resumed=-3.96,
-    intercept=-6.68,
+    experience=2.3,
+    first=-1.3,
+    tags=-0.75,
+    resumed=-3.7,
+    intercept=-6.9,
 )
