@@ -93,6 +93,27 @@ def test_a_setpoint_a_stopped_pump_and_a_coarse_gauge_are_not_frozen():
     assert Joined(telegraf_lines([one]), "telegraf").found == []
 
 
+def freezes(*parts):
+    values = np.concatenate(parts).tolist()
+    joined = Joined([reading(second, "a", value) for second, value in enumerate(values)])
+    return sum(rule == "frozen" and starts for _, _, rule, starts in joined.found)
+
+
+@pytest.mark.parametrize(("after", "count"), [(4.18, 1), (4.27, 2)])
+def test_a_run_that_ends_by_one_in_the_last_digit_is_an_ordinary_one(after, count):
+    lively = np.tile([4.12, 4.21], 50)
+    assert freezes(lively, [4.17] * 50, [after], lively, [4.17] * 50) == count
+
+
+@pytest.mark.parametrize(
+    ("lively", "stuck", "count"),
+    [((4.1743, 4.1746), 4.17, 0), ((4.1743, 4.1746), 4.25, 1), ((99.82, 99.97), 100, 1)],
+    ids=["rounded", "another value", "the end of its scale"],
+)
+def test_a_tag_that_has_only_lost_its_decimals_is_not_frozen(lively, stuck, count):
+    assert freezes(np.tile(lively, 50), [stuck] * 100) == count
+
+
 def test_a_gateway_that_repeats_every_tag_is_one_finding():
     one = pump("P", 600)
     for tag in one.tags:

@@ -75,6 +75,8 @@ class Tag(msgspec.Struct, array_like=True):
     """None for a tag whose role is given."""
     is_new: bool = False
     """Whether it has reported only once."""
+    former: float | None = None
+    """The reading before its latest change."""
 
     def counts_up(self, value: float) -> bool:
         """Take in a reading of a tag with no role, and return whether it behaves as a counter."""
@@ -94,10 +96,13 @@ class Tag(msgspec.Struct, array_like=True):
         self.value, self.total = value, None
         if value == before:
             self.repeats += 1
+            if self.repeats == FROZEN_READINGS // 2 and _has_lost_digits(self.former, value):
+                self.turns = 0  # It has yet to show that it is lively at this resolution.
             return
         if before != 0 and (not self.is_stuck(1) or _is_one_digit_on(before, value)):
             self.most_repeats = max(self.most_repeats, self.repeats)
         self.repeats, self.changed_at = 0, time
+        self.former = before if isinstance(before, float) else None
         if isinstance(before, float) and (value > before) != self.rising:
             self.rising, self.turns = not self.rising, self.turns + 1
 
@@ -141,5 +146,21 @@ def _is_one_digit_on(before: float | str | None, value: float) -> bool:
     """Whether a value moved by one in its last digit: then rounding held it still, not a fault."""
     if not isinstance(before, float):
         return False
-    step = (Decimal(repr(value)) - Decimal(repr(before))).normalize()
-    return step.as_tuple().digits == (1,)
+    unit = Decimal(10) ** -max(_decimals(before), _decimals(value), 0)
+    return abs(Decimal(repr(value)) - Decimal(repr(before))) == unit
+
+
+def _has_lost_digits(before: float | None, value: float) -> bool:
+    """Whether a value is the one before, rounded by two digits or more.
+
+    It must have three left, as a round number such as 100 may be the end of a sensor's scale.
+    """
+    if before is None or (kept := _decimals(value)) > _decimals(before) - 2:
+        return False
+    return round(before, kept) == value and abs(value) >= 10.0 ** (2 - kept)
+
+
+def _decimals(value: float) -> int:
+    """Return the place of the last digit that is not 0: 2 for 4.17, and -1 for 50."""
+    exponent = Decimal(repr(value)).normalize().as_tuple().exponent
+    return -exponent if isinstance(exponent, int) else 0
