@@ -76,6 +76,23 @@ def test_a_long_fault_is_not_learned_and_pages_each_time_it_comes(random):
     assert [raised(page) for page in pages] == pytest.approx(starts, abs=15 * MINUTE)
 
 
+@pytest.mark.parametrize("falls_silent", [False, True])
+def test_a_drift_needs_six_quiet_times_to_recover(random, falls_silent):
+    times, mended = clock(4 * DAY, MINUTE), 3 * DAY
+    level = random.normal(50, 1, len(times)) + np.interp(
+        times, [2.5 * DAY, 2.75 * DAY, mended], [0, 12, 0]
+    )
+    played = replay(times, {"level": level}, gauges(random, times, 1))
+    close = played.episode(played.pages(2.5 * DAY)[0])[-1]
+    end = since_monday(close.event.end)
+    if falls_silent:
+        level[times > end + 5 * MINUTE] = np.nan
+        played = replay(times, {"level": level}, gauges(random, times, 1))
+        close = played.episode(played.pages(2.5 * DAY)[0])[-1]
+    assert (close.hyperwatch.finding, close.hyperwatch.cause) == ("drift", "quiet")
+    assert raised(close) - end >= 6 * 12 * MINUTE
+
+
 def test_a_larger_fault_has_the_greater_expected_loss(random):
     times = clock(3 * DAY, 5 * MINUTE)
     tags, losses = gauges(random, times, 1)["gauge 0"], []

@@ -100,7 +100,9 @@ def name(tag: Record, score: float, excess: Doubles, usual_jitter: float) -> Non
     if not tag.is_out:
         tag.top_score, tag.suddenness = -np.inf, 0.0
     sudden = max(excess[CHANGE], excess[STEP], excess[SHIFT])
-    tag.suddenness = max(tag.suddenness, excess[CHANGE], excess[STEP], excess[SHIFT] - PLAIN)
+    tag.suddenness = max(tag.suddenness, excess[CHANGE], excess[STEP])
+    if excess[SHIFT] > excess[DRIFT]:  # A ramp shifts too, but its long average is further out.
+        tag.suddenness = max(tag.suddenness, excess[SHIFT] - PLAIN)
     is_noisier = excess[VARIANCE] > 0 and tag.jitter > NOISIER * usual_jitter
     if is_noisier and tag.jumps >= JUMPS and abs(tag.long - tag.home_long) < tag.jitter / 2:
         tag.shape, tag.top_score = Shape.ADDED_VARIANCE.value, np.inf

@@ -266,7 +266,7 @@ class MachineFaults:
         for field, watch in list(member.tags.items()):
             if now.batch.value(now.row, field) is None:
                 continue
-            episode.heard_us, episode.missed_us, episode.quiet = now.clock_us, None, now.quiet
+            episode.heard_us, episode.missed_us, episode.quiet = now.clock_us, None, quiet
             watch.active = now.age if watch.active is None else watch.active
             watch.is_calm = watch.active != now.age
             if now.age < watch.active:  # Its baseline is another than the one that found the fault.
