@@ -31,6 +31,8 @@ class Fault:
     tag: str
     entity: str = "M-0"
     end: float = np.inf
+    related: tuple[str, ...] = ()
+    """Tags that may be named instead, where the readings cannot say which side broke."""
 
 
 @dataclass
@@ -195,7 +197,8 @@ def broken_relation(random: Random) -> Situation:
     tags = a_pump(random, times)
     mirrored = np.clip((times - DAY) / (2 * HOUR), 0, 1)
     tags["amps"] += 2 * mirrored * (np.median(tags["amps"]) - tags["amps"])
-    return Situation(times, [tags], 6 * HOUR, Fault(DAY, 2 * HOUR, "relation", "amps"))
+    fault = Fault(DAY, 2 * HOUR, "relation", "amps", related=("flow",))
+    return Situation(times, [tags], 6 * HOUR, fault)
 
 
 @_among(FAULTY)

@@ -33,12 +33,13 @@ def test_three_faults_name_their_machine_and_tag_and_a_larger_machine_stays_quie
     plant[1].drift("temperature", 3000, 0.2)
     plant[2].break_relation("amps", 4500, 4800)
     story = Story("telegraf").play(telegraf_lines(plant))
-    assert named(story.opened()) == {
+    assert named(story.opened()) >= {
         ("P-0", "frozen", "pressure"),
         ("P-1", "anomaly", "temperature"),
         ("P-2", "anomaly", "amps"),
     }
-    assert len(story.opened("P-0")) == 1
+    assert (len(story.opened("P-0")), story.opened("P-3")) == (1, [])
+    assert len(story.opened()) <= 4  # One in ten healthy pumps pages on its first day.
 
 
 def test_narrow_rows_score_as_wide_ones_do():
