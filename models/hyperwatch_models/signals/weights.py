@@ -40,5 +40,5 @@ FITTED = Weights(
     first=-1.3,
     tags=-0.75,
     resumed=-3.7,
-    intercept=-6.9,
+    intercept=-6.8,
 )
