@@ -12,7 +12,22 @@ RULES = {
     "feed_silent": "Silence of the feed",
     "feed_unreadable": "Unreadable feed",
 }
-FINDINGS = {
+NETWORK_FINDINGS = {
+    "scan": "Scan",
+    "password_guessing": "Password guessing",
+    "flood": "Flood",
+    "unreachable": "Service down",
+    "beacon": "Beacon",
+    "upload": "Large upload",
+    "download": "Large download",
+    "first_contact": "First contact",
+    "surge": "Surge",
+    "dns_tunnel": "DNS tunnel",
+    "generated_domains": "Generated domains",
+    "rare_client": "Rare client",
+    "signature": "Signature",
+}
+FINDINGS = NETWORK_FINDINGS | {
     "step": "Sudden change",
     "spike": "Spike",
     "drift": "Drift",
@@ -40,6 +55,20 @@ def number(value: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
+
+
+def span(seconds: float) -> str:
+    for unit, length in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return counted(round(seconds), "second")
+
+
+def size(octets: float) -> str:
+    for unit, length in ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if octets >= length:
+            return f"{number(octets / length, 2)} {unit}"
+    return counted(round(octets), "byte")
 
 
 def loss(value: float) -> str:

@@ -54,7 +54,7 @@ def test_a_fact_of_format_1_that_is_missing_or_misshapen_is_a_snapshot_error(nam
     if feed == "zeek":
         ends = "recent.rows.values", "pins.accepted", "active", "entities.average"
         paths = [f"{history}.{end}" for end in ends]
-        paths += ["model.models.0.fit.weights", "model.entities.hosts.cells"]
+        paths += ["model.models.0.fit.weights"]
     else:  # Machines are learned anew from these alone.
         ends = "raw", "position", "key", "time", "entity"
         paths = [f"{history}.recent.rows.{end}" for end in ends]

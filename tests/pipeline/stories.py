@@ -5,7 +5,7 @@ import numpy as np
 
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.episodes import Episodes
-from hyperwatch.engine.types import Example, Explanation, Finding, Reason, Scored
+from hyperwatch.engine.types import Example, Explanation, Finding, Lead, Reason, Scored
 from hyperwatch_connectors.events import NO_TIME, Events, event_key, event_keys, split_key
 from tests.pipeline.feeds import START
 
@@ -13,6 +13,7 @@ SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 YEAR_2099 = 4_070_908_800 * SECOND
+_NO_DETAILS = None, "outbound", None, (), (), 0.0
 
 
 class Story:
@@ -71,11 +72,19 @@ class Story:
         score = np.log(probability / (1 - probability))
         span = range(len(self.letters))[cut]
         findings = [each for each in self.findings if split_key(each.key)[0] in span]
-        flags, alerts = self.episodes.observe(
-            self, Scored(events, score, probability, self.interest[cut]), findings
-        )
+        leads = self._leads(span, score) if self.subject == "hosts" else None
+        scored = Scored(events, score, probability, self.interest[cut], leads=leads)
+        flags, alerts = self.episodes.observe(self, scored, findings)
         self.flags += flags.tolist()
         return alerts
+
+    def _leads(self, span, score):
+        """On a network, a letter is an anomaly on the port of that name."""
+        return [
+            Lead(place, letter + host, host, "", letter, score[place], 1.0, "", [], *_NO_DETAILS)
+            for place, row in enumerate(span)
+            if (letter := self.letters[row]) != "." and (host := self.entities[row])
+        ]
 
 
 def actions(alerts):

@@ -17,23 +17,13 @@ def test_it_follows_the_formula():
     assert losses(story.tell()) == pytest.approx([0.2 * 10 * factor for factor in factors])
 
 
-def test_a_weaker_event_tells_what_is_new_and_keeps_the_rank():
-    story = Story("." * 20 + "xxxy" + "." * 200, 2 * MINUTE, ["h"] * 224, "hosts")
+def test_a_weaker_event_at_the_end_changes_neither_the_reasons_nor_the_rank():
+    story = Story("." * 20 + "xxxx" + "." * 200, 2 * MINUTE, ["h"] * 224, "hosts")
     story.probability[20] = 0.9
     alerts = story.tell()
-    assert causes(alerts) == ["flagged", "spread", "quiet"]
-    assert [alert.hyperwatch.reasons[0].field for alert in alerts] == ["x", "y", "x"]
+    assert causes(alerts) == ["flagged", "quiet"]
     assert {alert.hyperwatch.probability for alert in alerts} == {0.9}
     assert losses(alerts) == sorted(losses(alerts))
-
-
-def test_it_does_not_fall_when_a_streak_takes_its_events_away():
-    story = Story(("x" + "." * 19) * 80 + "y" * 40, entities=["h"] * 1640, subject="hosts")
-    alerts = story.tell()
-    first = [a for a in alerts if a.hyperwatch.episode == alerts[0].hyperwatch.episode]
-    assert causes(first)[-2:] == ["grew", "superseded"]
-    assert first[-1].hyperwatch.events < first[-2].hyperwatch.events
-    assert losses(first)[-1] >= losses(first)[-2] > losses(first)[0]
 
 
 def test_a_sensor_that_was_frozen_for_longer_ranks_higher():

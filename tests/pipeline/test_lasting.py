@@ -102,28 +102,6 @@ def test_a_broken_relation_stays_flagged_until_it_is_over():
     assert story.flagged[4000:5000].mean() > 0.5
 
 
-def flows():
-    """Twenty hosts browse. From the 3,000th second to the 6,000th one floods, and is refused."""
-    random = np.random.default_rng(0)
-    for second in range(8000):
-        hosts = [(int(random.integers(20)), "SF", int(random.lognormal(7, 0.5)))]
-        for host, state, size in hosts + [(0, "REJ", 0)] * (3000 <= second < 6000):
-            yield {
-                **{"ts": START + second, "id.orig_h": f"10.0.0.{host}", "id.resp_p": 443},
-                **{"id.resp_h": f"192.0.2.{random.integers(5)}", "proto": "tcp"},
-                **{"conn_state": state, "orig_bytes": size, "resp_bytes": 9 * size},
-            }
-
-
-def test_a_hosts_rebaselined_flood_is_open_until_it_is_over():
-    story = fresh("zeek").play(flows())
-    assert story.pipeline.stats()["accepted_changes"] >= 1
-    (alert,) = [a for a in story.opened(since=3000) if a.hyperwatch.entity == "10.0.0.0"]
-    close = story.records_of(alert)[-1].hyperwatch
-    assert close.cause == "recovered"
-    assert 8990 <= close.position <= 9400
-
-
 def test_records_are_the_same_for_any_batching_and_across_restarts():
     lines = readings(x=[(2000, 5000, 20)], y=[(4000, 6000, 9)])
     told = []

@@ -76,7 +76,8 @@ class Pipeline:
         self.config, self.source, self._parameters = config, source, parameters
         self.share = share
         state, fits = snapshot or (None, None)
-        self.tracker = Tracker(config, source, parameters, state.tracker if state else None, fits)
+        saved = state.tracker if state else None
+        self.tracker = Tracker(config, source, parameters, saved, fits, share)
         self.models = self.tracker.models
         self._is_restored = False
         self.restore_parts({n: bytes(part) for n, part in state.episodes.items()} if state else {})

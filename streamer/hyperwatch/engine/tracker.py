@@ -13,6 +13,8 @@ from hyperwatch.engine.features import SubjectState, subject_of
 from hyperwatch.engine.features.machines import Machines
 from hyperwatch.engine.features.subject import Times
 from hyperwatch.engine.monitoring.monitors import Monitors, MonitorsState
+from hyperwatch.engine.network.addresses import WHOLE, Share
+from hyperwatch.engine.network.watch import Network, NetworkState
 from hyperwatch.engine.scoring.models import Fits, Models, ModelsState
 from hyperwatch.engine.scoring.rebaselining import Rebaselining, RebaseliningState
 from hyperwatch.engine.types import Finding, Label, Scored
@@ -34,6 +36,7 @@ class TrackerState(msgspec.Struct):
     subject: SubjectState
     models: ModelsState | MonitorsState
     rebaselining: RebaseliningState | None = None
+    network: NetworkState | None = None
 
 
 class Outcome(NamedTuple):
@@ -58,6 +61,7 @@ class Tracker:
         parameters: Parameters,
         state: TrackerState | None = None,
         fits: Fits | None = None,
+        share: Share = WHOLE,
     ) -> None:
         subject, settings = subject_of(config), config.entities
         self._source, self._capacity = source, settings.capacity
@@ -72,6 +76,7 @@ class Tracker:
         models = state.models if state else None
         self.models: Models | Monitors
         self._rebaselining: Rebaselining | None = None
+        self._network: Network | None = None
         if subject is Machines:
             require(not isinstance(models, ModelsState), "its models are not of machines")
             self.models = Monitors(config, source, parameters.machines, cast(MonitorsState, models))
@@ -85,9 +90,13 @@ class Tracker:
                 cast(ModelsState, models),
                 fits or {},
             )
-            rebaselining = (state and state.rebaselining) or RebaseliningState()
-            after = settings.accept_after_seconds
-            self._rebaselining = Rebaselining(self.models, after, source, rebaselining)
+            if subject.has_flows:
+                network = state.network if state else None
+                self._network = Network(config, self.models, share, network)
+            else:
+                rebaselining = (state and state.rebaselining) or RebaseliningState()
+                after = settings.accept_after_seconds
+                self._rebaselining = Rebaselining(self.models, after, source, rebaselining)
 
     @property
     def fits(self) -> Fits:
@@ -97,7 +106,8 @@ class Tracker:
         """Return the facts. They are live, so write them before scoring more."""
         subject, models = self.subject.state(for_any_source), self.models.state()
         rebaselining = self._rebaselining.state if self._rebaselining else None
-        return TrackerState(self._capacity, self._clock, subject, models, rebaselining)
+        network = self._network.state() if self._network else None
+        return TrackerState(self._capacity, self._clock, subject, models, rebaselining, network)
 
     def score(self, events: Events) -> Iterator[Outcome]:
         """Score events and learn from them."""
@@ -106,6 +116,10 @@ class Tracker:
 
     def _score(self, events: Events, first: int) -> Iterator[Outcome]:
         times, rebaselining = Times(*self._clock.read(events.seconds)), self._rebaselining
+        if self._network:
+            for scored, origins in self._network.score(events, times):
+                yield Outcome(scored, first + origins, ())
+            return
         rows, origins, findings = self.subject.describe(events, times)
         if isinstance(self.models, Monitors):
             yield Outcome(self.models.score(rows, times.own[origins]), first + origins, findings)
@@ -129,11 +143,11 @@ class Tracker:
     def apply(self, stored: StoredVerdict) -> bool:
         """Teach or retract a verdict from any source. Return whether that changed anything."""
         request, examples = stored.request, stored.examples
+        if self._network:
+            self._network.heed_verdicts()
         if request.verdict == "retract":
             return self.models.retract(stored.id)
         anomalous = request.verdict == "anomalous"
-        if not anomalous:
-            examples = list(map(self.subject.as_accepted, examples))
         everywhere = None if request.scope is None else request.scope == "everywhere"
         if not self.models.teach(stored.id, Label(examples, anomalous, everywhere)):
             return False
@@ -148,6 +162,7 @@ class Tracker:
     def stats(self) -> dict[str, float]:
         stats, own = self.models.stats(), self.subject.stats()
         stats |= self._rebaselining.stats() if self._rebaselining else {}
+        stats |= self._network.stats() if self._network else {}
         ignored = stats.get("ignored_values", 0) + own.get("ignored_values", 0)
         times = {"late_events": self._clock.late, "wild_times": self._clock.wild}
         return stats | own | times | {"ignored_values": ignored}

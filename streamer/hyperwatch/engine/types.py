@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,11 +30,13 @@ class Example(msgspec.Struct, frozen=True):
     evidence: dict[str, float]
     """What the probability was computed from when the event was scored. Empty in warm-up."""
     deviations: dict[str, float] = {}
-    """Of a machine: how far each tag was from what was expected, in its usual deviations."""
+    """Of a machine: how far each tag was from what was expected, in its usual deviations. Of a
+    network excursion: its size, by its subject."""
     kind: str = ""
     """Which of a pipeline's models the event belongs to."""
     findings: dict[str, str] = {}
-    """Of a machine: what the excursion of each tag that was in one looked like."""
+    """Of a machine: what the excursion of each tag that was in one looked like. Of a network
+    excursion: its finding, by its subject."""
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -97,6 +99,29 @@ class Excursions:
     """The time up to which the other machines have had their say."""
 
 
+class Lead(NamedTuple):
+    """A network record's `Suspicion`, once the site's past and the verdicts have been weighed."""
+
+    row: int
+    key: str
+    """Tells its excursion from others. Several hosts may share it."""
+    entity: str
+    finding: str
+    subject: str
+    score: float
+    size: float
+    why: str
+    reasons: list[Reason]
+    nearest: Neighbour | None
+    direction: str
+    domain: str | None
+    addresses: tuple[str, ...]
+    ports: tuple[str, ...]
+    """Both are the excursion's first few."""
+    patience: float
+    """For how many seconds it may pause without being over."""
+
+
 @dataclass(frozen=True)
 class Scored:
     """A run of events that one fitted state scored. The numbers are NaN in warm-up."""
@@ -108,6 +133,8 @@ class Scored:
     interest: NDArray[np.float64]
     """How much a verdict on the event would teach."""
     excursions: Excursions | None = None
+    leads: Sequence[Lead] | None = None
+    """On a network, only these can page."""
 
 
 class Finding(msgspec.Struct, frozen=True):

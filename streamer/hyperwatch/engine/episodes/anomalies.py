@@ -31,18 +31,16 @@ MAX_PER_ENTITY = 4
 MAX_ENTITIES = 1024
 """While this many have open episodes, further ones share those of `OTHERS`. Assets have as much
 room again."""
-_REMEMBERED_HOSTS = 256
 
 
 class Anomalies:
-    """A host is one case for an analyst, so it has one episode. Other entities have one a fault."""
+    """Of plain events. An entity has an episode for each fault."""
 
-    def __init__(self, ledger: Ledger, quiet_us: int, of_hosts: bool) -> None:
-        self._ledger, self._quiet_us, self._of_hosts = ledger, quiet_us, of_hosts
-        self._room = 1 if of_hosts else MAX_PER_ENTITY
+    def __init__(self, ledger: Ledger, quiet_us: int) -> None:
+        self._ledger, self._quiet_us = ledger, quiet_us
         self._own = ledger.progress.own
         self._by_entity: dict[str, list[Anomaly]] = {}
-        self._lasting = Lasting(ledger, quiet_us, of_hosts)
+        self._lasting = Lasting(ledger, quiet_us)
         for episode in self._flagged():
             self._by_entity.setdefault(episode.entity, []).append(episode)
         self._rising: dict[int, tuple[Anomaly, ScoredBatch, int]] = {}
@@ -69,11 +67,12 @@ class Anomalies:
                 hit = msgspec.structs.replace(hit, driver=behind)
             elif self._lasting.is_fading(hit):
                 return Decision.EXCUSED
-        episode, cause = self._episode_for(batch, hit)
+        episode = self._episode_for(batch, hit)
+        cause: Cause | None = None
         if self._add(hit, episode):
             episode, cause = self._become_sustained(batch, hit, episode)
         self._emit(batch, hit, episode, cause)
-        if episode.events % PROBE == 0 and self._room > 1:
+        if episode.events % PROBE == 0:
             episode.hides = self._hidden_by(batch, hit, episode)
         hidden = None if episode.hides is None else self._ledger.open.get(episode.hides)
         if isinstance(hidden, Anomaly) and not hidden.is_lasting:
@@ -104,7 +103,6 @@ class Anomalies:
                 self._ledger.touch(episode)
             elif self._is_over(episode, at_us - episode.active_at):
                 self._close(episode, "quiet")
-                self._remember(episode)
 
     def rebaseline(self, entity: str, shifts: Sequence[Shift]) -> None:
         """Follow the episodes of a change that the model has taken as its baseline, by value."""
@@ -139,24 +137,23 @@ class Anomalies:
         """Return the episodes that flagged events keep open."""
         return [each for each in self._ledger.of_kind(Anomaly) if not each.is_lasting]
 
-    def _episode_for(self, batch: ScoredBatch, hit: Hit) -> tuple[Anomaly, Cause | None]:
+    def _episode_for(self, batch: ScoredBatch, hit: Hit) -> Anomaly:
         entity = hit.entity if self._has_room(hit.entity) else OTHERS
         episodes = self._by_entity.get(entity, ())
         for episode in episodes:
             if hit.driver in episode.fields:
-                return episode, None
+                return episode
         for episode in episodes:
-            is_next = self._own[entity] - episode.lead_own <= NEAR and not self._of_hosts
+            is_next = self._own[entity] - episode.lead_own <= NEAR
             if episode.sustained and is_next and hit.score < episode.lead_score - FADING:
-                return episode, None
+                return episode
         if episodes:
             episode = max(episodes, key=lambda each: (not each.sustained, each.last_own))
             at_onset = not episode.sustained and self._own[entity] - episode.last_own <= NEAR
-            if at_onset or len(episodes) >= self._room:
+            if at_onset or len(episodes) >= MAX_PER_ENTITY:
                 episode.fields.append(hit.driver)
-                is_news = self._of_hosts and hit.at_us - episode.announced_at >= self._quiet_us / 10
-                return episode, "spread" if is_news else None
-        return self._begin(batch, hit, entity, hit.driver), None
+                return episode
+        return self._begin(batch, hit, entity, hit.driver)
 
     def _has_room(self, entity: str) -> bool:
         taken = len(self._by_entity)
@@ -179,11 +176,7 @@ class Anomalies:
             top=top,
             top_score=top.score,
             first_own=own,
-            announced_at=hit.at_us,
         )
-        former_field, then = self._ledger.notes.closed.pop(entity, (None, 0))
-        if former_field == field and hit.at_us - then <= LONGEST_WAIT * self._quiet_us:
-            episode.patience_us = (hit.at_us - then) * 3 // 2  # A slow beacon, perhaps.
         self._by_entity.setdefault(entity, []).append(episode)
         return self._ledger.begin(episode)
 
@@ -232,7 +225,7 @@ class Anomalies:
                 continue
             if owner is None and self._lasting.owner(batch, hit, field):
                 continue
-            if owner is None and len(episodes) < self._room:
+            if owner is None and len(episodes) < MAX_PER_ENTITY:
                 owner = self._begin(batch, hit, episode.entity, field)
             if owner is not None:
                 return owner.number
@@ -258,10 +251,8 @@ class Anomalies:
             cause = "flagged" if self._ledger.admits(episode, hit.budget_at_us) else None
         if cause:
             self._settle(episode)
-            episode.news = batch.top(hit.row) if cause == "spread" else None
             self._ledger.move(episode, cause)
-            episode.news = None
-            episode.announced_score, episode.announced_at = episode.top_score, hit.at_us
+            episode.announced_score = episode.top_score
 
     def _settle(self, episode: Anomaly) -> None:
         """Explain an episode's top event. That is dear, and in a drift every event is a new top."""
@@ -269,18 +260,11 @@ class Anomalies:
             episode.top = rising[1].top(rising[2])
 
     def _is_over(self, episode: Anomaly, quiet_us: int) -> bool:
-        if quiet_us < max(self._quiet_us, episode.patience_us):
+        if quiet_us < self._quiet_us:
             return False
-        # A host speaks when it likes, but a machine that has not reported may still be at fault.
+        # An entity that has not reported may still be at fault.
         has_spoken = self._own[episode.entity] - episode.active_own >= NEAR
-        return self._of_hosts or has_spoken or quiet_us >= LONGEST_WAIT * self._quiet_us
-
-    def _remember(self, episode: Anomaly) -> None:
-        if self._of_hosts:
-            closed = self._ledger.notes.closed
-            closed[episode.entity] = episode.fields[0], episode.active_at
-            if len(closed) > _REMEMBERED_HOSTS:
-                del closed[next(iter(closed))]
+        return has_spoken or quiet_us >= LONGEST_WAIT * self._quiet_us
 
     def _close(self, episode: Anomaly, cause: Cause) -> None:
         self._settle(episode)

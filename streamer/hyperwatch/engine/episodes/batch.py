@@ -4,6 +4,7 @@ import math
 from collections.abc import Container
 from functools import partial
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
@@ -11,10 +12,10 @@ from scipy.special import expit
 from hyperwatch.config.patterns import address_of
 from hyperwatch.engine.codes import MAX_TEXT
 from hyperwatch.engine.episodes.inputs import Explainer, Occasion
-from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top
+from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top, port_of
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.shifts import Value
-from hyperwatch.engine.types import TELLING_SHARE, Scored
+from hyperwatch.engine.types import TELLING_SHARE, Example, Explanation, Lead, Scored
 from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
@@ -59,6 +60,11 @@ class ScoredBatch:
         """Return the field that drove each of these rows."""
         return self._scorer.drivers(self.scored, rows) if len(rows) else []
 
+    def driver(self, row: int) -> str:
+        """Return the field that drove one row, or ""."""
+        reasons = self._scorer.explain(int(self.keys[row])).reasons
+        return reasons[0].field if reasons else ""
+
     def text(self, row: int, field: str) -> str | None:
         """Return a field of an event as a user would write it, unless it is missing."""
         events = self.events
@@ -98,13 +104,32 @@ class ScoredBatch:
         explanation = self.scored.excursions.explain(sample.key, field, without)
         return Top(sample, score, float(expit(score)), explanation)
 
+    def top_of(self, lead: Lead) -> Top:
+        """Explain a lead. What has a name teaches no model of events, as its flows may be plain."""
+        key, explanation = int(self.keys[lead.row]), Explanation(lead.reasons, lead.nearest)
+        if lead.finding:
+            example = self._example(lead)
+        else:
+            example, found = self._scorer.example(key), self._scorer.explain(key)
+            explanation = Explanation(found.reasons, lead.nearest or found.nearest)
+        example = msgspec.structs.replace(example, findings={lead.subject: lead.finding})
+        sample = Sample(key, trimmed(example), self._flow(lead.row))
+        return Top(sample, lead.score, float(expit(lead.score)), explanation)
+
     def telling_fields(self, row: int) -> list[str]:
         """Return the fields that have a telling share of the blame."""
         reasons = self._scorer.explain(int(self.keys[row])).reasons
         return [reason.field for reason in reasons if reason.share >= TELLING_SHARE]
 
+    def _example(self, lead: Lead) -> Example:
+        events, row = self.events, lead.row
+        cells = zip(events.names, events.numbers[row].tolist(), strict=True)
+        numbers = {name: number for name, number in cells if math.isfinite(number)}
+        columns = {**events.texts, **events.ids}.items()
+        texts = {name: text[:MAX_TEXT] for name, column in columns if (text := column[row])}
+        return Example(lead.entity, numbers, texts, {}, {}, {lead.subject: lead.size}, lead.finding)
+
     def _flow(self, row: int) -> Flow:
-        # An index refuses a whole record for one bad address or port, so those are left out.
         source = address_of(self.text(row, "source.ip"))
         destination = address_of(self.text(row, "destination.ip"))
         port, flow_id = self.text(row, "destination.port") or "", self.text(row, "flow.id")
@@ -112,5 +137,5 @@ class ScoredBatch:
             flow_id and flow_id[:_LONGEST_ID],
             None if source is None else str(source),
             None if destination is None else str(destination),
-            int(port) if port.isdecimal() and len(port) <= 5 else None,
+            port_of(port),
         )

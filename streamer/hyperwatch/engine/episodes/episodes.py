@@ -13,6 +13,7 @@ from hyperwatch.engine.episodes.anomalies import DEADBAND, Anomalies
 from hyperwatch.engine.episodes.batch import ScoredBatch
 from hyperwatch.engine.episodes.faults import MachineFaults
 from hyperwatch.engine.episodes.hits import Hit
+from hyperwatch.engine.episodes.hosts import HostEpisodes
 from hyperwatch.engine.episodes.inputs import Explainer
 from hyperwatch.engine.episodes.ledger import Counts, Decision, Ledger
 from hyperwatch.engine.episodes.records import Alert, Cause
@@ -24,7 +25,7 @@ from hyperwatch.engine.episodes.unreadable import Intake, UnreadableWatch
 from hyperwatch.engine.episodes.wording import place_of
 from hyperwatch.engine.ids import Place
 from hyperwatch.engine.scoring.decision import next_thresholds, present_threshold
-from hyperwatch.engine.types import Example, Fault, Finding, Scored
+from hyperwatch.engine.types import Example, Fault, Finding, Lead, Scored
 from hyperwatch.errors import UnknownEventError
 
 SWEEPS = 20
@@ -33,7 +34,7 @@ LULL_NS = 60 * 10**9
 """After so long without a row, a page no longer waits for other machines. It waits as long by the
 feed's time, so a live feed is grouped as its replay is."""
 
-Step = Hit | list[Finding] | Literal["sweep", "review"]
+Step = Hit | tuple[Lead, bool] | list[Finding] | Literal["sweep", "review"]
 
 
 class Episodes:
@@ -63,7 +64,8 @@ class Episodes:
         self._costs, self._of_hosts = config.costs, has_flows
         self._ledger = ledger = Ledger(config, source, parts)
         self._faults = MachineFaults(ledger, config.episodes, of_machines)
-        self._anomalies = Anomalies(ledger, quiet_us, self._of_hosts)
+        self._hosts = HostEpisodes(ledger, quiet_us, has_flows)
+        self._anomalies = Anomalies(ledger, quiet_us)
         self._sensors = SensorFaults(ledger, quiet_us)
         self._reviews = Reviews(ledger, config.attention.reviews_per_hour)
         self._feed = FeedWatch(ledger, config.attention.silence_seconds)
@@ -140,16 +142,21 @@ class Episodes:
         counted, considered, decisions = 0, 0, ledger.counts.decisions
         excursions = scored.excursions
         sightings = Sightings(batch, excursions, thresholds, ledger) if excursions else None
-        steps = self._steps(batch, thresholds, worth[:0] if sightings else worth, findings)
+        if sightings or scored.leads is not None:  # They do not page event by event.
+            worth = worth[:0]
+        steps = self._steps(batch, thresholds, worth, findings)
+        decided: dict[int, Decision] = sightings.decisions if sightings else {}
         for position, step in sorted(steps, key=itemgetter(0)):
             self._pass(batch, sightings, range(counted, position))
             counted, ledger.times = position, batch.recent_times(position)
             if isinstance(step, Hit) and step.is_near:
                 self._anomalies.hysteresis(batch, step)
             elif isinstance(step, Hit):
-                decision = self._anomalies.take(batch, step)
-                flags[step.row] = decision is Decision.ALERTED
-                decisions[decision] += 1
+                decided[step.row] = self._anomalies.take(batch, step)
+            elif isinstance(step, tuple):
+                decision, row = self._hosts.take(batch, *step), step[0].row
+                if decision and decided.get(row) is not Decision.ALERTED:
+                    decided[row] = decision
             elif isinstance(step, list):
                 self._find(batch, position, step)
             elif step == "sweep":
@@ -163,11 +170,11 @@ class Episodes:
         self._reviews.consider(batch, interest, slice(considered, None))
         cold = int(np.isnan(scored.probability).sum())
         decisions[Decision.WARMING_UP] += cold
-        decided = len(sightings.decisions) + sightings.muted if sightings else len(worth)
-        for row, decision in sightings.decisions.items() if sightings else ():
+        for row, decision in decided.items():
             flags[row] = decision is Decision.ALERTED
-            decisions[decision] += 1
-        decisions[Decision.BELOW_COST] += max(len(batch) - cold - decided, 0)
+            decisions[decision] += decision is not Decision.MUTED  # The ledger counts those.
+        judged = max(len(decided) + (sightings.muted if sightings else 0), len(worth))
+        decisions[Decision.BELOW_COST] += max(len(batch) - cold - judged, 0)
         return flags, ledger.flush()
 
     def tick(self, now_ns: int) -> list[Alert]:
@@ -181,6 +188,7 @@ class Episodes:
         if self._idle.is_out(seen, now_ns):
             self._ledger.times = [now_ns]
             self._faults.close_idle()
+            self._hosts.close_idle()
             self._anomalies.close_all("idle")
         return self._ledger.flush()
 
@@ -205,6 +213,7 @@ class Episodes:
         """Close every episode of the events, which may then be read again, with the same ids."""
         self._heed_verdicts()
         self._faults.close_all(cause)
+        self._hosts.close_all(cause)
         self._anomalies.close_all(cause)
         self._sensors.close_all(cause)
         self._ledger.progress.begun_key = -1
@@ -247,6 +256,8 @@ class Episodes:
         near = self._near(batch, thresholds, worth, hits)
         for hit in hits + self._hits(batch, near, is_near=True):
             yield hit.row + 1, hit
+        for lead, is_hit in self._hosts.weigh(batch, batch.scored.leads or (), thresholds):
+            yield lead.row + 1, (lead, is_hit)
         for key, together in groupby(findings, attrgetter("key")):
             yield int(batch.keys.searchsorted(key, "right")), list(together)
 
@@ -288,7 +299,9 @@ class Episodes:
         return list(hits)
 
     def _sweep(self, batch: ScoredBatch, position: int) -> None:
-        self._anomalies.sweep(batch.first_index + position - 1, int(batch.elapsed[position]))
+        index, at_us = batch.first_index + position - 1, int(batch.elapsed[position])
+        self._anomalies.sweep(index, at_us)
+        self._hosts.sweep(index, at_us)
         self._faults.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
         self._sensors.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
 

@@ -14,7 +14,7 @@ PROBE = 128
 GROWTH = frozenset(10**power for power in range(2, 19))
 """Counts of events that are worth an update."""
 LONGEST_WAIT = 13
-"""In quiet times: how long an episode waits for its entity's next events, or for a recurrence."""
+"""In quiet times: how long an episode waits for its entity's next events."""
 
 
 class Hit(msgspec.Struct, gc=False):

@@ -23,8 +23,8 @@ _GONE_EVENTS = 1000
 class Lasting:
     """Holds the anomalies whose `is_lasting` is true."""
 
-    def __init__(self, ledger: Ledger, quiet_us: int, of_hosts: bool) -> None:
-        self._ledger, self._quiet_us, self._of_hosts = ledger, quiet_us, of_hosts
+    def __init__(self, ledger: Ledger, quiet_us: int) -> None:
+        self._ledger, self._quiet_us = ledger, quiet_us
         self._by_entity: dict[str, list[Anomaly]] = {}
         for episode in ledger.of_kind(Anomaly):
             if episode.is_lasting:
@@ -78,9 +78,9 @@ class Lasting:
         """Close the changes that are over, before the event `index`."""
         for episode in self._all():
             quiet_us = at_us - episode.active_at
-            is_watched = not (self._of_hosts or episode.is_closed)
+            is_watched = not episode.is_closed
             gone_us = max(LONGEST_WAIT * self._quiet_us, _GONE_US * is_watched)
-            if episode.calm >= NEAR and quiet_us >= max(self._quiet_us, episode.patience_us):
+            if episode.calm >= NEAR and quiet_us >= self._quiet_us:
                 if episode.records and episode.excused and not episode.is_closed:
                     episode.is_back, episode.calm, episode.active_at = True, 0, at_us
                     self._ledger.move(episode, "recovered", lingers=True)

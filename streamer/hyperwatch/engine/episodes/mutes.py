@@ -8,6 +8,7 @@ from hyperwatch.config.attention import Mute, never_matches
 from hyperwatch.config.patterns import Patterns, Written
 from hyperwatch.engine.episodes.batch import ScoredBatch
 from hyperwatch.engine.episodes.inputs import Occasion
+from hyperwatch.text import NETWORK_FINDINGS
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ class Mutes:
         self._seen += len(batch)
         self._has_entities |= any(batch.entities)
         self._fields.update(batch.events.names, batch.events.texts, batch.events.ids)
+        self._fields.update(NETWORK_FINDINGS if batch.scored.leads is not None else ())
         if self._seen >= CHECK_AFTER:
             for each in self._mutes:
                 if problem := self._problem(each, now_us):

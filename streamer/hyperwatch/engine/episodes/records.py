@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from hyperwatch.config.attention import Rule
+from hyperwatch.engine.episodes.threats import Threat
 from hyperwatch.engine.types import Example, Neighbour
 from hyperwatch.errors import InputError
 
@@ -63,6 +64,7 @@ class Endpoint(msgspec.Struct, frozen=True, omit_defaults=True):
 
     ip: str | None = None
     port: int | None = None
+    domain: str | None = None
 
 
 class Details(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,6 +83,8 @@ class Details(msgspec.Struct, frozen=True, kw_only=True):
     """The entities of an episode that covers several."""
     failing: list[str] | UnsetType = UNSET
     """Those of them that still break a sensor rule."""
+    ports: list[int] | UnsetType = UNSET
+    """The first few that a network episode went to."""
     asset: str | None
     """The entity's class."""
     source: str
@@ -115,6 +119,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     source: Endpoint | UnsetType = UNSET
     destination: Endpoint | UnsetType = UNSET
     related: dict[str, list[str]] | UnsetType = UNSET
+    network: dict[str, str] | UnsetType = UNSET
+    threat: Threat | UnsetType = UNSET
     hyperwatch: Details
 
 

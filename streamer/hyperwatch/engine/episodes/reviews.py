@@ -43,9 +43,8 @@ class Reviews:
         better = np.flatnonzero(interest[rows] > threshold) + rows.start
         better = better[np.argsort(-interest[better], kind="stable")]
         mutes = self._ledger.mutes
-        drivers = batch.drivers(better) if mutes else [""] * len(better)
-        for row, driver in zip(better.tolist(), drivers, strict=True):
-            if not mutes.find(batch.occasion(row, driver)):
+        for row in better.tolist():
+            if not (mutes and mutes.find(batch.occasion(row, batch.driver(row)))):
                 self._keep(batch, row)
                 return
 

@@ -26,6 +26,10 @@ class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
     port: int | None = None
 
 
+def port_of(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= 5 else None
+
+
 class Sample(msgspec.Struct, frozen=True):
     """An event that an episode keeps."""
 
@@ -130,14 +134,9 @@ class Anomaly(Episode, kw_only=True):
     """How many events of the source came before the latest that kept the episode open."""
     active_own: int = 0
     active_at: int = 0
-    patience_us: int = 0
-    """The least quiet that ends it, if it has come back before."""
     hides: int | None = None
     """The number of an episode whose weaker fault is in this one's events too."""
     announced_score: float = 0.0
-    announced_at: int = 0
-    news: Top | None = None
-    """While a `spread` update is written: the event that it tells of."""
     # The rest is for `Lasting`.
     shifts: list[Shift] = msgspec.field(default_factory=list)
     """What has changed, once the model has taken that as its baseline."""
@@ -247,6 +246,48 @@ class MachineFault(Episode, kw_only=True):
 
     def samples_by_key(self) -> dict[int, Sample]:
         return {each.key: each for each in self.samples + ([self.top.sample] if self.top else [])}
+
+
+class HostEpisode(Episode, kw_only=True):
+    """One finding on a network, of a host or of several. Times are the feed's microseconds."""
+
+    key: str
+    """That of its leads."""
+    samples: list[Sample]
+    top: Top
+    why: str = ""
+    direction: str | None = None
+    domain: str | None = None
+    addresses: tuple[str, ...] = ()
+    ports: tuple[str, ...] = ()
+    events: int = 0
+    largest: float = 0.0
+    active_index: int = 0
+    """How many events of the source came before its latest."""
+    active_at: int = 0
+    patience_us: int = 0
+    announced_at: int = 0
+    announced_size: float = 0.0
+    announced_members: int = 1
+    """These three are of its latest page."""
+
+    @classmethod
+    def of(cls, old: Anomaly) -> "HostEpisode":
+        """Go on with an episode that was opened when flows were judged one by one."""
+        same = "samples", "top", "events", "active_index", "active_at"
+        kept = {name: getattr(old, name) for name in (*Episode.__struct_fields__, *same)}
+        return cls(**kept, key=old.entity)
+
+    @property
+    def probability(self) -> float:
+        return self.top.probability
+
+    @property
+    def size(self) -> int:
+        return self.events
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return {sample.key: sample for sample in [*self.samples, self.top.sample]}
 
 
 class Breach(Episode, kw_only=True):
@@ -360,7 +401,9 @@ class Review(Episode, kw_only=True):
         return {self.top.sample.key: self.top.sample}
 
 
-AnyEpisode = Anomaly | MachineFault | SensorFault | Outage | Silence | Unreadable | Review
+AnyEpisode = (
+    Anomaly | HostEpisode | MachineFault | SensorFault | Outage | Silence | Unreadable | Review
+)
 
 
 class Pause(msgspec.Struct, frozen=True, array_like=True):
@@ -396,8 +439,6 @@ class Progress(msgspec.Struct):
 class Notes(msgspec.Struct):
     """The state that changes seldom."""
 
-    closed: dict[str, tuple[str, int]] = msgspec.field(default_factory=dict)
-    """For hosts whose episodes closed lately: the field, and when it was last active."""
     pauses: list[Pause] = msgspec.field(default_factory=list)
     eventless: list[Pause] = msgspec.field(default_factory=list)
     """The times in which only records of other types came."""

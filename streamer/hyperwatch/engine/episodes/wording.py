@@ -9,6 +9,7 @@ import msgspec
 
 from hyperwatch.config.attention import Rule
 from hyperwatch.engine.episodes.costs import Stakes
+from hyperwatch.engine.episodes.endpoints import with_flows
 from hyperwatch.engine.episodes.records import (
     Action,
     Alert,
@@ -16,12 +17,11 @@ from hyperwatch.engine.episodes.records import (
     Cause,
     Details,
     EcsEvent,
-    Endpoint,
 )
 from hyperwatch.engine.episodes.state import (
     Anomaly,
     Episode,
-    Flow,
+    HostEpisode,
     MachineFault,
     Outage,
     Review,
@@ -31,7 +31,7 @@ from hyperwatch.engine.episodes.state import (
 )
 from hyperwatch.engine.ids import REVIEW, Place
 from hyperwatch.engine.types import Reason, SensorRule
-from hyperwatch.text import CLAUSES, FINDINGS, counted, number, printable
+from hyperwatch.text import CLAUSES, FINDINGS, counted, number, plain, printable, span
 
 _HEADLINES: dict[Cause, str] = {
     "flagged": "{what}",
@@ -58,7 +58,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
 LISTED_SENSORS = 50
 NAMED_MACHINES = 3
-_LONGEST_TEXT = 80
+_LONGEST_TEXT, _LONGEST_CLAUSE = 80, 600
 _WHOLE_MACHINE = "every tag"
 _UNNAMED = "(unnamed field)"
 
@@ -141,7 +141,7 @@ def write_record(
     )
     if top is None or top.sample.flow is None:
         return alert
-    return _with_flows(alert, top.sample.flow, [each.flow or Flow() for each in samples.values()])
+    return with_flows(alert, episode, top.sample.flow)
 
 
 def _whose(episode: Episode) -> str:
@@ -156,24 +156,31 @@ def _story(episode: Episode, topic: str, cause: Cause) -> _Story:
         return _outage_story(episode)
     if isinstance(episode, Anomaly):
         return _anomaly_story(episode)
+    if isinstance(episode, HostEpisode):
+        return _host_story(episode)
     if isinstance(episode, MachineFault) and episode.top:
         return _fault_story(episode, episode.top)
     if isinstance(episode, Review):
         reasons = episode.top.explanation.reasons
         return _Story("anomaly", "Worth a look", _why(reasons), reasons, 1, top=episode.top)
-    span = _span(episode.end_ns - episode.start_ns)
+    length = span((episode.end_ns - episode.start_ns) / 1e9)
     if isinstance(episode, Unreadable):
-        return _unreadable_story(episode, topic, span if cause == "recovered" else None)
+        return _unreadable_story(episode, topic, length if cause == "recovered" else None)
     state = "has events again after" if cause == "recovered" else "has had no event for"
-    return _Story("feed_silent", "Silence of the feed", f"{topic} {state} {span}", [], 0)
+    return _Story("feed_silent", "Silence of the feed", f"{topic} {state} {length}", [], 0)
 
 
 def _anomaly_story(episode: Anomaly) -> _Story:
     top, first = episode.top, episode.fields
-    if news := episode.news:
-        top, first = Top(news.sample, top.score, top.probability, news.explanation), first[-1:]
     reasons = sorted(top.explanation.reasons, key=lambda reason: reason.field not in first)
     return _Story("anomaly", "Anomaly", _why(reasons), reasons, episode.events, top=top)
+
+
+def _host_story(episode: HostEpisode) -> _Story:
+    reasons = episode.top.explanation.reasons
+    clauses = plain(episode.why, _LONGEST_CLAUSE), "" if episode.finding else _why(reasons)
+    title, why = FINDINGS.get(episode.finding or "", "Anomaly"), "; ".join(filter(None, clauses))
+    return _Story("anomaly", title, why, reasons, episode.events, top=episode.top)
 
 
 def _fault_story(episode: MachineFault, top: Top) -> _Story:
@@ -235,30 +242,8 @@ def _sensor_clause(rule: SensorRule, reason: Reason, verb: str) -> str:
     return f"{_printable(_name(reason))} {verb}{value}"
 
 
-def _with_flows(alert: Alert, top: Flow, samples: list[Flow]) -> Alert:
-    addresses = [ip for flow in samples for ip in (flow.source, flow.destination) if ip]
-    return msgspec.structs.replace(
-        alert,
-        event=msgspec.structs.replace(alert.event, category=["network", "intrusion_detection"]),
-        source=Endpoint(top.source),
-        destination=Endpoint(top.destination, top.port),
-        related={"ip": list(dict.fromkeys(addresses))},
-        hyperwatch=msgspec.structs.replace(
-            alert.hyperwatch, sample_flow_ids=[flow.id for flow in samples]
-        ),
-    )
-
-
 def _why(reasons: list[Reason]) -> str:
     return "; ".join(map(_describe, reasons[:_REASONS_IN_MESSAGE])) or "no one field stands out"
-
-
-def _span(nanoseconds: int) -> str:
-    seconds = nanoseconds / 1e9
-    for unit, length in ("days", 86_400), ("hours", 3600), ("minutes", 60):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"
 
 
 def _typed(reason: Reason) -> AlertReason:

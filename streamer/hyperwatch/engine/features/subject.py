@@ -45,7 +45,7 @@ class Subject:
     State: ClassVar[type[msgspec.Struct]] = EventsState
     """All that is stored of it."""
     has_flows: ClassVar[bool] = False
-    """Whether events are between addresses. An entity then has one episode at a time."""
+    """Whether events are between addresses. `engine.network` then judges them."""
 
     def __init__(self, config: Config, state: Any = None) -> None:
         """Go on from a `State`, if one is given. Raise `ValueError` if that is damaged."""
@@ -68,10 +68,6 @@ class Subject:
 
     def stats(self) -> dict[str, float]:
         return {}
-
-    def as_accepted(self, example: Example) -> Example:
-        """Return what a "normal" verdict on this event is to accept."""
-        return example
 
     # A model may see rows transformed. Verdicts and reasons are in the units of `describe`.
 

@@ -37,7 +37,7 @@ _LENGTH = struct.Struct(">I")
 _CUT = "it is cut short or its checksum is wrong"
 
 
-_Number = Literal["|b1", "|u1", "<u2", "<i8", "<f4", "<f8"]
+_Number = Literal["|b1", "|u1", "<u2", "<u4", "<i8", "<f4", "<f8"]
 _Fields = tuple[tuple[str, _Number, tuple[int, ...]], ...]
 """The name, type and shape of each field of a record."""
 

@@ -77,8 +77,6 @@ def _tracker(old: Tree) -> Tree:
     subject, _, capacity = _json(old["shape"]).partition(" with entities.capacity = ")
     names, clock = _json(old["models"]["names"]), old["clock"]
     state: Tree = {"type": subject}
-    if subject == "hosts":
-        state["traffic"] = old["entities"]
     if subject == "machines":
         progress, classes, (once, again) = _json(old["entities"]["state"])
         for machine in once + again:

@@ -1,0 +1,99 @@
+"""Network records as the kernels take them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from pandas.util import hash_array
+
+from hyperwatch.engine.network.addresses import Share, Zone, Zones
+from hyperwatch.engine.network.services import role_of
+from hyperwatch.engine.types import Example
+from hyperwatch_connectors.events import RECORD, Events
+from hyperwatch_models.network.state import FLOW, Direction
+from hyperwatch_models.stream.kernel import Doubles
+
+INBOUND = "inbound"
+MIDSTREAM = "OTH"
+"""Zeek's state for a connection whose start it did not see, as between two keep-alives."""
+
+
+class Batch:
+    """Has a `FLOW` for each record. One that is no flow, or goes to a group, judges no end.
+
+    Traffic between two outside addresses counts as outbound, as the home networks may be public and
+    not have been named.
+    """
+
+    def __init__(
+        self, events: Events, ended: Doubles, now: Doubles, zones: Zones, share: Share
+    ) -> None:
+        self.events = events
+        nothing: Sequence[str | None] = [None] * len(events)
+        self.sources: Sequence[str | None] = events.entities or nothing
+        self.targets = events.ids.get("destination.ip", nothing)
+        transports, self.ports, protocols, states = (
+            events.texts.get(name, nothing)
+            for name in ("network.transport", "destination.port", "network.protocol", "state")
+        )
+        self.is_other = np.array(events.ids.get(RECORD, nothing), np.bool_)
+        owns_source, owns_target = _owned(self.sources, share), _owned(self.targets, share)
+        self.own_flows = np.flatnonzero(owns_source & ~self.is_other)
+        origin, zone = (_small(map(zones.of, each)) for each in (self.sources, self.targets))
+        inward = np.where(origin == Zone.OUTSIDE, Direction.INBOUND, Direction.LATERAL)
+        is_judged = ((zone != Zone.GROUP) | ~np.array(self.targets, np.bool_)) & ~self.is_other
+        duration, sent = np.nan_to_num(self._numbers("duration")), self._numbers("source.bytes")
+        columns = {
+            "source": _hashes(self.sources),
+            "target": _hashes(self.targets),
+            "port": _hashes(self.ports),
+            "now": now,
+            "began": ended - duration,
+            "duration": duration,
+            "sent": np.where(np.isnan(sent), self._numbers("network.bytes"), sent),
+            "received": self._numbers("destination.bytes"),
+            "direction": np.where(zone == Zone.HOME, inward, Direction.OUTBOUND),
+            "role": _small(map(role_of, transports, self.ports, protocols)),
+            "has_failed": self._numbers("failed") > 0,
+            "has_protocol": np.array(protocols, np.bool_),
+            "is_midstream": np.array(states, object) == MIDSTREAM,
+            "judges_source": is_judged & owns_source,
+            "judges_target": is_judged & owns_target,
+        }
+        self.flows = np.zeros(len(events), FLOW)
+        for name, column in columns.items():
+            self.flows[name] = column
+
+    def flows_to_score(self) -> Events:
+        """Return `own_flows`. Inbound ones have their own model, or probes would be the normal."""
+        events, rows = self.events, self.own_flows
+        if (is_inbound := self.flows["direction"] == Direction.INBOUND).any():
+            kinds = zip(events.kinds or [""] * len(events), is_inbound.tolist(), strict=True)
+            events = replace(events, kinds=[INBOUND if each else kind for kind, each in kinds])
+        return events if len(rows) == len(events) else events.take(rows).without_gaps()
+
+    def example(self, row: int) -> Example:
+        """Return what verdicts on single flows are compared with."""
+        sent, received = np.nan_to_num(self.flows[["sent", "received"]][row].item()).tolist()
+        numbers = {"source.bytes": sent, "destination.bytes": received}
+        return Example("", numbers, {"destination.port": self.ports[row] or ""}, {}, {})
+
+    def _numbers(self, name: str) -> NDArray[np.float64]:
+        if name not in self.events.names:
+            return np.full(len(self.events), np.nan)
+        return self.events.numbers[:, self.events.names.index(name)]
+
+
+def _hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:
+    return hash_array(np.array(texts, object), categorize=False).view(np.int64)
+
+
+def _small(values: Iterable[int]) -> NDArray[np.int8]:
+    return np.fromiter(values, np.int8)
+
+
+def _owned(addresses: Sequence[str | None], share: Share) -> NDArray[np.bool_]:
+    if share.partitions == 1:
+        return np.ones(len(addresses), np.bool_)
+    return np.fromiter(map(share.owns, addresses), np.bool_)

@@ -1,0 +1,178 @@
+"""Judges network records: by the model of events, by their gauges, and by their names."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from hyperwatch.config import Config
+from hyperwatch.engine.codes import MAX_TEXT
+from hyperwatch.engine.features.subject import Times
+from hyperwatch.engine.network import clauses
+from hyperwatch.engine.network.addresses import Share, Zones
+from hyperwatch.engine.network.clauses import Ends, Evidence
+from hyperwatch.engine.network.excursions import Excursion, Excursions
+from hyperwatch.engine.network.flows import Batch
+from hyperwatch.engine.network.names import Names, NamesState
+from hyperwatch.engine.network.precedents import Precedents
+from hyperwatch.engine.network.suspicions import NOTABLE, Suspicion
+from hyperwatch.engine.scoring.models import Models
+from hyperwatch.engine.types import Lead, Scored
+from hyperwatch_connectors.events import Events
+from hyperwatch_models import shapes
+from hyperwatch_models.network.state import Direction, Memory
+from hyperwatch_models.network.watch import watch
+
+QUIET = 2 * NOTABLE
+"""The log odds of a record in which nothing was found, and of what was judged normal."""
+CONFIRMED = 2.0
+"""What an "anomalous" verdict adds to the log odds of its like, which then never grows common."""
+SHARED = "beacon", "dns_tunnel"
+"""Home hosts that do one of these with one peer are one excursion, as are a flood's sources."""
+
+
+class _Found(NamedTuple):
+    suspicion: Suspicion
+    ends: Ends
+    key: str
+    excursion: Excursion
+
+
+@dataclass
+class NetworkState:
+    memory: Memory
+    names: NamesState = field(default_factory=NamesState)
+    excursions: Excursions = field(default_factory=Excursions)
+    began: float | None = None
+    """For how long the feed had been watched at the first record."""
+    now: float = 0.0
+    """Seconds since then. They never go back."""
+
+
+class Network:
+    """Depends on the order of records and verdicts alone."""
+
+    def __init__(
+        self, config: Config, models: Models, share: Share, state: NetworkState | None
+    ) -> None:
+        capacity = config.entities.capacity
+        self._state = state = state or NetworkState(Memory.empty(capacity))
+        shapes.check(state.memory)
+        self._models, self._share, self._zones = models, share, Zones(config.network)
+        self._names = Names(state.names, self._zones, share, capacity)
+        self._precedents: Precedents | None = None
+
+    def state(self) -> NetworkState:
+        self._state.names = self._names.state()
+        return self._state
+
+    def stats(self) -> dict[str, float]:
+        memory = self._state.memory
+        return {
+            "entities": len(memory.source_keys),
+            "entity_evictions": int(memory.source_keys.evictions[0]),
+            "peer_evictions": int(memory.contact_keys.evictions[0]),
+        }
+
+    def heed_verdicts(self) -> None:
+        """Call it when the models' verdicts have changed."""
+        self._precedents = None
+
+    def score(self, events: Events, times: Times) -> Iterator[tuple[Scored, NDArray[np.int64]]]:
+        """Yield all records in runs, with their rows. The models have scored nothing since."""
+        batch = Batch(events, times.own, self._time(times.watched), self._zones, self._share)
+        rows, done, start = batch.own_flows, 0, 0
+        numbers = np.full((3, len(events)), np.nan)
+        numbers[0] = QUIET
+        for scored in self._models.score(batch.flows_to_score()):
+            run = rows[done : (done := done + len(scored.events))]
+            numbers[:, run] = scored.score, scored.probability, scored.interest
+            stop = len(events) if done == len(rows) else int(run[-1]) + 1
+            yield self._judge(batch, numbers, start, stop), np.arange(start, stop)
+            start = stop
+        if start < len(events):
+            yield self._judge(batch, numbers, start, len(events)), np.arange(start, len(events))
+
+    def _time(self, watched: NDArray[np.float64]) -> NDArray[np.float64]:
+        state = self._state
+        state.began = float(watched[0]) if state.began is None else state.began
+        now = np.maximum.accumulate(np.maximum(watched - state.began, state.now))
+        state.now = float(now[-1])
+        return now
+
+    def _judge(self, batch: Batch, numbers: NDArray[np.float64], start: int, stop: int) -> Scored:
+        score, oddness, interest = numbers[:, start:stop]
+        flows, is_other = batch.flows[start:stop], batch.is_other[start:stop]
+        flows["oddness"] = oddness
+        evidence = watch(self._state.memory, flows)
+        leads = []
+        for place in np.flatnonzero(is_other | (evidence["signal"] >= 0)).tolist():
+            row, now = start + place, float(flows["now"][place])
+            found = (
+                self._on_names(batch, row, now)
+                if is_other[place]
+                else [self._on_flow(batch, row, now, Evidence(*evidence[place].item()))]
+            )
+            for each in found:
+                leads.append(lead := self._weigh(batch, row, place, each))
+                score[place], interest[place] = np.fmax(score[place], lead.score), np.nan
+        return Scored(batch.events[start:stop], score, expit(score), interest, leads=leads)
+
+    def _on_flow(self, batch: Batch, row: int, now: float, evidence: Evidence) -> _Found:
+        ends = self._ends(batch, row)
+        identity = clauses.identify(evidence, ends)
+        key, excursion = self._follow(*identity, ends, now)
+        words = clauses.describe(evidence, ends, excursion)
+        suspicion = Suspicion(*identity, evidence.score, evidence.hourly, *words)
+        return _Found(suspicion, ends, key, excursion)
+
+    def _on_names(self, batch: Batch, row: int, now: float) -> Iterator[_Found]:
+        for each in self._names.take(batch.events, row, now):
+            ends = self._ends(batch, row)
+            yield _Found(
+                each, ends, *self._follow(each.entity, each.finding, each.subject, ends, now)
+            )
+
+    def _ends(self, batch: Batch, row: int) -> Ends:
+        columns = batch.sources, batch.targets, batch.ports
+        source, target, port = ((column[row] or "")[:MAX_TEXT] for column in columns)
+        direction = Direction(batch.flows["direction"][row])
+        return Ends(source, target, port, direction, self._names.domain_of(target))
+
+    def _follow(
+        self, entity: str, finding: str, subject: str, ends: Ends, now: float
+    ) -> tuple[str, Excursion]:
+        is_inbound = ends.direction == Direction.INBOUND
+        is_shared = finding == "flood" or (finding in SHARED and not is_inbound)
+        key = "\x1f".join((finding, subject, "" if is_shared else entity))
+        excursion = self._state.excursions.follow(key, now)
+        excursion.note(ends.source, ends.target, ends.port)
+        return key, excursion
+
+    def _weigh(self, batch: Batch, row: int, place: int, found: _Found) -> Lead:
+        """Weigh a suspicion by how common its like is here, or by a verdict on its like."""
+        suspicion, ends, key, excursion = found
+        direction, score = clauses.DIRECTIONS[ends.direction], suspicion.score
+        others = self._state.excursions.count(excursion, f"{direction} {suspicion.finding}", score)
+        if self._precedents is None:
+            self._precedents = Precedents(self._models.labels)
+        precedents = self._precedents
+        if nearest := precedents.decide(suspicion, batch.example(row)) if precedents else None:
+            score = score + CONFIRMED if nearest.anomalous else QUIET
+        else:
+            score -= math.log1p(others)
+        return Lead(
+            place,
+            key,
+            *suspicion._replace(score=score),
+            nearest,
+            direction,
+            ends.domain,
+            excursion.addresses,
+            excursion.ports,
+            excursion.patience,
+        )
