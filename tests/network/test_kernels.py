@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hyperwatch_models.network import beacons, gauges
-from hyperwatch_models.network.state import CONTACT, FLOW, GAUGE, SCALES, Direction, Memory, Signal
+from hyperwatch_models.network.state import CONTACT, FLOW, GAUGE, SCALES, Direction, Signal, Traffic
 from hyperwatch_models.network.watch import watch
 
 HOUR, DAY = 3600.0, 86_400.0
@@ -78,7 +78,7 @@ def probes(sources, targets):
 
 @pytest.mark.parametrize("signal", [Signal.SCAN, Signal.CROWD])
 def test_a_million_targets_or_sources_are_counted_truly_in_tables_of_a_fixed_size(signal):
-    memory, many, one = Memory.empty(1000), np.arange(2, 1_000_002), np.ones(1_000_000, int)
+    memory, many, one = Traffic.empty(1000), np.arange(2, 1_000_002), np.ones(1_000_000, int)
     last = watch(memory, probes(one, many) if signal == Signal.SCAN else probes(many, one))[-1]
     assert last["signal"] == signal
     assert last["hourly"] == pytest.approx(1000 * HOUR * (1 - np.exp(-1000 / HOUR)), rel=0.05)

@@ -36,10 +36,8 @@ def answered(verdict, first, later, **target):
     stored = story.judge(verdict, **target or {"alert": page.event.id})
     story.play(json_lines(later), batch=100)
     again = [each for each in pages(story) if raised(each) >= later[0].start]
-    assert all(
-        each.hyperwatch.nearest in (None,) or each.hyperwatch.nearest.verdict == stored.id
-        for each in again
-    )
+    cited = filter(None, (each.hyperwatch.nearest for each in again))
+    assert {nearest.verdict for nearest in cited} <= {stored.id}
     return [(each.hyperwatch.entity, each.destination.ip) for each in again]
 
 
@@ -158,7 +156,7 @@ def test_partitions_that_share_the_addresses_find_each_attack_once():
 def test_ever_new_sources_or_targets_leave_the_whole_state_flat(many):
     pipeline, sizes = Pipeline(configured("zeek", horizon=1000, capacity=1000), "topic:0"), []
     for rows in np.arange(90_000).reshape(3, -1):
-        names, one = [f"a{row}" for row in rows], ["b"] * len(rows)
+        names, one = [f"2001:db8::{row >> 16}:{row % 65536:x}" for row in rows], [WEB] * len(rows)
         hosts, peers = (names, one) if many == "sources" else (one, names)
         times, failed = int(START * 1e9) + rows * 10**7, np.ones((len(rows), 1))
         ids = {"destination.ip": peers}
@@ -166,4 +164,5 @@ def test_ever_new_sources_or_targets_leave_the_whole_state_flat(many):
         sizes.append(len(saved(pipeline)))
     assert sizes[2] < 1.01 * sizes[1]
     assert pipeline.stats()["peer_evictions"] == 90_000 - 8000
-    assert len(pipeline.episodes) == 1
+    # A crowd that is there from the first minute is taken for a busy server.
+    assert len(pipeline.episodes) == (many == "targets")

@@ -81,7 +81,18 @@ class Story:
     def _leads(self, span, score):
         """On a network, a letter is an anomaly on the port of that name."""
         return [
-            Lead(place, letter + host, host, "", letter, score[place], 1.0, "", [], *_NO_DETAILS)
+            Lead(
+                place,
+                letter + host,
+                host,
+                "",
+                letter,
+                float(score[place]),
+                1.0,
+                "",
+                [],
+                *_NO_DETAILS,
+            )
             for place, row in enumerate(span)
             if (letter := self.letters[row]) != "." and (host := self.entities[row])
         ]

@@ -29,7 +29,7 @@ def test_a_scan_among_thousands_of_hosts_is_one_open_a_few_updates_and_one_close
     assert actions(alerts) == ["open", "update", "update", "update", "close"]
     close = alerts[-1]
     assert close.message.startswith(f"Anomaly on {HOST} is over after 10,000 events")
-    assert (close.hyperwatch.events, len(close.hyperwatch.examples)) == (10_000, 4)
+    assert (close.hyperwatch.events, len(close.hyperwatch.examples)) == (10_000, 5)
 
 
 def test_a_beacon_is_one_episode_though_its_host_is_busy_in_between():

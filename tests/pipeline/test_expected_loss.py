@@ -22,7 +22,7 @@ def test_a_weaker_event_at_the_end_changes_neither_the_reasons_nor_the_rank():
     story.probability[20] = 0.9
     alerts = story.tell()
     assert causes(alerts) == ["flagged", "quiet"]
-    assert {alert.hyperwatch.probability for alert in alerts} == {0.9}
+    assert [alert.hyperwatch.probability for alert in alerts] == pytest.approx([0.9, 0.9])
     assert losses(alerts) == sorted(losses(alerts))
 
 

@@ -131,7 +131,7 @@ class Tables(NamedTuple):
 
 
 @dataclass
-class Memory:
+class Traffic:
     """Each array of records has a row for each place of its table, and a last one of zeros."""
 
     source_keys: Table

@@ -16,10 +16,10 @@ from hyperwatch_models.network.state import (
     MINUTE,
     SCALES,
     Direction,
-    Memory,
     Role,
     Signal,
     Tables,
+    Traffic,
     find,
     join,
 )
@@ -54,7 +54,7 @@ class _Context(NamedTuple):
     port: Record
 
 
-def watch(memory: Memory, flows: Records) -> Records:
+def watch(memory: Traffic, flows: Records) -> Records:
     """Take in `FLOW` records, and return an `EVIDENCE` record for each."""
     out = np.zeros(len(flows), EVIDENCE)
     _watch(memory.tables, memory.seen, flows, out)

@@ -262,7 +262,7 @@ class MachineFaults:
 
     def _look_for_recovery(self, now: _Moment, episode: MachineFault, member: Member) -> None:
         cause: Cause = "quiet"
-        quiet = now.quiet * SLOW_QUIET.get(episode.finding, 1)
+        quiet = now.quiet * SLOW_QUIET.get(episode.finding or "", 1)
         for field, watch in list(member.tags.items()):
             if now.batch.value(now.row, field) is None:
                 continue

@@ -24,7 +24,7 @@ from hyperwatch.engine.scoring.models import Models
 from hyperwatch.engine.types import Lead, Scored
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
-from hyperwatch_models.network.state import Direction, Memory
+from hyperwatch_models.network.state import Direction, Traffic
 from hyperwatch_models.network.watch import watch
 
 QUIET = 2 * NOTABLE
@@ -44,7 +44,7 @@ class _Found(NamedTuple):
 
 @dataclass
 class NetworkState:
-    memory: Memory
+    memory: Traffic
     names: NamesState = field(default_factory=NamesState)
     excursions: Excursions = field(default_factory=Excursions)
     began: float | None = None
@@ -60,7 +60,7 @@ class Network:
         self, config: Config, models: Models, share: Share, state: NetworkState | None
     ) -> None:
         capacity = config.entities.capacity
-        self._state = state = state or NetworkState(Memory.empty(capacity))
+        self._state = state = state or NetworkState(Traffic.empty(capacity))
         shapes.check(state.memory)
         self._models, self._share, self._zones = models, share, Zones(config.network)
         self._names = Names(state.names, self._zones, share, capacity)

@@ -42,7 +42,8 @@ class Fields(msgspec.Struct, dict=True):
     known: list[Field] = []
     """By column."""
     last_seen: list[int] = []
-    """For each of those, the end of the latest period in which it had a value."""
+    """For each of those, the end of the latest period in which it had a value. A migration
+    writes -1 for a field that will never come again."""
     numbers: dict[str, Values] = {}
     texts: dict[str, Values] = {}
     """These two are the candidates: fields with a few recent values, and no column."""

@@ -59,6 +59,8 @@ class Scorer:
         self._verdicts, self._unplaced = state.verdicts, state.unplaced
         self._vocabulary = Vocabulary(state.texts)
         self._model = StreamModel(settings.seed, settings.window, state.history, fit, parameters)
+        if gone := [column for column, last in enumerate(self._fields.last_seen) if last < 0]:
+            self._drop_fields(gone)
 
     def state(self) -> ScorerState:
         """Return the facts. They are live, so write them before scoring more."""
@@ -153,16 +155,18 @@ class Scorer:
         lacking = np.flatnonzero(~had_values)
         had_values[lacking] = ~np.isnan(values[np.ix_(places, lacking)]).all(axis=0)
         if gone := fields.end_period(self.seen, had_values):
-            names = {fields.known[column] for column in gone}
-            for place in history.labelled.rows.used().tolist():
-                whole = self._labelled_example(place)
-                self._set_unplaced(
-                    place, only(whole, lambda f: f in names or f not in fields.column)
-                )
-            kept = [column for column, field in enumerate(fields.known) if field not in names]
-            fields.keep(kept)
-            self._select(kept)
-            history.is_stale = True
+            self._drop_fields(gone)
+
+    def _drop_fields(self, columns: list[int]) -> None:
+        fields, history = self._fields, self._history
+        names = {fields.known[column] for column in columns}
+        for place in history.labelled.rows.used().tolist():
+            whole = self._labelled_example(place)
+            self._set_unplaced(place, only(whole, lambda f: f in names or f not in fields.column))
+        kept = [column for column, field in enumerate(fields.known) if field not in names]
+        fields.keep(kept)
+        self._select(kept)
+        history.is_stale = True
 
     def _rows(self, events: Events) -> Rows:
         rows, column = self._history.blank(len(events)), self._fields.column

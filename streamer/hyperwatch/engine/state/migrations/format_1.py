@@ -4,6 +4,7 @@ Of what was fitted, only the weights and the threshold are facts. The rest is le
 """
 
 import io
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -29,6 +30,10 @@ _WEIGHTS = [
     *_MEASURES,
     *(f"{family}_{part}" for family in _FAMILIES for part in ("anomalous", "normal", "ratio")),
 ]
+_HOST_FEATURES = {
+    *(f"{what} a minute" for what in ("flows", "bytes sent", "peers", "ports", "new peers")),
+    *("percent of flows failed", "bytes in a first bulk upload", "regular calls to a rare peer"),
+}
 _MODES_OF_A_MACHINE = 11
 _RENAMED = {"told": "emitted", "hover": "hysteresis", "hover_own": "hysteresis_own"}
 
@@ -95,11 +100,12 @@ def _tracker(old: Tree) -> Tree:
         recent = {"type": "machines", "recent": _recent_rows(models), "roster": None}
         return tracker | {"models": recent | labels}
     lasting = _json(old["lasting"]["state"])
+    gone = _HOST_FEATURES if subject == "hosts" else ()
     return tracker | {
         "models": {
             "type": "events",
             "size": names["settings"],
-            "scorers": {kind: _scorer(model) for kind, model in models.items()},
+            "scorers": {kind: _scorer(model, gone) for kind, model in models.items()},
             **labels,
             "budget": {"rows": lasting["rows"]},
         },
@@ -146,7 +152,7 @@ def _recent_rows(models: Tree) -> Tree:
     }
 
 
-def _scorer(old: Tree) -> Tree:
+def _scorer(old: Tree, gone: Container[str] = ()) -> Tree:
     names, history, fit = _json(old["names"]), old["history"], old.get("fit")
     entities = history["entities"]
     slots = np.flatnonzero(entities["count"])
@@ -169,7 +175,8 @@ def _scorer(old: Tree) -> Tree:
         "is_stale": old["stale"],
     }
     known = names["fields"]
-    fields = {"known": known, "last_seen": [seen] * len(known), "ignored": names["ignored"]}
+    last_seen = [-1 if name in gone else seen for name, _ in known]
+    fields = {"known": known, "last_seen": last_seen, "ignored": names["ignored"]}
     same = {name: names[name] for name in ("texts", "verdicts")}
     return {"fields": fields, **same, "unplaced": {}, "history": new}
 
