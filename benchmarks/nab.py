@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.sites import play, recordings
+from benchmarks.sites import play, player_of, recordings
 from hyperwatch.tools.backtest.trial import Trial
 
 FALSE_POSITIVE = 0.11
@@ -73,7 +73,9 @@ def normalised(scores: Iterable[Score]) -> float:
 
 
 def score_site(site: Path, seed: int = 0) -> float:
-    trials = (play(one, one.config({"model.seed": seed})) for one in recordings(site))
+    trials = (
+        play(one, player_of(one, one.config({"model.seed": seed}))) for one in recordings(site)
+    )
     return normalised(map(score_trial, trials))
 
 

@@ -27,6 +27,7 @@ from hyperwatch.tools.backtest.inputs import find_files
 from hyperwatch.tools.backtest.player import Player
 from hyperwatch.tools.backtest.trial import Trial
 from hyperwatch_connectors.files import read_file
+from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
 
 INCIDENTS, SETTINGS = "incidents.csv", "hyperwatch.toml"
 ANSWER_AFTER = 3600 * SECOND
@@ -65,15 +66,21 @@ def recordings(site: Path) -> list[Recording]:
     ]
 
 
-def play(recording: Recording, config: Config, verdicts: bool = False) -> Trial:
-    """Replay a recording. With `verdicts`, each page is answered an hour later."""
-    player = Player(
+def player_of(
+    recording: Recording, config: Config, verdicts: bool = False, parameters: Parameters = DEFAULTS
+) -> Player:
+    """With `verdicts`, each page is answered an hour later."""
+    return Player(
         config,
         file_source(recording.path.name),
         incidents=recording.incidents,
         answer_after_ns=ANSWER_AFTER if verdicts else None,
+        parameters=parameters,
     )
-    for chunk in read_file(recording.path, settings=config.input):
+
+
+def play(recording: Recording, player: Player) -> Trial:
+    for chunk in read_file(recording.path, settings=player.pipeline.config.input):
         for _ in player.play(chunk):
             pass
     player.finish()
@@ -82,7 +89,10 @@ def play(recording: Recording, config: Config, verdicts: bool = False) -> Trial:
 
 
 def measure_site(site: Path, seed: int = 0, verdicts: bool = False) -> Outcome:
-    trials = (play(one, one.config({"model.seed": seed}), verdicts) for one in recordings(site))
+    trials = (
+        play(one, player_of(one, one.config({"model.seed": seed}), verdicts))
+        for one in recordings(site)
+    )
     return sum((trial.outcome() for trial in trials), Outcome())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.episodes import Episodes
-from hyperwatch.engine.types import Example, Explanation, Finding, Lead, Reason, Scored
+from hyperwatch.engine.types import Example, Explanation, Finding, Lead, Reason, Scored, Signature
 from hyperwatch_connectors.events import NO_TIME, Events, event_key, event_keys, split_key
 from tests.pipeline.feeds import START
 
@@ -13,7 +13,6 @@ SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 YEAR_2099 = 4_070_908_800 * SECOND
-_NO_DETAILS = None, "outbound", None, (), (), 0.0
 
 
 class Story:
@@ -80,22 +79,13 @@ class Story:
 
     def _leads(self, span, score):
         """On a network, a letter is an anomaly on the port of that name."""
-        return [
-            Lead(
-                place,
-                letter + host,
-                host,
-                "",
-                letter,
-                float(score[place]),
-                1.0,
-                "",
-                [],
-                *_NO_DETAILS,
-            )
-            for place, row in enumerate(span)
-            if (letter := self.letters[row]) != "." and (host := self.entities[row])
-        ]
+        leads = []
+        for place, row in enumerate(span):
+            if (letter := self.letters[row]) != "." and (host := self.entities[row]):
+                signature = Signature(host, letter, "outbound", "anomaly", 1.0, 1.0)
+                details = "", lambda: Explanation([], None), None, (), (), 0.0
+                leads.append(Lead(place, letter + host, signature, float(score[place]), *details))
+        return leads
 
 
 def actions(alerts):

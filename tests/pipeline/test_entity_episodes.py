@@ -144,7 +144,7 @@ def test_episodes_that_begin_on_one_event_have_ids_of_their_own():
     story.find(0, "P-2", "amps", "silent")
     ids = [alert.event.id for alert in story.tell()]
     assert ids == ["t:0:0/open", "t:0:0~1/open", "t:0:0~2/open"]
-    assert [len(story.episodes.examples(parse_alert_id(each))) for each in ids] == [1, 0, 0]
+    assert [story.episodes.find(parse_alert_id(each)).number for each in ids] == [0, 1, 2]
 
 
 def busy_day(seed):

@@ -47,9 +47,11 @@ READING = records(
     observed="<f8",
     usual="<f8",
     deviation="<f8",  # Their difference, in thirds of the tag's usual reach from its short average.
+    size="<f8",  # That difference in the tag's own units, without its sign.
     shape="<i8",
     stands="|b1",  # Whether a fault that was worth a page has not recovered.
     is_rebaselined="|b1",
+    is_confirmed="|b1",  # Whether it is a step as large as one that was judged anomalous.
     # What the weights are fitted on.
     evidence=("<f4", COUNT),
     experience="<f4",
@@ -213,11 +215,18 @@ def _weigh(
     if tag.is_out and far > min(6 * unit, 12 * max(tag.home_jitter, tag.floor)):
         tag.farthest = max(tag.farthest, far)
     reading.deviation = (row.values[j] - now.expected) / unit if tag.readings > 1 else 0.0
-    if total or stands:
+    step = row.values[j] - now.expected
+    is_confirmed = step >= setting.confirmed_up or -step >= setting.confirmed_down
+    if total or stands or (is_confirmed and not setting.is_input):
         reading.observed, reading.usual = _observed_and_usual(row, j)
+        reading.shape = tag.shape
+        if is_confirmed and not (alarms or stands):
+            reading.observed, reading.usual = row.values[j], now.expected
+            reading.shape = Shape.STEP.value
         change = reading.observed - reading.usual
-        reading.score, reading.deviation, reading.shape = score, change / unit, tag.shape
-        if tag.is_rebaselined and tag.shape == Shape.STEP.value:
+        reading.score, reading.deviation, reading.size = score, change / unit, abs(change)
+        reading.is_confirmed = is_confirmed
+        if tag.is_rebaselined and reading.shape == Shape.STEP.value:
             reading.usual = tag.long
         reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
         reading.experience, reading.tags = now.experience, np.log(present)

@@ -5,8 +5,14 @@ from typing import NamedTuple
 from hyperwatch_models.signals.state import COUNT, Record, Records, records
 from hyperwatch_models.stream.kernel import Doubles, Floats
 
-SETTING = records(deadband="<f8", direction="<i8", is_input="|b1")
-"""What a user has said of a tag: a deadband or NaN, and 1, -1 or 0 for either direction."""
+SETTING = records(
+    deadband="<f8",
+    direction="<i8",  # 1, -1, or 0 for either.
+    is_input="|b1",
+    confirmed_up="<f8",  # A step of this size is reported, even if it has become usual.
+    confirmed_down="<f8",
+)
+"""What users have said of a tag. A number that they have not given is NaN."""
 
 NOW = records(
     excess=("<f8", COUNT),  # The log of how many times as far out as is usual each signal lies.

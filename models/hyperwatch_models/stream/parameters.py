@@ -1,8 +1,9 @@
 """What an experiment may vary. The product runs on the defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from hyperwatch_models.excursions import Influence
 from hyperwatch_models.signals.weights import FITTED, Weights
 from hyperwatch_models.stream.cache import source_digest
 
@@ -30,7 +31,9 @@ class Parameters:
     linger: float = 4.0
     """That part is at most this many times the event's own, so it ends when the fault does."""
     machines: Weights = FITTED
-    """Of the model of machines. All the others are of the model of events."""
+    """Of the model of machines. Those above are of the model of events."""
+    influence: Influence = field(default_factory=Influence)
+    """Of verdicts on the excursions of machines and networks."""
 
     @property
     def fingerprint(self) -> str:

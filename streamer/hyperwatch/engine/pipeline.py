@@ -124,8 +124,8 @@ class Pipeline:
         Raises `UnknownEventError` for events beyond the horizon, and for an episode that is no
         longer open: `verdicts.resolve_alert` resolves that from one of its records.
         """
-        examples = [] if request.verdict == "retract" else self._examples(request)
-        return StoredVerdict(request.stored_id(self.source), request, examples)
+        examples, members = ([], []) if request.verdict == "retract" else self._examples(request)
+        return StoredVerdict(request.stored_id(self.source), request, examples, members=members)
 
     def apply(self, stored: StoredVerdict) -> bool:
         """Teach or retract a verdict from any source. Return whether that changed the model.
@@ -164,16 +164,19 @@ class Pipeline:
         with archive.refusing(name):
             return cls(config, source, snapshot=snapshot, share=share)
 
-    def _examples(self, request: VerdictRequest) -> list[Example]:
+    def _examples(self, request: VerdictRequest) -> tuple[list[Example], list[str]]:
+        """Return a target's examples, and its members if it is an episode of several."""
         place = request.place
         if place is None:
-            return self._examples_in_range(request)
+            return self._examples_in_range(request), []
         if place.source != self.source:
             raise UnknownEventError(f"{place.event_id} is not an event of {self.source}")
         if request.alert is not None:
-            return self.episodes.examples(place)
+            episode = self.episodes.find(place)
+            samples = episode.samples_by_key().values()
+            return [sample.example for sample in samples], list(episode.members)
         try:
-            return [trimmed(self.models.example(place.key))]
+            return [trimmed(self.models.example(place.key))], []
         except UnknownEventError:
             raise UnknownEventError(f"{place.event_id} is not among {self._horizon}") from None
 

@@ -79,7 +79,7 @@ class Tracker:
         self._network: Network | None = None
         if subject is Machines:
             require(not isinstance(models, ModelsState), "its models are not of machines")
-            self.models = Monitors(config, source, parameters.machines, cast(MonitorsState, models))
+            self.models = Monitors(config, source, parameters, cast(MonitorsState, models))
         else:
             require(not isinstance(models, MonitorsState), "its models are of machines")
             self.models = Models(
@@ -92,7 +92,7 @@ class Tracker:
             )
             if subject.has_flows:
                 network = state.network if state else None
-                self._network = Network(config, self.models, share, network)
+                self._network = Network(config, self.models, parameters.influence, share, network)
             else:
                 rebaselining = (state and state.rebaselining) or RebaseliningState()
                 after = settings.accept_after_seconds
@@ -143,16 +143,17 @@ class Tracker:
     def apply(self, stored: StoredVerdict) -> bool:
         """Teach or retract a verdict from any source. Return whether that changed anything."""
         request, examples = stored.request, stored.examples
-        if self._network:
-            self._network.heed_verdicts()
-        if request.verdict == "retract":
-            return self.models.retract(stored.id)
         anomalous = request.verdict == "anomalous"
         everywhere = None if request.scope is None else request.scope == "everywhere"
-        if not self.models.teach(stored.id, Label(examples, anomalous, everywhere)):
-            return False
-        if not self._rebaselining:
-            return True
+        if request.verdict == "retract":
+            has_changed = self.models.retract(stored.id)
+        else:
+            label = Label(examples, anomalous, everywhere, stored.members)
+            has_changed = self.models.teach(stored.id, label)
+        if has_changed and self._network:
+            self._network.heed_verdicts()
+        if not (has_changed and self._rebaselining):
+            return has_changed
         if anomalous and (place := request.place) is None:
             self._rebaselining.revoke(examples, None, request.span_ns[0])
         elif anomalous and place and place.source == self._source:

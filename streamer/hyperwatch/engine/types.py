@@ -18,6 +18,30 @@ Fault = tuple[str, str, str]
 """The entity, field and rule of a finding that has started and not ended."""
 
 
+class Signature(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An excursion or a failed sensor, in the terms by which verdicts are compared."""
+
+    entity: str
+    subject: str
+    """A tag, or on a network a peer, a port or a domain."""
+    direction: str
+    """"up", "down" or a rare text; or that of the traffic."""
+    finding: str
+    size: float
+    """In its own units, such as the change of a tag or the bytes in an hour."""
+    deviation: float
+    """The same, in a measure that holds across entities."""
+    score: float = 0.0
+    """Its log odds before verdicts."""
+    time: float | None = None
+    """In seconds. Only an excursion has one."""
+    value: float | None = None
+    """A tag's reading."""
+    peer: str = ""
+    network: str | None = None
+    """On a network: the outside end of the traffic, or else the called one, and its network."""
+
+
 class Example(msgspec.Struct, frozen=True):
     """One event as a verdict stores it: enough to teach any model, at any later time."""
 
@@ -30,13 +54,11 @@ class Example(msgspec.Struct, frozen=True):
     evidence: dict[str, float]
     """What the probability was computed from when the event was scored. Empty in warm-up."""
     deviations: dict[str, float] = {}
-    """Of a machine: how far each tag was from what was expected, in its usual deviations. Of a
-    network excursion: its size, by its subject."""
+    """Of a machine: how far each tag was from what was expected, in its usual deviations."""
     kind: str = ""
     """Which of a pipeline's models the event belongs to."""
-    findings: dict[str, str] = {}
-    """Of a machine: what the excursion of each tag that was in one looked like. Of a network
-    excursion: its finding, by its subject."""
+    signatures: list[Signature] = []
+    """Of the excursions that it was part of."""
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -46,6 +68,8 @@ class Label(msgspec.Struct, frozen=True):
     anomalous: bool
     everywhere: bool | None = None
     """By default "anomalous" holds for every entity, and "normal" for the example's own."""
+    members: list[str] = []
+    """The entities of an episode that covered several."""
 
     @property
     def is_shared(self) -> bool:
@@ -65,12 +89,14 @@ class Reason(msgspec.Struct, frozen=True):
 
 
 class Neighbour(msgspec.Struct, frozen=True):
-    """The labelled example that is nearest to an event."""
+    """A verdict on the like of an event or an excursion."""
 
     verdict: str
     anomalous: bool
     similarity: float
     """From 0 to 1, which is identical."""
+    entity: str | None = None
+    """That it was given on, for an excursion."""
 
 
 class Explanation(msgspec.Struct, frozen=True):
@@ -78,6 +104,9 @@ class Explanation(msgspec.Struct, frozen=True):
 
     reasons: list[Reason]
     nearest: Neighbour | None
+    verdicts: list[Neighbour] = []
+    shift: float = 0.0
+    """Of an excursion: the verdicts that have moved its log odds most, and how far all have."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +126,8 @@ class Excursions:
     """That baseline's age, and the usual interval between its rows."""
     settled: Sequence[float]
     """The time up to which the other machines have had their say."""
+    is_normal: Callable[[Signature], bool]
+    """Tells whether the like of a sensor's failure was judged normal."""
 
 
 class Lead(NamedTuple):
@@ -105,21 +136,28 @@ class Lead(NamedTuple):
     row: int
     key: str
     """Tells its excursion from others. Several hosts may share it."""
-    entity: str
-    finding: str
-    subject: str
+    signature: Signature
     score: float
-    size: float
     why: str
-    reasons: list[Reason]
-    nearest: Neighbour | None
-    direction: str
+    explain: Callable[[], Explanation]
     domain: str | None
     addresses: tuple[str, ...]
     ports: tuple[str, ...]
     """Both are the excursion's first few."""
     patience: float
     """For how many seconds it may pause without being over."""
+
+    @property
+    def entity(self) -> str:
+        return self.signature.entity
+
+    @property
+    def size(self) -> float:
+        return self.signature.size
+
+    @property
+    def finding(self) -> str | None:
+        return None if self.signature.finding == "anomaly" else self.signature.finding
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,8 @@ class StoredVerdict(msgspec.Struct, frozen=True):
     """Empty for a retraction."""
     topic_id: str = ""
     """Of the topic whose offset `id` names. A topic that is created again repeats its offsets."""
+    members: list[str] = []
+    """The entities of an episode that covered several."""
 
     @property
     def key(self) -> str:
@@ -105,7 +107,7 @@ class StoredVerdict(msgspec.Struct, frozen=True):
         """Return it under an id that no verdict on an event of this topic can have too."""
         if may_be_one_topic(self.topic_id, topic_id):
             return self
-        return StoredVerdict(self.key, self.request, self.examples)
+        return StoredVerdict(self.key, self.request, self.examples, members=self.members)
 
 
 def decode_request(data: bytes) -> VerdictRequest:
@@ -134,8 +136,9 @@ def resolve_alert(request: VerdictRequest, alert: Alert) -> StoredVerdict:
     details = alert.hyperwatch
     if request.stored_id(details.source) != details.episode:
         raise InputError(f"the verdict is not on the episode {details.episode}")
-    examples = [] if request.verdict == "retract" else details.examples
-    return StoredVerdict(details.episode, request, examples)
+    if request.verdict == "retract":
+        return StoredVerdict(details.episode, request, [])
+    return StoredVerdict(details.episode, request, details.examples, members=details.members or [])
 
 
 def login_name() -> str:

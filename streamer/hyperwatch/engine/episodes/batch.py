@@ -4,8 +4,8 @@ import math
 from collections.abc import Container
 from functools import partial
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.special import expit
 
@@ -15,7 +15,7 @@ from hyperwatch.engine.episodes.inputs import Explainer, Occasion
 from hyperwatch.engine.episodes.state import Flow, Progress, Sample, Top, port_of
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.shifts import Value
-from hyperwatch.engine.types import TELLING_SHARE, Example, Explanation, Lead, Scored
+from hyperwatch.engine.types import TELLING_SHARE, Example, Lead, Scored, Signature
 from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
@@ -56,6 +56,10 @@ class ScoredBatch:
         now_us = max(int(self.stamps[row]) // 1000, int(self.clock[row + 1]))
         return Occasion("anomaly", now_us, self.entities[row], field, partial(self.text, row))
 
+    def is_normal(self, signature: Signature) -> bool:
+        """Tell whether the like of a sensor's failure was judged normal."""
+        return bool(self.scored.excursions and self.scored.excursions.is_normal(signature))
+
     def drivers(self, rows: NDArray[np.int64]) -> list[str]:
         """Return the field that drove each of these rows."""
         return self._scorer.drivers(self.scored, rows) if len(rows) else []
@@ -86,9 +90,11 @@ class ScoredBatch:
             return number if math.isfinite(number) else None
         return None
 
-    def sample(self, row: int) -> Sample:
-        key = int(self.keys[row])
-        example = trimmed(self._scorer.example(key))
+    def sample(self, row: int, without: Container[str] = ()) -> Sample:
+        """Return an event, such that a verdict on it says nothing of the tags in `without`."""
+        example = self._scorer.example(key := int(self.keys[row]))
+        own = [each for each in example.signatures if each.subject not in without]
+        example = trimmed(replace(example, signatures=own))
         return Sample(key, example, self._flow(row) if self._has_flows else None)
 
     def top(self, row: int) -> Top:
@@ -99,20 +105,21 @@ class ScoredBatch:
 
     def top_for(self, row: int, field: str, score: float, without: Container[str]) -> Top:
         """Explain above all one field of an event, which has this score, and leave some out."""
-        sample = self.sample(row)
+        sample = self.sample(row, without)
         assert self.scored.excursions
         explanation = self.scored.excursions.explain(sample.key, field, without)
         return Top(sample, score, float(expit(score)), explanation)
 
     def top_of(self, lead: Lead) -> Top:
         """Explain a lead. What has a name teaches no model of events, as its flows may be plain."""
-        key, explanation = int(self.keys[lead.row]), Explanation(lead.reasons, lead.nearest)
+        key, explanation = int(self.keys[lead.row]), lead.explain()
         if lead.finding:
             example = self._example(lead)
         else:
             example, found = self._scorer.example(key), self._scorer.explain(key)
-            explanation = Explanation(found.reasons, lead.nearest or found.nearest)
-        example = msgspec.structs.replace(example, findings={lead.subject: lead.finding})
+            nearest = explanation.nearest or found.nearest
+            explanation = replace(explanation, reasons=found.reasons, nearest=nearest)
+        example = replace(example, signatures=[lead.signature])
         sample = Sample(key, trimmed(example), self._flow(lead.row))
         return Top(sample, lead.score, float(expit(lead.score)), explanation)
 
@@ -127,7 +134,7 @@ class ScoredBatch:
         numbers = {name: number for name, number in cells if math.isfinite(number)}
         columns = {**events.texts, **events.ids}.items()
         texts = {name: text[:MAX_TEXT] for name, column in columns if (text := column[row])}
-        return Example(lead.entity, numbers, texts, {}, {}, {lead.subject: lead.size}, lead.finding)
+        return Example(lead.entity, numbers, texts, {}, {}, kind=lead.signature.finding)
 
     def _flow(self, row: int) -> Flow:
         source = address_of(self.text(row, "source.ip"))

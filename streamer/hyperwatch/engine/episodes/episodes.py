@@ -21,11 +21,12 @@ from hyperwatch.engine.episodes.reviews import Reviews
 from hyperwatch.engine.episodes.sensors import SensorFaults
 from hyperwatch.engine.episodes.sightings import Sightings
 from hyperwatch.engine.episodes.silence import FeedWatch, Hearing, Patience
+from hyperwatch.engine.episodes.state import Episode
 from hyperwatch.engine.episodes.unreadable import Intake, UnreadableWatch
 from hyperwatch.engine.episodes.wording import place_of
 from hyperwatch.engine.ids import Place
 from hyperwatch.engine.scoring.decision import next_thresholds, present_threshold
-from hyperwatch.engine.types import Example, Fault, Finding, Lead, Scored
+from hyperwatch.engine.types import Fault, Finding, Lead, Scored
 from hyperwatch.errors import UnknownEventError
 
 SWEEPS = 20
@@ -111,12 +112,12 @@ class Episodes:
         """Return the `parts` from which another instance goes on."""
         return self._ledger.export()
 
-    def examples(self, first: Place) -> list[Example]:
-        """Return the examples of the open episode that has this id."""
+    def find(self, first: Place) -> Episode:
+        """Return the open episode that has this id."""
         for episode in self._ledger.open.values():
             is_it = episode.first_key == first.key and place_of(episode, first.source) == first
             if is_it and not episode.is_closed:
-                return [sample.example for sample in episode.samples_by_key().values()]
+                return episode
         raise UnknownEventError(f"{first.episode_id} is not an open episode")
 
     def judge(self, episode_id: str, is_normal: bool) -> None:
@@ -234,7 +235,9 @@ class Episodes:
 
     def _heed_verdicts(self) -> None:
         if self._ledger.has_verdicts:
-            self._anomalies.dismiss(self._ledger.close_dismissed())
+            closed = self._ledger.close_dismissed()
+            self._anomalies.dismiss(closed)
+            self._sensors.dismiss(closed)
 
     def _steps(
         self,
@@ -303,11 +306,10 @@ class Episodes:
         self._anomalies.sweep(index, at_us)
         self._hosts.sweep(index, at_us)
         self._faults.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
-        self._sensors.sweep(int(batch.clock[position]), int(batch.budget_elapsed[position]))
+        self._sensors.sweep(batch, position)
 
     def _find(self, batch: ScoredBatch, position: int, findings: list[Finding]) -> None:
         for finding in findings:
             if finding.rule == "rebaselined":
                 self._anomalies.rebaseline(finding.entity, finding.shifts)
-        at_us = int(batch.budget_elapsed[position])
-        self._sensors.take(findings, int(batch.clock[position]), at_us)
+        self._sensors.take(findings, batch, position)

@@ -164,7 +164,7 @@ class MachineFaults:
         episode = (
             self._own_cause(now, sighting)
             or self._common_cause(now, sighting.field)
-            or self._begin(now)
+            or self._begin(now, sighting.field)
         )
         if episode is None:
             return None
@@ -198,7 +198,7 @@ class MachineFaults:
                 return episode
         return None
 
-    def _begin(self, now: _Moment) -> MachineFault | None:
+    def _begin(self, now: _Moment, field: str) -> MachineFault | None:
         if len(self._members.episodes) >= MAX_EPISODES:
             return None
         key, stamp = int(now.batch.keys[now.row]), int(now.batch.stamps[now.row])
@@ -208,7 +208,7 @@ class MachineFaults:
             last_key=key,
             start_ns=stamp,
             end_ns=stamp,
-            samples=[now.batch.sample(now.row)],
+            samples=[now.batch.sample(now.row, self._others_tags(now, None) - {field})],
             top=None,
             began=now.time,
             onset=now.onset,
@@ -226,9 +226,10 @@ class MachineFaults:
         if hit is None and not any(each.stands and not each.is_rebaselined for each in some):
             return None
         episode.events += 1
-        is_news = hit is not None and _rise(now, episode, hit, self._others_tags(now, episode))
+        others = self._others_tags(now, episode) - {hit.field} if hit else set()
+        is_news = hit is not None and _rise(now, episode, hit, others)
         if hit:
-            _sample(now, episode)
+            _sample(now, episode, others)
         if not episode.records:
             self._announcer.wait(episode, now.time)
             return Decision.OVER_BUDGET if episode.was_held else Decision.ALERTED
@@ -236,7 +237,7 @@ class MachineFaults:
             ledger.move(episode, "escalated" if is_news else "grew")
         return Decision.EXCUSED if episode.is_closed else Decision.ALERTED
 
-    def _others_tags(self, now: _Moment, episode: MachineFault) -> set[str]:
+    def _others_tags(self, now: _Moment, episode: MachineFault | None) -> set[str]:
         """Return the machine's tags that other episodes speak of."""
         own = self._members.of(now.entity, now.baseline)
         return {tag for each, member in own if each is not episode for tag in member.tags}
@@ -304,13 +305,13 @@ def _rise(now: _Moment, episode: MachineFault, hit: Sighting, others: set[str]) 
     return is_news
 
 
-def _sample(now: _Moment, episode: MachineFault) -> None:
+def _sample(now: _Moment, episode: MachineFault, others: set[str]) -> None:
     """Keep a row of each of the first machines or, of a lone one, a row at each doubling."""
     is_new_member = all(each.example.entity != now.entity for each in episode.samples)
     if is_new_member and len(episode.samples) < MAX_SAMPLES:
-        episode.samples.append(now.batch.sample(now.row))
+        episode.samples.append(now.batch.sample(now.row, others))
     elif not episode.members and episode.events.bit_count() == 1 < episode.events:
-        episode.samples.append(now.batch.sample(now.row))
+        episode.samples.append(now.batch.sample(now.row, others))
         del episode.samples[1 : 1 - MAX_SAMPLES]
 
 

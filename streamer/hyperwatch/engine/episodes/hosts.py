@@ -186,8 +186,8 @@ def _add(batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
 
 def _describe(batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
     episode.top = batch.top_of(lead).at_least(episode.top)
-    episode.finding, episode.why = lead.finding or None, lead.why
-    episode.direction, episode.domain = lead.direction, lead.domain
+    episode.finding, episode.why = lead.finding, lead.why
+    episode.direction, episode.domain = lead.signature.direction, lead.domain
     episode.largest = max(episode.largest, lead.size)
 
 
@@ -196,4 +196,4 @@ def _join(batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
     if len(episode.samples) < MAX_SAMPLES:
         episode.samples.append(batch.top_of(lead).sample)
     if lead.finding == "flood" and len(episode.members) >= CROWD:
-        episode.entity = lead.subject
+        episode.entity = lead.signature.subject

@@ -7,8 +7,8 @@ from itertools import islice, takewhile
 from hyperwatch.engine.episodes.faults import COMPARED
 from hyperwatch.engine.episodes.ledger import Ledger
 from hyperwatch.engine.episodes.records import Cause
-from hyperwatch.engine.episodes.state import FailedTag, Outage, SensorFault
-from hyperwatch.engine.episodes.wording import LISTED_SENSORS, NAMED_MACHINES
+from hyperwatch.engine.episodes.state import LISTED_SENSORS, FailedTag, Outage, SensorFault
+from hyperwatch.engine.episodes.wording import NAMED_MACHINES
 from hyperwatch.engine.onsets import CROWD
 
 MAX_MEMBERS = 1024
@@ -83,7 +83,7 @@ class Outages:
                 self._ledger.move(outage, cause)
                 outage.announced_at, outage.announced, outage.has_news = at_us, outage.size, False
                 outage.paged = outage.paged if cause == "grew" else outage.size
-                for fault in self._members(outage):
+                for fault in self.faults_of(outage):
                     if fault.is_open:
                         self._ledger.move(fault, "superseded", lingers=True)
 
@@ -109,7 +109,7 @@ class Outages:
         self._ledger.touch(fault)
         self._ledger.touch(outage)
 
-    def _members(self, outage: Outage) -> list[SensorFault]:
+    def faults_of(self, outage: Outage) -> list[SensorFault]:
         """Return the faults that have not ended, the latest to change first."""
         faults = self._faults[outage.number].values()
         return sorted(faults, key=lambda fault: (-fault.last_key, fault.number))
@@ -130,13 +130,14 @@ class Outages:
     def _describe(self, outage: Outage) -> None:
         """Note what is failing now, for the next record."""
         by_field: dict[str, list[SensorFault]] = defaultdict(list)
-        for fault in self._members(outage):
+        for fault in self.faults_of(outage):
             self._follow(outage, fault)
             for field in filter(fault.failing.__contains__, reversed(fault.emitted)):
                 by_field[field].append(fault)
         failing = {fault.entity for faults in by_field.values() for fault in faults}
         outage.failing = [entity for entity in outage.members if entity in failing]
         outage.tags = [_tag(*each) for each in islice(by_field.items(), LISTED_SENSORS)]
+        outage.fields = list(dict.fromkeys([*outage.fields, *by_field]))[:LISTED_SENSORS]
 
     def _follow(self, outage: Outage, fault: SensorFault) -> None:
         if fault.last_key > outage.last_key:

@@ -101,6 +101,9 @@ class Details(msgspec.Struct, frozen=True, kw_only=True):
     expected_loss: float
     reasons: list[AlertReason]
     nearest: Neighbour | None
+    verdicts: list[Neighbour] | UnsetType = UNSET
+    probability_before_verdicts: float | UnsetType = UNSET
+    """Both are there if verdicts have moved an excursion."""
     sample_event_ids: list[str]
     sample_flow_ids: list[str | None] | UnsetType = UNSET
     examples: list[Example]

@@ -4,12 +4,13 @@ from collections.abc import Container, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from hyperwatch.engine.episodes.batch import ScoredBatch
 from hyperwatch.engine.episodes.faults import COMPARED
 from hyperwatch.engine.episodes.inputs import Occasion
 from hyperwatch.engine.episodes.ledger import Decision, Ledger
 from hyperwatch.engine.episodes.outages import Outages, crowds
 from hyperwatch.engine.episodes.records import Cause
-from hyperwatch.engine.episodes.state import SensorFault
+from hyperwatch.engine.episodes.state import Episode, Outage, SensorFault
 from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 
@@ -28,15 +29,16 @@ class _Due(NamedTuple):
 
 
 class SensorFaults:
-    """A fault that is muted or held back is kept, and emitted if it outlasts what stopped it."""
+    """What a mute, a verdict or the budget stops is kept, and emitted if it outlasts that."""
 
     def __init__(self, ledger: Ledger, quiet_us: int) -> None:
         self._ledger, self._quiet_us = ledger, quiet_us
         self._open = {(each.entity, each.rule): each for each in ledger.of_kind(SensorFault)}
         self._outages = Outages(ledger, quiet_us)
 
-    def take(self, findings: Sequence[Finding], clock_us: int, at_us: int) -> None:
-        """Take in what was found at one event. `at_us` is by the clock of the budget."""
+    def take(self, findings: Sequence[Finding], batch: ScoredBatch, position: int) -> None:
+        """Take in what was found at one event, once so many rows have been read."""
+        clock_us, at_us = int(batch.clock[position]), int(batch.budget_elapsed[position])
         ledger, due = self._ledger, []
         for finding in findings:
             if (rule := finding.rule) == "rebaselined":
@@ -45,7 +47,9 @@ class SensorFaults:
                 self._end(rule, finding, at_us)
             elif episode := self._start(rule, finding, at_us):
                 now_us = max(finding.time_ns // 1000, clock_us)
-                if not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
+                if batch.is_normal(episode.signature(finding.field, 1000 * now_us)):
+                    ledger.counts.decisions[Decision.EXCUSED] += 1
+                elif not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
                     due.append(_Due(episode, [finding.field], finding.began))
         due = [each for each in due if each.fields[0] in each.episode.failing]
         self._emit_all(due, at_us)
@@ -53,8 +57,9 @@ class SensorFaults:
             decision = Decision.ALERTED if each.episode.is_emitted else Decision.OVER_BUDGET
             ledger.counts.decisions[decision] += 1
 
-    def sweep(self, now_us: int, at_us: int) -> None:
+    def sweep(self, batch: ScoredBatch, position: int) -> None:
         """Emit what may now be emitted, and close the episodes whose sensors have stayed well."""
+        now_us, at_us = int(batch.clock[position]), int(batch.budget_elapsed[position])
         find, due = self._ledger.mutes.find, []
         for episode in self._open.values():
             unemitted = [
@@ -62,6 +67,9 @@ class SensorFaults:
                 for field in episode.failing
                 if field not in episode.emitted
                 and not find(Occasion(episode.rule, now_us, episode.entity, field))
+                and not batch.is_normal(
+                    episode.signature(field, 0 if field in episode.accepted else 1000 * now_us)
+                )
             ]
             if unemitted or len(episode.emitted) > episode.announced:
                 due.append(_Due(episode, unemitted))
@@ -71,8 +79,18 @@ class SensorFaults:
             # The wait keeps a sensor that comes and goes to one episode.
             if is_well and at_us - episode.changed_at >= self._quiet_us:
                 self._close(episode, "recovered")
-                self._keep_muted(episode)
+                self._keep_unemitted(episode)
         self._outages.sweep(at_us)
+
+    def dismiss(self, closed: Sequence[Episode]) -> None:
+        """End the episodes that verdicts have just closed. A further sensor then opens another."""
+        for episode in closed:
+            faults = self._outages.faults_of(episode) if isinstance(episode, Outage) else [episode]
+            for fault in faults:
+                if isinstance(fault, SensorFault) and fault.number in self._ledger.open:
+                    fault.accepted = [field for field in fault.failing if field in fault.emitted]
+                    self._close(fault, "accepted")
+                    self._keep_unemitted(fault)
 
     def stop_waiting(self) -> None:
         """Name the machines that have joined outages, as no rows are coming to bring a sweep."""
@@ -109,6 +127,7 @@ class SensorFaults:
         episode = self._open.get((finding.entity, rule))
         if episode and finding.field in episode.failing:
             del episode.failing[finding.field]
+            episode.accepted = [field for field in episode.accepted if field != finding.field]
             self._note(episode, finding, at_us)
             if not (episode.failing or episode.is_emitted):
                 self._close(episode, "recovered")
@@ -126,12 +145,13 @@ class SensorFaults:
         )
         return self._ledger.begin(episode)
 
-    def _keep_muted(self, closed: SensorFault) -> None:
+    def _keep_unemitted(self, closed: SensorFault) -> None:
         if closed.failing:
             key = max(closed.last_key, self._ledger.progress.begun_key)  # Keeps its id unique.
             again = Finding(closed.entity, "", closed.rule, True, key, closed.end_ns)
             kept = self._begin(closed.rule, again)
             kept.failing, kept.began, kept.onset = closed.failing, closed.began, closed.onset
+            kept.accepted = closed.accepted
 
     def _note(self, episode: SensorFault, finding: Finding, at_us: int) -> None:
         episode.last_key, episode.end_ns, episode.changed_at = finding.key, finding.time_ns, at_us

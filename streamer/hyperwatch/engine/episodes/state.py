@@ -6,15 +6,19 @@ import msgspec
 
 from hyperwatch.engine.episodes.clock import ForwardClock
 from hyperwatch.engine.episodes.records import Cause
+from hyperwatch.engine.precedents.index import EVERY_SUBJECT
 from hyperwatch.engine.scoring.decision import Outlook
 from hyperwatch.engine.shifts import Shift
-from hyperwatch.engine.types import Example, Explanation, SensorRule
+from hyperwatch.engine.types import Example, Explanation, SensorRule, Signature
 from hyperwatch_connectors.events import NO_TIME
 
 OTHERS = "(other entities)"
 """Stands for the entities that found no room for episodes of their own."""
 _LARGEST = 10_000
 """A fault of more deviations is no worse for that."""
+LISTED_SENSORS = 50
+_SHORTEST_FAILURE = 86_400.0
+"""Seconds. A verdict may come before a failure is over, so it covers one that is this long."""
 
 
 class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -304,6 +308,17 @@ class Breach(Episode, kw_only=True):
             return False
         return abs(self.began - other.began) <= max(self.onset, other.onset)
 
+    def signature(self, field: str, now_ns: int) -> Signature:
+        seconds = max((now_ns - self.start_ns) / 1e9, _SHORTEST_FAILURE)
+        return Signature(self.entity, field, self.rule, self.rule, seconds, seconds)
+
+    def _samples(self, fields: list[str]) -> dict[int, Sample]:
+        """Return what a verdict learns. One on very many sensors is on all."""
+        fields = fields if len(fields) < LISTED_SENSORS else [EVERY_SUBJECT]
+        signatures = [self.signature(field, max(self.raised_ns, self.end_ns)) for field in fields]
+        example = Example(self.entity, {}, {}, {}, {}, kind=self.rule, signatures=signatures)
+        return {self.last_key: Sample(self.last_key, example)}
+
 
 class SensorFault(Breach, kw_only=True):
     """The sensors of one machine that break one rule."""
@@ -318,6 +333,8 @@ class SensorFault(Breach, kw_only=True):
     changed_at: int = 0
     outage: int | None = None
     """The number of the episode whose records speak for it."""
+    accepted: list[str] = []
+    """Those that were failing when their episode was judged normal."""
 
     @property
     def is_emitted(self) -> bool:
@@ -331,6 +348,9 @@ class SensorFault(Breach, kw_only=True):
     @property
     def size(self) -> int:
         return len(self.emitted)
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return self._samples(list(self.emitted))
 
 
 class FailedTag(msgspec.Struct, frozen=True, array_like=True):
@@ -357,10 +377,15 @@ class Outage(Breach, kw_only=True):
     has_news: bool = False
     """Whether a member has had a separate failure since."""
     ending: Cause = "recovered"
+    fields: list[str] = []
+    """The first sensors that its records have spoken of."""
 
     @property
     def size(self) -> int:
         return len(self.members)
+
+    def samples_by_key(self) -> dict[int, Sample]:
+        return self._samples(self.fields)
 
 
 class Silence(Episode, kw_only=True):

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+from scipy.special import expit
 
 from hyperwatch.config.attention import Rule
 from hyperwatch.engine.episodes.costs import Stakes
@@ -19,6 +20,7 @@ from hyperwatch.engine.episodes.records import (
     EcsEvent,
 )
 from hyperwatch.engine.episodes.state import (
+    LISTED_SENSORS,
     Anomaly,
     Episode,
     HostEpisode,
@@ -30,7 +32,7 @@ from hyperwatch.engine.episodes.state import (
     Unreadable,
 )
 from hyperwatch.engine.ids import REVIEW, Place
-from hyperwatch.engine.types import Reason, SensorRule
+from hyperwatch.engine.types import Neighbour, Reason, SensorRule
 from hyperwatch.text import CLAUSES, FINDINGS, counted, number, plain, printable, span
 
 _HEADLINES: dict[Cause, str] = {
@@ -56,7 +58,6 @@ _SENSOR_RULES: dict[SensorRule, tuple[str, str, str]] = {
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REASONS_IN_MESSAGE = 3
-LISTED_SENSORS = 50
 NAMED_MACHINES = 3
 _LONGEST_TEXT, _LONGEST_CLAUSE = 80, 600
 _WHOLE_MACHINE = "every tag"
@@ -100,7 +101,10 @@ def write_record(
         what=story.title + _whose(episode),
         events=counted(story.size, story.unit),
     )
-    odds = f" (probability {100 * probability:.3g}%)" if top else ""
+    verdicts = top.explanation.verdicts if top else []
+    before = float(expit(top.score - top.explanation.shift)) if top else 1.0
+    moved = f", or {100 * before:.3g}% without {_verdicts(verdicts)}" if verdicts else ""
+    odds = f" (probability {100 * probability:.3g}%{moved})" if top else ""
     alert = Alert(
         timestamp=_iso(episode.dated_ns),
         message=f"{headline}: {story.why}{odds}",
@@ -135,6 +139,8 @@ def write_record(
             expected_loss=episode.weight * stakes.costs.mean_miss,
             reasons=[_typed(reason) for reason in story.reasons],
             nearest=top.explanation.nearest if top else None,
+            verdicts=verdicts or msgspec.UNSET,
+            probability_before_verdicts=before if verdicts else msgspec.UNSET,
             sample_event_ids=[Place.of(source, key).event_id for key in samples],
             examples=[sample.example for sample in samples.values()],
         ),
@@ -142,6 +148,12 @@ def write_record(
     if top is None or top.sample.flow is None:
         return alert
     return with_flows(alert, episode, top.sample.flow)
+
+
+def _verdicts(verdicts: list[Neighbour]) -> str:
+    *names, last = dict.fromkeys(_printable(each.entity or "") for each in verdicts)
+    whom = f"{', '.join(names)} and {last}" if names else last
+    return ("verdicts" if verdicts[1:] else "a verdict") + (f" on {whom}" if whom else "")
 
 
 def _whose(episode: Episode) -> str:

@@ -21,6 +21,7 @@ from hyperwatch.engine.monitoring.recent import Kept
 from hyperwatch.engine.monitoring.roster import Duty, PeerGroup, Roster, Task
 from hyperwatch.engine.monitoring.table import Table
 from hyperwatch.engine.monitoring.tag_settings import TagRules
+from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.signals.monitor import LARGEST, READING, Judged, Rows, judge
 from hyperwatch_models.signals.state import DAY, Records
@@ -77,6 +78,7 @@ class _Batch(NamedTuple):
     local: Doubles
     compared: dict[int, _Compared]
     """By the `id` of the group."""
+    verdicts: MachineVerdicts
     out: Outcome
 
 
@@ -88,13 +90,13 @@ class Judging:
         self._zone = UTC if config.input.timezone == "UTC" else ZoneInfo(config.input.timezone)
         self._offset = lru_cache(4096)(self._offset_at)
 
-    def judge(self, events: Events, seconds: Doubles) -> Outcome:
+    def judge(self, events: Events, seconds: Doubles, verdicts: MachineVerdicts) -> Outcome:
         """Judge rows at these times, and learn from them."""
         table, times = Table(events), seconds.tolist()
         out = Outcome(np.full(len(times), np.nan), np.zeros((len(times), 2)))
         local = np.array([time + self._offset(time // _QUARTER) for time in times])
         duties = self._assign(table, times, out)
-        batch = _Batch(table, seconds, local, _compare_peers(table, seconds, duties), out)
+        batch = _Batch(table, seconds, local, _compare_peers(table, seconds, duties), verdicts, out)
         for wave in zip_longest(*_runs(duties)):
             alike: dict[tuple[tuple[str, ...], int, bool], list[_Run]] = defaultdict(list)
             for run in filter(None, wave):
@@ -129,7 +131,7 @@ class Judging:
         else:
             peers = np.full((*values.shape, 2), np.nan)
         given = Rows(batch.seconds[rows], batch.local[rows], _cut(values), peers)
-        judged = self._judge_each(runs, given, table)
+        judged = self._judge_each(runs, given, batch)
         if runs[0].judges:
             out.scores[rows], out.paces[rows] = judged.scores, judged.paces
             for row, own, deviations in zip(listed, values, judged.deviations, strict=True):
@@ -138,7 +140,7 @@ class Judging:
                 readings["row"] = rows[readings["row"]]
                 out.readings.append(readings)
 
-    def _judge_each(self, runs: list[_Run], given: Rows, table: Table) -> Judged:
+    def _judge_each(self, runs: list[_Run], given: Rows, batch: _Batch) -> Judged:
         """Give each baseline its part of the rows, and join what they make of those."""
         (seconds, local, values, peers, _), stop, each = given, 0, []
         for (baseline, names, kept, resumes), _, _, rows in runs:
@@ -146,7 +148,8 @@ class Judging:
                 baseline.reshape(names, kept)
             own = slice(stop, stop := stop + len(rows))
             part = Rows(seconds[own], local[own], values[own], peers[own], resumes)
-            settings = self._rules.of(table.entities[rows[0]], names)
+            entity = batch.table.entities[rows[0]]
+            settings = batch.verdicts.with_steps(self._rules.of(entity, names), entity, names)
             each.append(judge(baseline.memory, part, settings, self._weights, self._accept_after))
             if len(each[-1].readings):
                 each[-1].readings["row"] += own.start

@@ -11,21 +11,25 @@ from scipy.special import expit
 
 from hyperwatch.config import Config
 from hyperwatch.engine.monitoring.judging import Judging, Outcome
-from hyperwatch.engine.monitoring.precedents import Precedents
 from hyperwatch.engine.monitoring.readings import Readings
 from hyperwatch.engine.monitoring.recent import Kept, Recent, RecentState, as_events
 from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster, RosterState
 from hyperwatch.engine.monitoring.rounds import Round
+from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
+from hyperwatch.engine.precedents.graph import GraphState
+from hyperwatch.engine.precedents.weighing import Precedents
 from hyperwatch.engine.scoring.labels import Labels
 from hyperwatch.engine.types import Example, Excursions, Explanation, Label, Scored
 from hyperwatch.errors import UnknownEventError
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
-from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles
+from hyperwatch_models.stream.parameters import Parameters
 
 RECENT_SHARE = 0.25
 """Of the budget of memory, at most."""
+LARGER = 1.4
+""""Normal" also covers an excursion that is this many times as large."""
 _AT_ONCE = 2000
 
 
@@ -36,38 +40,41 @@ class MonitorsState(msgspec.Struct, tag="machines"):
     roster: RosterState | None
     """If there is none, the machines are learned anew from the recent rows."""
     round: Round = msgspec.field(default_factory=Round)
+    graph: GraphState = msgspec.field(default_factory=GraphState)
 
     def for_any_source(self) -> "MonitorsState":
         """Make keys negative, so that offset 17 of a topic is never taken for a file's row 17."""
         recent = replace(self.recent, keys=np.minimum(self.recent.keys, ~self.recent.keys))
         roster = self.roster.for_any_source() if self.roster else None
-        return MonitorsState(recent, self.labels, self.digests, roster)
+        return MonitorsState(recent, self.labels, self.digests, roster, graph=self.graph)
 
 
 class Monitors:
     """Scores each row by its machine's baseline, and by the verdicts on its like."""
 
     def __init__(
-        self, config: Config, source: str, weights: Weights, state: MonitorsState | None
+        self, config: Config, source: str, parameters: Parameters, state: MonitorsState | None
     ) -> None:
         self._whole, budget = config.model.horizon, config.model.memory_bytes
         self._recent = Recent(self._whole, int(RECENT_SHARE * budget), source)
         state = state or MonitorsState(self._recent.state(), {}, {}, RosterState())
         self.labels, self._round = Labels(state.labels, state.digests), state.round
-        self._index: Precedents | None = None
+        self._precedents = Precedents(self.labels, state.graph, parameters.influence, LARGER)
+        self._index: MachineVerdicts | None = None
         self.roster = Roster(
             state.roster or RosterState(),
             config.entities.capacity,
             int((1 - RECENT_SHARE) * budget),
             source,
-            lambda entity, mode: self._precedents.on_mode(entity, mode),
+            lambda entity, mode: self._verdicts.on_mode(entity, mode),
         )
-        self._judging, self._quiet_score = Judging(config, self.roster, weights), weights.intercept
+        self._judging = Judging(config, self.roster, parameters.machines)
+        self._quiet_score = parameters.machines.intercept
         # These three are of the latest batch.
         self._rows: dict[int, int] = {}
         self._kept: list[Kept] = []
         nothing = Outcome(np.empty(0), np.empty((0, 2)))
-        self._readings = Readings(nothing, self._precedents, self._quiet_score)
+        self._readings = Readings(nothing, np.empty(0), self._precedents, self._quiet_score)
         if state.roster:
             self._recent.extend(state.recent.rows())
         else:
@@ -75,15 +82,16 @@ class Monitors:
 
     def state(self) -> MonitorsState:
         labels, recent, roster = self.labels, self._recent.state(), self.roster.state()
-        return MonitorsState(recent, labels.held, labels.digests, roster, self._round)
+        graph = self._precedents.state
+        return MonitorsState(recent, labels.held, labels.digests, roster, self._round, graph)
 
     @property
     def horizon(self) -> int:
         return self._recent.horizon
 
     @property
-    def _precedents(self) -> Precedents:
-        self._index = self._index or Precedents(self.labels)
+    def _verdicts(self) -> MachineVerdicts:
+        self._index = self._index or MachineVerdicts(self.labels)
         return self._index
 
     def warming_up(self) -> dict[str, tuple[int, int]]:
@@ -95,8 +103,8 @@ class Monitors:
 
     def score(self, events: Events, seconds: Doubles) -> Scored:
         """Score rows at these times, and learn from them."""
-        out = self._judging.judge(events, seconds)
-        self._readings = readings = Readings(out, self._precedents, self._quiet_score)
+        out = self._judging.judge(events, seconds, self._verdicts)
+        self._readings = readings = Readings(out, seconds, self._precedents, self._quiet_score)
         self._rows = {key: row for row, key in enumerate(events.keys.tolist())}
         self._kept = [out.kept[row] for row in range(len(events))]
         self._recent.extend(self._kept)
@@ -106,9 +114,9 @@ class Monitors:
         times, paces = seconds.tolist(), out.paces.tolist()
         each = zip(times, paces, out.is_alone, strict=True)
         settled = [self._round.settle(time, pace[1], is_alone) for time, pace, is_alone in each]
-        excursions = Excursions(
-            records, readings.name, self.explain, out.baselines, times, paces, settled
-        )
+        by_row = out.baselines, times, paces, settled
+        is_normal = self._precedents.is_normal
+        excursions = Excursions(records, readings.name, self.explain, *by_row, is_normal)
         return Scored(events, out.scores, expit(out.scores), interest, excursions)
 
     def _learn_anew(self, rows: list[Kept]) -> None:
@@ -132,7 +140,7 @@ class Monitors:
         self, key: int, lead: str | None = None, without: Container[str] = ()
     ) -> Explanation:
         """Say why a row of the latest batch scored as it did."""
-        return self._readings.explain(self._rows[key], self._precedents, lead, without)
+        return self._readings.explain(self._rows[key], lead, without)
 
     def example(self, key: int) -> Example:
         """Return a row as a verdict stores it, or raise `UnknownEventError`."""
@@ -149,14 +157,20 @@ class Monitors:
         """Teach a verdict in place of any of that id. Return whether anything changed."""
         if self.labels.has(verdict_id, label):
             return False
-        self.retract(verdict_id)
+        self.labels.remove(verdict_id)
         self.labels.add(verdict_id, label)
+        self._heed_verdicts()
         return True
 
     def retract(self, verdict_id: str) -> bool:
         """Undo a verdict. Return whether it was known."""
+        if was_known := self.labels.remove(verdict_id):
+            self._heed_verdicts()
+        return was_known
+
+    def _heed_verdicts(self) -> None:
         self._index = None
-        return self.labels.remove(verdict_id)
+        self._precedents.heed_verdicts()
 
     def stats(self) -> dict[str, float]:
         return self.roster.stats() | {

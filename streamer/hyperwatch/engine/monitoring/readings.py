@@ -7,35 +7,38 @@ import numpy as np
 
 from hyperwatch.engine.monitoring.baseline import TEXT
 from hyperwatch.engine.monitoring.judging import Outcome, joined
-from hyperwatch.engine.monitoring.precedents import Excursion, Precedents
-from hyperwatch.engine.types import Explanation, Reason
+from hyperwatch.engine.precedents.weighing import Precedents, Weighed
+from hyperwatch.engine.types import Explanation, Reason, Signature
 from hyperwatch_models.signals.excursions import NOTABLE
 from hyperwatch_models.signals.monitor import LARGEST
+from hyperwatch_models.signals.pace import QUIET_ROWS, QUIET_SECONDS
 from hyperwatch_models.signals.state import Shape
+from hyperwatch_models.stream.kernel import Doubles
 
-CONFIRMED = 2.0
-"""What an "anomalous" verdict adds to the log odds of its like."""
+WEIGHED = -7.0
+"""Verdicts are not asked about a reading with lower log odds."""
 MAX_REASONS = 5
 FINDINGS = [shape.name.lower() for shape in Shape]
 RARE_TEXT = "rare_text"
 
 
 class Readings:
-    """Notes findings in the outcome's rows, and lets verdicts change its scores.
+    """Notes signatures in the outcome's rows, and lets verdicts change its scores.
 
     A reading whose like was judged normal gets at most the `quiet_score`.
     """
 
-    def __init__(self, out: Outcome, precedents: Precedents, quiet_score: float) -> None:
-        self._out = out
+    def __init__(
+        self, out: Outcome, seconds: Doubles, precedents: Precedents, quiet_score: float
+    ) -> None:
+        self._out, self._precedents = out, precedents
+        self._weighed: dict[tuple[int, int], tuple[Signature, Weighed]] = {}
         self.records = joined(out.readings)
         """By row, and there the most suspect first."""
-        if not out.readings:
-            return
-        self._note_findings()
-        if precedents.fields:
-            self._heed(precedents, quiet_score)
-        self.records = self.records[np.lexsort((-self.records["score"], self.records["row"]))]
+        if out.readings:
+            self._sort()
+            self._weigh(seconds, quiet_score)
+            self._sort()
 
     def name(self, index: int) -> tuple[str, str]:
         """Return a reading's tag and its finding."""
@@ -47,9 +50,7 @@ class Readings:
         own = self._of_row(row)
         return self.name(own[0])[0] if own else ""
 
-    def explain(
-        self, row: int, precedents: Precedents, lead: str | None, without: Container[str]
-    ) -> Explanation:
+    def explain(self, row: int, lead: str | None, without: Container[str]) -> Explanation:
         """Give a row's reasons: first any of the `lead` tag, and none of the tags in `without`."""
         tags = {index: self.name(index)[0] for index in self._of_row(row)}
         own = [index for index, tag in tags.items() if tag == lead or tag not in without]
@@ -59,60 +60,69 @@ class Readings:
         own = [index for index in own if self.records["score"][index] > least]
         scores = self.records["score"][own]
         odds = np.exp((scores - scores.max()) / 2)
-        excursions = list(map(self._excursion, own))
-        reasons = [
-            Reason(each.field, each.observed, each.usual, share, each.finding)
-            for each, share in zip(excursions, (odds / odds.sum()).tolist(), strict=True)
-        ]
-        return Explanation(reasons, next(filter(None, map(precedents.nearest, excursions)), None))
+        shares = (odds / odds.sum()).tolist()
+        reasons = [self._reason(*each) for each in zip(own, shares, strict=True)]
+        if not (found := self._weighed.get((row, int(self.records["tag"][own[0]])))):
+            return Explanation(reasons, None)
+        return self._precedents.explain(reasons, *found)
 
     def _of_row(self, row: int) -> range:
         return range(*self.records["row"].searchsorted((row, row + 1)))
 
-    def _above(self, score: float) -> list[tuple[int, int]]:
-        """Return the index and row of each reading that passes a score, or whose fault stands."""
-        chosen = np.flatnonzero((self.records["score"] > score) | self.records["stands"])
-        return list(zip(chosen.tolist(), self.records["row"][chosen].tolist(), strict=True))
+    def _sort(self) -> None:
+        records = self.records
+        self.records = records[np.lexsort((records["tag"], -records["score"], records["row"]))]
 
-    def _note_findings(self) -> None:
-        kept = self._out.kept
-        for index, row in self._above(NOTABLE):
-            field, finding = self.name(index)
-            if findings := kept[row].findings:
-                findings[field] = finding
-            else:
-                kept[row] = kept[row]._replace(findings={field: finding})
-
-    def _heed(self, precedents: Precedents, quiet_score: float) -> None:
-        scores, rows, changed = self.records["score"], self.records["row"], []
-        for index, row in self._above(NOTABLE - CONFIRMED):
-            if self.name(index)[0] not in precedents.fields:
-                continue
-            if (is_anomalous := precedents.decide(self._excursion(index))) is None:
-                continue
-            changed.append(row)
-            if is_anomalous:
-                scores[index] += CONFIRMED
-            else:
-                scores[index] = min(scores[index], quiet_score)
-                self.records["stands"][index] = False
+    def _weigh(self, seconds: Doubles, quiet_score: float) -> None:
+        records, kept, changed = self.records, self._out.kept, []
+        scores, stands = records["score"], records["stands"]
+        chosen = np.flatnonzero((scores > WEIGHED) | stands | records["is_confirmed"])
+        rows = records["row"][chosen]
+        patience = np.maximum(QUIET_SECONDS, QUIET_ROWS * self._out.paces[rows, 1])
+        columns = chosen, rows, seconds[rows], patience
+        for index, row, time, quiet in zip(*(each.tolist() for each in columns), strict=True):
+            signature = self._signature(index, time)
+            weighed = self._precedents.weigh(signature, quiet)
+            if stands[index] or signature.score + max(weighed.shift, 0) > NOTABLE:
+                signatures = [*(kept[row].signatures or ()), signature]
+                kept[row] = kept[row]._replace(signatures=signatures)
+            if weighed.shift == -math.inf:
+                scores[index], stands[index] = min(signature.score, quiet_score), False
+            elif weighed.shift:
+                scores[index] += weighed.shift
+                self._weighed[row, int(records["tag"][index])] = signature, weighed
+            changed += [row] * bool(weighed.shift)
         self._out.scores[changed] = -np.inf
-        again = np.isin(rows, changed)
-        np.maximum.at(self._out.scores, rows[again], scores[again])
+        again = np.isin(records["row"], changed)
+        np.maximum.at(self._out.scores, records["row"][again], scores[again])
 
-    def _excursion(self, index: int) -> Excursion:
+    def _signature(self, index: int, time: float) -> Signature:
+        (field, finding), reading = self.name(index), self.records[index]
+        kept, deviation = self._out.kept[reading["row"]], float(reading["deviation"])
+        direction, sizes = (
+            "up" if deviation > 0 else "down",
+            (float(reading["size"]), abs(deviation)),
+        )
+        if finding == RARE_TEXT:
+            direction, sizes = (kept.texts or {}).get(field, ""), (1.0, 1.0)
+        elif finding == "lost_variance":
+            direction, sizes = "", (1.0, 1.0)
+        value = float(reading["observed"]) if finding in ("step", "drift") else None
+        score = float(reading["score"])
+        return Signature(kept.layout.entity, field, direction, finding, *sizes, score, time, value)
+
+    def _reason(self, index: int, share: float) -> Reason:
         reading, (field, finding) = self.records[index], self.name(index)
-        row, deviation = int(reading["row"]), float(reading["deviation"])
+        row = int(reading["row"])
         kept = self._out.kept[row]
         if finding == RARE_TEXT and kept.texts and field in kept.texts:
-            texts = kept.texts[field], self._out.usual_texts[row, field]
-            return Excursion(kept.layout.entity, field, finding, deviation, *texts)
+            return Reason(
+                field, kept.texts[field], self._out.usual_texts[row, field], share, finding
+            )
         observed, usual = float(reading["observed"]), float(reading["usual"])
         if abs(observed) == LARGEST:  # The model saw it cut off.
             observed = float(np.frombuffer(kept.values)[reading["tag"]])
-        return Excursion(
-            kept.layout.entity, field, finding, deviation, observed, _rounded(usual, observed)
-        )
+        return Reason(field, observed, _rounded(usual, observed), share, finding)
 
 
 def _rounded(usual: float, observed: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.monitoring.baseline import TEXT
-from hyperwatch.engine.types import Example
+from hyperwatch.engine.types import Example, Signature
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
@@ -41,12 +41,13 @@ class Kept(NamedTuple):
     deviations: bytes
     texts: dict[str, str] | None
     """The mode too."""
-    findings: dict[str, str] | None = None
+    signatures: list[Signature] | None = None
 
     @property
     def size(self) -> int:
         texts = sum(200 + len(text) for text in self.texts.values()) if self.texts else 0
-        return ROW_BYTES + CELL_BYTES * len(self.layout.names) + texts
+        excursions = ROW_BYTES * len(self.signatures or ())
+        return ROW_BYTES + CELL_BYTES * len(self.layout.names) + texts + excursions
 
     def example(self) -> Example:
         """Return it as a verdict stores it."""
@@ -57,8 +58,8 @@ class Kept(NamedTuple):
                 deviations[name.removesuffix(TEXT)] = float(f"{deviation:.4g}")
                 if not name.endswith(TEXT):
                     numbers[name] = value
-        texts, findings = dict(self.texts or {}), dict(self.findings or {})
-        return Example(layout.entity, numbers, texts, {}, {}, deviations, layout.kind, findings)
+        texts, signatures = dict(self.texts or {}), list(self.signatures or ())
+        return Example(layout.entity, numbers, texts, {}, {}, deviations, layout.kind, signatures)
 
 
 def as_events(rows: list[Kept]) -> Events:
@@ -87,7 +88,7 @@ class RecentState:
     deviations: Annotated[Floats, "cells"]
     layouts: list[Layout]
     texts: dict[int, dict[str, str]]
-    findings: dict[int, dict[str, str]]
+    signatures: dict[int, list[Signature]]
 
     def rows(self) -> list[Kept]:
         shapes.check(self)
@@ -106,7 +107,7 @@ class RecentState:
                 self.values[own].tobytes(),
                 self.deviations[own].tobytes(),
                 self.texts.get(row),
-                self.findings.get(row),
+                self.signatures.get(row),
             )
             for row, (key, time, layout, own) in enumerate(each)
         ]
@@ -157,5 +158,5 @@ class Recent:
             np.frombuffer(b"".join(row.deviations for row in rows), np.float32),
             list(layouts),
             {index: row.texts for index, row in enumerate(rows) if row.texts},
-            {index: row.findings for index, row in enumerate(rows) if row.findings},
+            {index: row.signatures for index, row in enumerate(rows) if row.signatures},
         )

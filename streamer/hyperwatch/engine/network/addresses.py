@@ -36,6 +36,15 @@ class Zones:
         return Zone.GROUP if is_special or text == "255.255.255.255" else Zone.OUTSIDE
 
 
+@lru_cache(_CACHED)
+def network_of(text: str, is_home: bool) -> str:
+    """Return an address's subnet at home, or outside a block as large as a provider's."""
+    if (address := address_of(text)) is None:
+        return text
+    bits = (24 if is_home else 16) if address.version == 4 else (64 if is_home else 32)
+    return str(ip_network((address.packed, bits), strict=False))
+
+
 class Share(NamedTuple):
     """One of several partitions, each of which gets every record that names an address of its own.
 

@@ -29,7 +29,7 @@ class Batch:
     def __init__(
         self, events: Events, ended: Doubles, now: Doubles, zones: Zones, share: Share
     ) -> None:
-        self.events = events
+        self.events, self.ended = events, ended
         nothing: Sequence[str | None] = [None] * len(events)
         self.sources: Sequence[str | None] = events.entities or nothing
         self.targets = events.ids.get("destination.ip", nothing)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,24 +14,26 @@ from hyperwatch.config import Config
 from hyperwatch.engine.codes import MAX_TEXT
 from hyperwatch.engine.features.subject import Times
 from hyperwatch.engine.network import clauses
-from hyperwatch.engine.network.addresses import Share, Zones
+from hyperwatch.engine.network.addresses import Share, Zones, network_of
 from hyperwatch.engine.network.clauses import Ends, Evidence
 from hyperwatch.engine.network.excursions import Excursion, Excursions
+from hyperwatch.engine.network.flow_verdicts import LARGER, FlowVerdicts
 from hyperwatch.engine.network.flows import Batch
 from hyperwatch.engine.network.names import Names, NamesState
-from hyperwatch.engine.network.precedents import Precedents
 from hyperwatch.engine.network.suspicions import NOTABLE, Suspicion
+from hyperwatch.engine.precedents.graph import GraphState
+from hyperwatch.engine.precedents.weighing import Precedents
 from hyperwatch.engine.scoring.models import Models
-from hyperwatch.engine.types import Lead, Scored
+from hyperwatch.engine.types import Lead, Scored, Signature
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
-from hyperwatch_models.network.state import Direction, Traffic
+from hyperwatch_models.excursions import Influence
+from hyperwatch_models.network.state import Direction, Signal, Traffic
 from hyperwatch_models.network.watch import watch
+from hyperwatch_models.signals.state import HOUR
 
 QUIET = 2 * NOTABLE
 """The log odds of a record in which nothing was found, and of what was judged normal."""
-CONFIRMED = 2.0
-"""What an "anomalous" verdict adds to the log odds of its like, which then never grows common."""
 SHARED = "beacon", "dns_tunnel"
 """Home hosts that do one of these with one peer are one excursion, as are a flood's sources."""
 
@@ -47,6 +50,7 @@ class NetworkState:
     memory: Traffic
     names: NamesState = field(default_factory=NamesState)
     excursions: Excursions = field(default_factory=Excursions)
+    graph: GraphState = field(default_factory=GraphState)
     began: float | None = None
     """For how long the feed had been watched at the first record."""
     now: float = 0.0
@@ -57,14 +61,21 @@ class Network:
     """Depends on the order of records and verdicts alone."""
 
     def __init__(
-        self, config: Config, models: Models, share: Share, state: NetworkState | None
+        self,
+        config: Config,
+        models: Models,
+        influence: Influence,
+        share: Share,
+        state: NetworkState | None,
     ) -> None:
         capacity = config.entities.capacity
         self._state = state = state or NetworkState(Traffic.empty(capacity))
         shapes.check(state.memory)
         self._models, self._share, self._zones = models, share, Zones(config.network)
         self._names = Names(state.names, self._zones, share, capacity)
-        self._precedents: Precedents | None = None
+        influence = replace(influence, anomalous=influence.anomalous * influence.on_networks)
+        self._precedents = Precedents(models.labels, state.graph, influence, LARGER)
+        self._flow_verdicts: FlowVerdicts | None = None
 
     def state(self) -> NetworkState:
         self._state.names = self._names.state()
@@ -80,7 +91,8 @@ class Network:
 
     def heed_verdicts(self) -> None:
         """Call it when the models' verdicts have changed."""
-        self._precedents = None
+        self._precedents.heed_verdicts()
+        self._flow_verdicts = None
 
     def score(self, events: Events, times: Times) -> Iterator[tuple[Scored, NDArray[np.int64]]]:
         """Yield all records in runs, with their rows. The models have scored nothing since."""
@@ -126,6 +138,8 @@ class Network:
         ends = self._ends(batch, row)
         identity = clauses.identify(evidence, ends)
         key, excursion = self._follow(*identity, ends, now)
+        if evidence.signal == Signal.BEACON:  # Not each of its calls is suspect enough to be seen.
+            excursion.longest_pause = max(excursion.longest_pause, evidence.seconds)
         words = clauses.describe(evidence, ends, excursion)
         suspicion = Suspicion(*identity, evidence.score, evidence.hourly, *words)
         return _Found(suspicion, ends, key, excursion)
@@ -154,23 +168,31 @@ class Network:
         return key, excursion
 
     def _weigh(self, batch: Batch, row: int, place: int, found: _Found) -> Lead:
-        """Weigh a suspicion by how common its like is here, or by a verdict on its like."""
+        """Weigh a suspicion by how common its like is here, and by the verdicts."""
         suspicion, ends, key, excursion = found
-        direction, score = clauses.DIRECTIONS[ends.direction], suspicion.score
-        others = self._state.excursions.count(excursion, f"{direction} {suspicion.finding}", score)
-        if self._precedents is None:
-            self._precedents = Precedents(self._models.labels)
-        precedents = self._precedents
-        if nearest := precedents.decide(suspicion, batch.example(row)) if precedents else None:
-            score = score + CONFIRMED if nearest.anomalous else QUIET
-        else:
-            score -= math.log1p(others)
+        entity, finding, subject, score, size, why, reasons = suspicion
+        direction = clauses.DIRECTIONS[ends.direction]
+        common = math.log1p(
+            self._state.excursions.count(excursion, f"{direction} {finding}", score)
+        )
+        far_end = ends.source if ends.direction == Direction.INBOUND else ends.target
+        network = network_of(far_end, is_home=ends.direction == Direction.LATERAL)
+        time, sort = float(batch.ended[row]), finding or "anomaly"
+        signature = Signature(
+            entity, subject, direction, sort, size, size, score, time, None, far_end, network
+        )
+        if self._flow_verdicts is None:
+            self._flow_verdicts = FlowVerdicts(self._models.labels)
+        flows = self._flow_verdicts
+        others = list(flows.covering(suspicion, batch.example(row))) if flows else ()
+        weighed = self._precedents.weigh(signature, max(excursion.patience, HOUR), others, common)
         return Lead(
             place,
             key,
-            *suspicion._replace(score=score),
-            nearest,
-            direction,
+            signature,
+            max(score - common + weighed.shift, QUIET),
+            why,
+            partial(self._precedents.explain, reasons, signature, weighed),
             ends.domain,
             excursion.addresses,
             excursion.ports,

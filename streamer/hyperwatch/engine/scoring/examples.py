@@ -86,6 +86,6 @@ def trimmed(example: Example) -> Example:
             texts={name: value for name, value in texts.items() if name in kept},
             changes={name: value for name, value in example.changes.items() if name in kept},
             deviations={name: value for name, value in example.deviations.items() if name in kept},
-            findings={name: value for name, value in example.findings.items() if name in kept},
+            signatures=example.signatures[: len(kept)],
         )
     return example

@@ -21,6 +21,7 @@ from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_connectors.files import Chunk
 from hyperwatch_connectors.files.order import FILE_ROW
 from hyperwatch_connectors.fitting import add_types
+from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
 
 SHOWN_REJECTS = 5
 
@@ -39,8 +40,9 @@ class Player:
         verdicts: Iterable[Given] = (),
         incidents: Sequence[Incident] | None = None,
         answer_after_ns: int | None = None,
+        parameters: Parameters = DEFAULTS,
     ) -> None:
-        self.pipeline = Pipeline(config, source)
+        self.pipeline = Pipeline(config, source, parameters)
         self._timetable = Timetable(self.pipeline, verdicts)
         self.analyst = None if habits is None else Analyst(self.pipeline, habits)
         self.trial = None if incidents is None else Trial(config, incidents)

@@ -148,7 +148,7 @@ def _recent_rows(models: Tree) -> Tree:
         "deviations": np.zeros(len(values), np.float32),
         "layouts": list(layouts),
         "texts": {index: row[5] for index, row in enumerate(found) if row[5]},
-        "findings": {},
+        "signatures": {},
     }
 
 

@@ -1,0 +1,1 @@
+"""What verdicts on earlier excursions say of a new one, on machines and networks alike."""
