@@ -115,7 +115,7 @@ def test_members_and_findings_are_shown_and_found(source, client):
     assert '(member)<td class="n">&lt;F-8&gt;' in page
     assert '<path class="sample"' not in page
     client.post("/api/verdicts", json=VERDICT | {"alert": "t:0:4/open"})
-    assert "as normal for &lt;F-8&gt;." in client.get("/?tab=judged").text
+    assert "as normal for F-7, &lt;F-8&gt;." in client.get("/?tab=judged").text
 
 
 def test_a_variance_is_neither_shown_as_a_level_nor_taken_to_be_like_one(source, client):

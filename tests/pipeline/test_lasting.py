@@ -168,9 +168,9 @@ def test_a_verdict_that_is_taken_back_excuses_no_more():
     assert causes(story.tell(20)) == ["flagged"]
 
 
-def test_a_verdict_does_not_close_a_sensors_episode():
+def test_a_verdict_closes_a_sensors_episode():
     story = stories.Story("....")
     story.find(1, "P-1", "flow", "frozen")
     (alert,) = story.tell()
     story.episodes.judge(alert.hyperwatch.episode, is_normal=True)
-    assert story.episodes.tick(0) == []
+    assert stories.causes(story.episodes.tick(0)) == ["accepted"]

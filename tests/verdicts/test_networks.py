@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from hyperwatch.engine.verdicts import VerdictRequest, resolve_alert
-from hyperwatch_models.network.priors import PAGING
 from simulation import attacks
 from simulation.attacks import DESK, HOUR, ONSET, STRANGER, probe
 from simulation.network import FILES, WEB, client, json_lines
@@ -66,10 +65,11 @@ def test_a_confirmed_scan_is_not_worn_away_and_its_record_names_the_verdict():
     judged, alone = Office(), Office()
     judged.answer("anomalous", first := judged.run(scan(0, DESK, 60)))
     alone.run(scan(0, DESK, 60))
+    fresh = alone.score[-1]
     for day in range(1, 8):
         for each in judged, alone:
             each.run(scan(25 * day, DESK, 60))
-    assert judged.score[-1] > PAGING > alone.score[-1]
+    assert alone.score[-1] < fresh - 1 < fresh < judged.score[-1]
     verdicts = judged.finish().records_of(first[0])[-1].hyperwatch.verdicts
     assert [each.verdict for each in verdicts] == [first[0].hyperwatch.episode]
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from hyperwatch.engine.precedents.graph import Graph, GraphState, Vertex
@@ -14,6 +15,9 @@ REMEMBERED = -5.5
 """An excursion with lower log odds is no vertex."""
 SMALLER, SAME = 0.5, 0.7
 """An excursion is like a confirmed one from this share of its size, and the same from that."""
+OURS = "outbound", "internal"
+"""What home hosts do is like a confirmed attack from its small beginning, and however many do it.
+From strangers that would be only noise."""
 REPEATED = 3
 """A pattern that was dismissed so often, on as many entities, is normal on any."""
 NEGLIGIBLE, NAMED = 0.05, 5
@@ -82,11 +86,11 @@ class Precedents:
         confirmed, dismissed = self._covering(signature, first_finding)
         if self._is_normal(signature, confirmed, dismissed, others):
             return Weighed(-math.inf)
-        shift = 0.0
+        shift = common if confirmed and signature.direction in OURS else 0.0
         if not dismissed:  # It is as suspect as when it was confirmed, however often it has come.
             same = [each for each in confirmed if _is_same(each, signature)]
             then = max((min(each.signature.score, 0.0) for each in same), default=-math.inf)
-            shift = max(then - signature.score + common, 0.0)
+            shift = max(then - signature.score + common, shift)
         direct = [_neighbour(each, _closeness(each.ratio(signature))) for each in confirmed]
         direct += [each for each in others if each.anomalous]
         shift += influence.confirmed * bool(direct)
@@ -104,17 +108,23 @@ class Precedents:
         prevailing sort that share most hyperedges with it."""
         if not 0 < abs(weighed.shift) < math.inf:
             return Explanation(reasons, None)
-        edges, shared, judged = self._graph.hyperedges(signature), Counter[str](), {}
+        edges, shared, judged = (
+            self._graph.hyperedges(signature),
+            Counter[str](),
+            dict[str, Judged](),
+        )
         for edge in edges:
             shared.update((some := self._by_hyperedge.get(edge, {})).keys())
-            judged.update(some)
+            judged = some | judged
         near = [_neighbour(judged[name], count / len(edges)) for name, count in shared.items()]
         near.sort(key=lambda each: (each.anomalous != (weighed.shift > 0), -each.similarity))
+        direct = sorted(weighed.direct, key=lambda each: -each.similarity)
         named: dict[str, Neighbour] = {}
-        for each in sorted(weighed.direct, key=lambda each: -each.similarity) + near:
+        for each in direct + near:
             named.setdefault(each.verdict, each)
-        verdicts = list(named.values())[:NAMED]
-        return Explanation(reasons, verdicts[0], verdicts, weighed.shift)
+        alike = (e for e in near if judged[e.verdict].signature.subject == signature.subject)
+        nearest = next(chain(direct, alike), None)
+        return Explanation(reasons, nearest, list(named.values())[:NAMED], weighed.shift)
 
     def _covering(
         self, signature: Signature, first_finding: str
@@ -124,7 +134,7 @@ class Precedents:
             label, ratio = each.label, each.ratio(signature)
             if label.everywhere is False and signature.entity not in each.entities:
                 continue
-            if label.anomalous and ratio >= SMALLER:
+            if label.anomalous and _is_like(ratio, signature):
                 confirmed.append(each)
             elif not label.anomalous and ratio <= self._larger:
                 dismissed.append(each)
@@ -152,7 +162,9 @@ class Precedents:
 
     def _is_confirmed(self, signature: Signature) -> bool:
         like = self.index.like(signature)
-        return any(each.label.anomalous and each.ratio(signature) >= SMALLER for each in like)
+        return any(
+            each.label.anomalous and _is_like(each.ratio(signature), signature) for each in like
+        )
 
     def _labelled(self) -> list[Vertex]:
         """A verdict's weight is shared among its excursions, and most goes to the plainest."""
@@ -182,6 +194,10 @@ def _spreading(some: list[Judged]) -> list[Judged]:
     return [e for e in some if e.label.everywhere is not False and e.signature.time is not None]
 
 
+def _is_like(ratio: float, signature: Signature) -> bool:
+    return ratio >= SMALLER or signature.direction in OURS
+
+
 def _is_same(judged: Judged, signature: Signature) -> bool:
     reach = judged.reach(signature)
     is_as_large = judged.ratio(signature) >= SAME and (reach is None or reach >= SAME)
@@ -189,7 +205,7 @@ def _is_same(judged: Judged, signature: Signature) -> bool:
 
 
 def _closeness(ratio: float) -> float:
-    return min(ratio, 1 / ratio)
+    return ratio if ratio <= 1 else 1 / ratio
 
 
 def _neighbour(judged: Judged, similarity: float) -> Neighbour:
