@@ -20,6 +20,8 @@ class Suspicion(NamedTuple):
     why: str
     """What an analyst needs in order to act, as a clause."""
     reasons: list[Reason]
+    pause: float = 0.0
+    """Seconds that may pass between its records, whatever has been seen of it so far."""
 
 
 NOTABLE = -4.5

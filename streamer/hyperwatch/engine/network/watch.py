@@ -138,10 +138,9 @@ class Network:
         ends = self._ends(batch, row)
         identity = clauses.identify(evidence, ends)
         key, excursion = self._follow(*identity, ends, now)
-        if evidence.signal == Signal.BEACON:  # Not each of its calls is suspect enough to be seen.
-            excursion.longest_pause = max(excursion.longest_pause, evidence.seconds)
         words = clauses.describe(evidence, ends, excursion)
-        suspicion = Suspicion(*identity, evidence.score, evidence.hourly, *words)
+        period = evidence.seconds if evidence.signal == Signal.BEACON else 0.0
+        suspicion = Suspicion(*identity, evidence.score, evidence.hourly, *words, period)
         return _Found(suspicion, ends, key, excursion)
 
     def _on_names(self, batch: Batch, row: int, now: float) -> Iterator[_Found]:
@@ -170,7 +169,8 @@ class Network:
     def _weigh(self, batch: Batch, row: int, place: int, found: _Found) -> Lead:
         """Weigh a suspicion by how common its like is here, and by the verdicts."""
         suspicion, ends, key, excursion = found
-        entity, finding, subject, score, size, why, reasons = suspicion
+        entity, finding, subject, score, size, why, reasons, pause = suspicion
+        excursion.longest_pause = max(excursion.longest_pause, pause)
         direction = clauses.DIRECTIONS[ends.direction]
         common = math.log1p(
             self._state.excursions.count(excursion, f"{direction} {finding}", score)

@@ -162,4 +162,5 @@ def _suspicion(
         f"{tally.missing:,.0f} do not exist, where {random:.0%} and {missing:.0%} are usual"
     )
     reasons = [Reason("dns.question.registered_domain", domain, None, 1.0)]
-    return Suspicion(seen.client, "generated_domains", "", score, size, why, reasons)
+    # A burst stays in the tallies for hours, and any stray domain would open it again.
+    return Suspicion(seen.client, "generated_domains", "", score, size, why, reasons, _SPANS[1] / 2)
