@@ -34,8 +34,9 @@ def test_levels_are_faded_sums_and_the_usual_is_their_peak_of_a_while_ago(seed):
     assert gauges.excess(gauge, FLOORS, 0.0) == (pytest.approx(ratios.max()), ratios.argmax())
 
 
-def test_one_attack_raises_what_is_usual_by_a_step_only():
-    gauge = counted([2 * DAY, 5 * DAY], [1e6, 1.0])
+def test_one_attack_is_not_learned_and_a_second_by_a_step_only():
+    assert not counted([2 * DAY, 5 * DAY], [1e6, 1.0])["usual"].any()
+    gauge = counted([2 * DAY, 5 * DAY, 8 * DAY], [1e6, 1e6, 1.0])
     assert gauge["usual"].tolist() == (gauges.GROWTH * FLOORS).tolist()
 
 

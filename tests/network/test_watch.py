@@ -107,6 +107,16 @@ def test_a_mute_can_name_a_finding(tmp_path):
     assert [page.hyperwatch.finding for page in pages(story)] == ["upload"]
 
 
+def test_absurd_sizes_can_be_saved_and_a_subnets_broadcasts_are_no_beacon():
+    random = np.random.default_rng(0)
+    calls = [flow._replace(sent=10**39, received=10**39) for flow in attacks.beacon(random)]
+    story = Story("zeek").play(json_lines(calls))
+    assert "beacon" in [page.hyperwatch.finding for page in pages(story)]
+    assert loaded(saved(story.pipeline), configured("zeek"), "topic:0").stats()["entities"] == 1
+    hello = [probe(ONSET + 30 * n, DESK, "10.1.0.255", 17500) for n in range(400)]
+    assert not Story("zeek").play(lines(0)[:9000]).play(json_lines(hello)).opened(DESK)
+
+
 def test_events_of_1970_and_2099_are_counted_and_scored_and_move_no_clock():
     records = [json.loads(line) for line in lines(0, attacks.fast_scan)]
     middle = next(row for row, record in enumerate(records) if record["ts"] > ONSET + 20)

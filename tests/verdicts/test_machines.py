@@ -1,5 +1,7 @@
 """What users can rely on when they judge the episodes of machines."""
 
+from datetime import UTC, datetime
+
 import msgspec
 import numpy as np
 import pytest
@@ -78,6 +80,23 @@ def test_normal_quiets_that_behaviour_and_nothing_new(seed, later, pages):
 
 
 @each_seed
+@pytest.mark.parametrize(("size", "rows"), [(9999, 4), (1e308, 4), (30, 40)])
+def test_a_dismissed_blip_hides_no_fault_that_is_far_smaller_or_far_longer(seed, size, rows):
+    plant = Plant(seed)
+    plant.answer("normal", plant.fault("A", size, rows=2))
+    assert len(plant.fault("A", 30, rows=rows)) == 1
+
+
+@each_seed
+def test_a_verdict_on_a_range_of_time_finds_the_short_fault_in_it(seed):
+    plant = Plant(seed)
+    assert plant.fault("A", 30, rows=1)
+    start, end = (datetime.fromtimestamp(START + STEP * (FIRST + n), UTC) for n in (-32, 50))
+    plant.judge("normal", entity="A", start=start, end=end)
+    assert plant.fault("A", 30, rows=1) == []
+
+
+@each_seed
 def test_normal_raises_no_score(seed):
     judged, alone = Plant(seed), Plant(seed)
     judged.answer("normal", judged.fault("A", 30))
@@ -134,13 +153,26 @@ def test_anomalous_makes_its_like_page_sooner_and_rank_higher_anywhere_without_a
     assert len(judged.run(2000)) <= 1
 
 
+def step(values):
+    values[:4, 0, 0] += 20
+
+
+def drift(values):
+    values[:150, 0, 0] += np.linspace(0, 12, 150)
+
+
+def calm(values):
+    values[:150, 0, 0] = 50 + (values[:150, 0, 0] - 50) / 30
+
+
 @each_seed
-def test_a_confirmed_fault_is_not_worn_away_by_recurrence(seed):
-    judged, alone = Plant(seed), Plant(seed)
-    judged.answer("anomalous", judged.fault("A", 20))
-    paged = [[len(plant.fault("A", 20)) for _ in range(25)] for plant in (judged, alone)]
-    assert paged[0] == [1] * 25
-    assert sum(paged[1][-10:]) < 5
+@pytest.mark.parametrize(("fault", "rows"), [(step, APART), (drift, 353), (calm, 353)])
+def test_a_confirmed_fault_is_not_worn_away_by_recurrence(seed, fault, rows):
+    judged, alone = Plant(seed, "A"), Plant(seed, "A")
+    judged.answer("anomalous", judged.run(rows, fault))
+    paged = [[bool(plant.run(rows, fault)) for _ in range(16)] for plant in (judged, alone)]
+    assert paged[0] == [True] * 16
+    assert sum(paged[1][-8:]) < 4
 
 
 @each_seed

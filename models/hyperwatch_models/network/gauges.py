@@ -15,7 +15,8 @@ SETTLING = 15 * MINUTE
 """What began this early in the feed was most likely there before it."""
 MEMORY = 2 * WEEK
 GROWTH = 4.0
-"""What is usual grows at most so many times in a block, so one attack does not excuse the next."""
+"""What is usual grows at most so many times in a block. The first block that passed the limit is
+not learned at all, so one attack does not excuse the next."""
 OVER = 10
 """What passed its limit is over after so many of its usual pauses, and as many minutes. The count
 then begins again, so that the next ordinary flow is not blamed for it."""
@@ -32,19 +33,22 @@ def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
     if gauge.was_high and pause > max(OVER * gauge.pause, OVER * MINUTE):
         gauge.level[:], gauge.was_high = 0.0, False
     gauge.pause += (pause - gauge.pause) / OVER
+    has_passed = gauge.has_passed
     for k in range(len(SCALES)):
         if waited >= block:
             was_idle = pause >= block
             peak = max(gauge.last_peak[k], gauge.peak[k] * was_idle)
             usual = gauge.usual[k] * np.exp(-waited / MEMORY)
             if gauge.born > SETTLING or now > DAY:
+                if peak > max(floors[k], MARGIN * usual):
+                    has_passed, peak = True, peak * gauge.has_passed
                 peak = min(peak, GROWTH * max(usual, floors[k]))
             gauge.usual[k] = max(usual, peak)
             gauge.last_peak[k], gauge.peak[k] = gauge.peak[k] * (not was_idle), 0.0
         kept = np.exp(-pause / SCALES[k])
         gauge.level[k] = kept * gauge.level[k] + amount
         gauge.peak[k] = max(gauge.peak[k], gauge.level[k])
-    gauge.time = now
+    gauge.time, gauge.has_passed = now, has_passed
     if waited >= block:
         gauge.block_began = now
 

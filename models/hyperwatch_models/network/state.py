@@ -89,6 +89,7 @@ GAUGE = records(
     time="<f8",
     block_began="<f8",
     pause="<f4",  # A running mean of the times between counts.
+    has_passed="?",  # Whether a block that passed its limit has been left unlearned.
     was_high="?",
     level=("<f4", len(SCALES)),
     peak=("<f4", len(SCALES)),  # Of this block of time,

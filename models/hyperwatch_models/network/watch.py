@@ -144,7 +144,7 @@ def _weigh_transfers(context: _Context) -> None:
         size, back = (flow.received, flow.sent) if way else (flow.sent, flow.received)
         if not size > 0:
             continue
-        amount = min(size - (back / 2 if back > 0 else 0.0), 1e18)
+        amount = size - (back if back > 0 else 0.0)  # A video call sends as much as it gets.
         if amount > LOGIN_BYTES:
             odds = 0.0
             if flow.direction == Direction.OUTBOUND.value:

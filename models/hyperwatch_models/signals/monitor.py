@@ -40,6 +40,8 @@ VOUCHES = 10
 LEAST_TRUST = 0.02
 """The weight that the relations give a row that breaks them."""
 
+_VARIANCES = Shape.ADDED_VARIANCE.value, Shape.LOST_VARIANCE.value
+
 READING = records(
     row="<i8",
     tag="<i8",
@@ -51,7 +53,7 @@ READING = records(
     shape="<i8",
     stands="|b1",  # Whether a fault that was worth a page has not recovered.
     is_rebaselined="|b1",
-    is_confirmed="|b1",  # Whether it is a step as large as one that was judged anomalous.
+    is_confirmed="|b1",  # Whether it goes as far as a fault that was judged anomalous.
     # What the weights are fitted on.
     evidence=("<f4", COUNT),
     experience="<f4",
@@ -215,14 +217,11 @@ def _weigh(
     if tag.is_out and far > min(6 * unit, 12 * max(tag.home_jitter, tag.floor)):
         tag.farthest = max(tag.farthest, far)
     reading.deviation = (row.values[j] - now.expected) / unit if tag.readings > 1 else 0.0
-    step = row.values[j] - now.expected
-    is_confirmed = step >= setting.confirmed_up or -step >= setting.confirmed_down
-    if total or stands or (is_confirmed and not setting.is_input):
-        reading.observed, reading.usual = _observed_and_usual(row, j)
-        reading.shape = tag.shape
-        if is_confirmed and not (alarms or stands):
-            reading.observed, reading.usual = row.values[j], now.expected
-            reading.shape = Shape.STEP.value
+    is_confirmed = _is_confirmed(row, j, reading)
+    if total or stands or is_confirmed:
+        if alarms or stands or not is_confirmed:
+            reading.observed, reading.usual = _observed_and_usual(row, j)
+            reading.shape = tag.shape
         change = reading.observed - reading.usual
         reading.score, reading.deviation, reading.size = score, change / unit, abs(change)
         reading.is_confirmed = is_confirmed
@@ -233,12 +232,33 @@ def _weigh(
         reading.resumed = has_just_resumed(pace)
         for k in range(COUNT):
             reading.evidence[k] = now.evidence[k]
-        if setting.direction * change >= 0 or excursions.is_of_variance(tag):
+        if setting.direction * change >= 0 or reading.shape in _VARIANCES:
             return True
     # So that ordinary rows have an order too.
     reading.score = excursions.log_odds(weights, pace, tag, 0.0, now.experience, present)
     reading.score += now.closeness - 1
     return False
+
+
+@kernel
+def _is_confirmed(row: Row, j: int, reading: Record) -> bool:
+    """Tell whether a tag does what was judged anomalous, and if so describe its reading as that."""
+    tag, setting, value, expected = row.tags[j], row.settings[j], row.values[j], row.now[j].expected
+    if value - expected >= setting.rise or expected - value >= setting.fall:
+        reading.shape, reading.observed, reading.usual = Shape.STEP.value, value, expected
+    elif tag.short >= setting.high or tag.short <= setting.low:
+        centre = row.signals[j, LEVEL].centre
+        reading.shape, reading.observed, reading.usual = Shape.DRIFT.value, tag.short, centre
+    elif tag.jitter <= setting.calm:
+        usual = row.signals[j, VARIANCE].centre
+        reading.shape, reading.observed, reading.usual = (
+            Shape.LOST_VARIANCE.value,
+            tag.jitter,
+            usual,
+        )
+    else:
+        return False
+    return not setting.is_input
 
 
 @kernel

@@ -9,8 +9,12 @@ SETTING = records(
     deadband="<f8",
     direction="<i8",  # 1, -1, or 0 for either.
     is_input="|b1",
-    confirmed_up="<f8",  # A step of this size is reported, even if it has become usual.
-    confirmed_down="<f8",
+    # A reading that passes one of these is reported, even if that has become usual.
+    rise="<f8",
+    fall="<f8",
+    high="<f8",
+    low="<f8",
+    calm="<f8",
 )
 """What users have said of a tag. A number that they have not given is NaN."""
 

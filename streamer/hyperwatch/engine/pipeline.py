@@ -178,7 +178,10 @@ class Pipeline:
         try:
             return [trimmed(self.models.example(place.key))], []
         except UnknownEventError:
-            raise UnknownEventError(f"{place.event_id} is not among {self._horizon}") from None
+            hint = ", or is no flow: judge its alert" * self.tracker.subject.has_flows
+            raise UnknownEventError(
+                f"{place.event_id} is not among {self._horizon}{hint}"
+            ) from None
 
     def _examples_in_range(self, request: VerdictRequest) -> list[Example]:
         keys = self.models.keys_between(request.entity or "", *request.span_ns)

@@ -13,6 +13,7 @@ from hyperwatch_connectors.events import Events
 
 TELLING_SHARE = 0.15
 """A field with less of the blame than this is not counted as part of a fault."""
+MANY_PORTS = 8
 SensorRule = Literal["frozen", "silent", "bad_quality"]
 Fault = tuple[str, str, str]
 """The entity, field and rule of a finding that has started and not ended."""
@@ -36,10 +37,14 @@ class Signature(msgspec.Struct, frozen=True, omit_defaults=True):
     time: float | None = None
     """In seconds. Only an excursion has one."""
     value: float | None = None
-    """A tag's reading."""
+    """A tag's reading, or for lost variance its jitter."""
     peer: str = ""
     network: str | None = None
     """On a network: the outside end of the traffic, or else the called one, and its network."""
+    ports: tuple[str, ...] = ()
+    """Its first `MANY_PORTS`."""
+    seconds: float | None = None
+    """How long a machine's fault lasted, once that is known."""
 
 
 class Example(msgspec.Struct, frozen=True):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hyperwatch.config.attention import EpisodeSettings
 from hyperwatch.engine.episodes.announcing import Announcer
 from hyperwatch.engine.episodes.anomalies import MAX_SAMPLES
@@ -11,7 +13,7 @@ from hyperwatch.engine.episodes.ledger import Decision, Ledger
 from hyperwatch.engine.episodes.members import Members
 from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.sightings import Sighting, Sightings
-from hyperwatch.engine.episodes.state import Anomaly, MachineFault, Member, Watch
+from hyperwatch.engine.episodes.state import Anomaly, MachineFault, Member, Sample, Watch
 from hyperwatch.engine.onsets import CROWD, onset_of
 from hyperwatch.engine.types import Excursions
 from hyperwatch_connectors.events import NO_TIME
@@ -285,6 +287,8 @@ class MachineFaults:
             self._announcer.announce(episode, budget_us)
         if episode.finding == "step" and episode.events <= SPIKE_ROWS and cause == "quiet":
             episode.finding = "spike"
+        if cause == "quiet":
+            _note_length(episode)
         self._members.end(episode)
         self._ledger.move(episode, cause)
 
@@ -313,6 +317,19 @@ def _sample(now: _Moment, episode: MachineFault, others: set[str]) -> None:
     elif not episode.members and episode.events.bit_count() == 1 < episode.events:
         episode.samples.append(now.batch.sample(now.row, others))
         del episode.samples[1 : 1 - MAX_SAMPLES]
+
+
+def _note_length(episode: MachineFault) -> None:
+    """Let a verdict know how long a fault lasted, now that it is over."""
+
+    def timed(sample: Sample) -> Sample:
+        signatures = [replace(each, seconds=seconds) for each in sample.example.signatures]
+        return replace(sample, example=replace(sample.example, signatures=signatures))
+
+    if episode.end_ns > episode.start_ns or episode.events == 1:  # Or else it has no times.
+        seconds = max(episode.end_ns - episode.start_ns, 0) / 1e9
+        episode.samples = list(map(timed, episode.samples))
+        episode.top = episode.top and replace(episode.top, sample=timed(episode.top.sample))
 
 
 def _take_over(episode: MachineFault, other: MachineFault) -> None:

@@ -149,7 +149,7 @@ class Judging:
             own = slice(stop, stop := stop + len(rows))
             part = Rows(seconds[own], local[own], values[own], peers[own], resumes)
             entity = batch.table.entities[rows[0]]
-            settings = batch.verdicts.with_steps(self._rules.of(entity, names), entity, names)
+            settings = batch.verdicts.with_limits(self._rules.of(entity, names), entity, names)
             each.append(judge(baseline.memory, part, settings, self._weights, self._accept_after))
             if len(each[-1].readings):
                 each[-1].readings["row"] += own.start

@@ -107,7 +107,9 @@ class Readings:
             direction, sizes = (kept.texts or {}).get(field, ""), (1.0, 1.0)
         elif finding == "lost_variance":
             direction, sizes = "", (1.0, 1.0)
-        value = float(reading["observed"]) if finding in ("step", "drift") else None
+        value = (
+            float(reading["observed"]) if finding in ("step", "drift", "lost_variance") else None
+        )
         score = float(reading["score"])
         return Signature(kept.layout.entity, field, direction, finding, *sizes, score, time, value)
 

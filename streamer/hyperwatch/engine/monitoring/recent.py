@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Annotated, NamedTuple
@@ -144,8 +144,14 @@ class Recent:
         return next((row for row in reversed(self._rows) if row.key == key), None)
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> Ints:
+        """If there were excursions, return only the rows in which each was first and largest."""
         within = (row for row in self._rows if start_ns <= row.time_ns <= end_ns)
-        return np.array([row.key for row in within if row.layout.entity == entity], np.int64)
+        own, sizes = [row for row in within if row.layout.entity == entity], defaultdict(list)
+        for row in own:
+            for each in row.signatures or ():
+                sizes[each.subject, each.direction, each.finding].append((each.size, row.key))
+        keys = {key for some in sizes.values() for _, key in (some[0], max(some))}
+        return np.array(sorted(keys or (row.key for row in own)), np.int64)
 
     def state(self) -> RecentState:
         rows, layouts = self._rows, dict[Layout, int]()

@@ -25,7 +25,8 @@ class TagRules:
     def _of(self, entity: str, names: tuple[str, ...]) -> Records:
         rules = [(tags, rule) for entities, tags, rule in self._rules if entities.match(entity)]
         settings = np.zeros(len(names), SETTING)
-        settings["deadband"] = settings["confirmed_up"] = settings["confirmed_down"] = np.nan
+        for name in "deadband", "rise", "fall", "high", "low", "calm":
+            settings[name] = np.nan
         for setting, name in zip(settings, names, strict=True):
             tag = name.removesuffix(TEXT)
             for tags, rule in reversed(rules):

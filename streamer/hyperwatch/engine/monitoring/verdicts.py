@@ -1,15 +1,19 @@
 """What verdicts say of operating modes, and which changes of a tag they have confirmed."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from hyperwatch.engine.features.machines.classes import MODE
+import numpy as np
+
+from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE
+from hyperwatch.engine.monitoring.baseline import TEXT
 from hyperwatch.engine.precedents.weighing import SAME
-from hyperwatch.engine.types import Label
+from hyperwatch.engine.types import Label, Signature
 from hyperwatch_models.signals.state import Records
 
 EVERYWHERE = None
+_Limit = tuple[str, str, float]
+"""A column, a field of `row.SETTING`, and its value."""
 
 
 class MachineVerdicts:
@@ -17,26 +21,42 @@ class MachineVerdicts:
 
     def __init__(self, labels: Mapping[str, Label]) -> None:
         self._modes: dict[tuple[str | None, str], bool] = {}
-        self._steps: dict[str, dict[tuple[str, str], float]] = defaultdict(dict)
+        self._limits: dict[str, list[_Limit]] = defaultdict(list)
+        self._settings: dict[tuple[str, tuple[str, ...]], Records] = {}
         for label in labels.values():
             for example in label.examples:
                 if (mode := example.texts.get(MODE)) and example.signatures:
                     is_shared = label.is_shared and not label.anomalous
                     self._modes[EVERYWHERE if is_shared else example.entity, mode] = label.anomalous
                 for each in example.signatures if label.anomalous else ():
-                    if each.finding == "step":
-                        steps, key = self._steps[each.entity], (each.subject, each.direction)
-                        steps[key] = min(steps.get(key, math.inf), SAME * each.size)
+                    self._limits[each.entity] += _limit(each)
 
     def on_mode(self, entity: str, mode: str) -> bool | None:
         """Return whether the latest verdict on an excursion in a mode was "anomalous"."""
         return self._modes.get((entity, mode), self._modes.get((EVERYWHERE, mode)))
 
-    def with_steps(self, settings: Records, entity: str, names: tuple[str, ...]) -> Records:
-        """Have the steps reported that were confirmed on a machine, even once they are usual."""
-        if steps := self._steps.get(entity):
-            settings = settings.copy()
-            for (tag, direction), size in steps.items():
-                if tag in names:
-                    settings[f"confirmed_{direction}"][names.index(tag)] = size
-        return settings
+    def with_limits(self, settings: Records, entity: str, names: tuple[str, ...]) -> Records:
+        """Have the faults reported that were confirmed on a machine, even once they are usual."""
+        if not (limits := self._limits.get(entity)):
+            return settings
+        if (entity, names) not in self._settings:
+            if len(self._settings) >= CACHED_NAMES:
+                self._settings.clear()
+            own = self._settings[entity, names] = settings.copy()
+            for tag, name, limit in (each for each in limits if each[0] in names):
+                wider, place = np.fmax if name in ("low", "calm") else np.fmin, names.index(tag)
+                own[name][place] = wider(own[name][place], limit)
+        return self._settings[entity, names]
+
+
+def _limit(each: Signature) -> list[_Limit]:
+    is_up, value = each.direction == "up", each.value or 0.0
+    if each.finding == "step":
+        return [(each.subject, "rise" if is_up else "fall", SAME * each.size)]
+    short = (1 - SAME) * each.size
+    limits: dict[str, _Limit] = {
+        "drift": (each.subject, *(("high", value - short) if is_up else ("low", value + short))),
+        "lost_variance": (each.subject, "calm", value / SAME),
+        "rare_text": (each.subject + TEXT, "rise", 1.0),
+    }
+    return [limits[each.finding]] if each.finding in limits else []

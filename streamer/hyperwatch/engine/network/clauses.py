@@ -39,7 +39,7 @@ class Ends(NamedTuple):
 
     @property
     def peer(self) -> str:
-        return f"{self.target} ({self.domain})" if self.domain else self.target
+        return f"{self.target} ({self.domain})" if self.domain else self.target or "no address"
 
     @property
     def service(self) -> str:
@@ -94,13 +94,13 @@ _KINDS = {
         "upload",
         "{target}",
         "bytes sent",
-        "sent {count} to {service} in {within}{usually}; {users}",
+        "sent a net {count} to {service} in {within}{usually}; {users}",
     ),
     Signal.DOWNLOAD: _Kind(
         "download",
         "{target}",
         "bytes received",
-        "fetched {count} from {service} in {within}{usually}; {users}",
+        "fetched a net {count} from {service} in {within}{usually}; {users}",
     ),
     Signal.BEACON: _Kind("beacon", "{target}:{port}", "calls", "{rhythm}; {users}"),
     Signal.FIRST_CONTACT: _Kind(
@@ -163,7 +163,7 @@ def _users(callers: float) -> str:
 def _reach(ends: Ends, excursion: Excursion) -> str:
     is_cut = len(excursion.addresses) == LISTED
     targets = [each for each in excursion.addresses if each != ends.source]
-    whom = ends.peer if targets == [ends.target] else _some(targets, "host", is_cut)
+    whom = ends.peer if targets in ([], [ends.target]) else _some(targets, "host", is_cut)
     ports = list(excursion.ports)
     if len(ports) <= 1:
         return f"to {whom} on port {ports[0]}" if ports else f"to {whom}"

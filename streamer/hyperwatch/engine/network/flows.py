@@ -15,6 +15,8 @@ from hyperwatch_models.network.state import FLOW, Direction
 from hyperwatch_models.stream.kernel import Doubles
 
 INBOUND = "inbound"
+LARGEST = 1e18
+"""Sizes are cut off here, so that their sums fit 32 bits."""
 MIDSTREAM = "OTH"
 """Zeek's state for a connection whose start it did not see, as between two keep-alives."""
 
@@ -43,6 +45,10 @@ class Batch:
         origin, zone = (_small(map(zones.of, each)) for each in (self.sources, self.targets))
         inward = np.where(origin == Zone.OUTSIDE, Direction.INBOUND, Direction.LATERAL)
         is_judged = ((zone != Zone.GROUP) | ~np.array(self.targets, np.bool_)) & ~self.is_other
+        is_broadcast = [bool(each and each.endswith(".255")) for each in self.targets]
+        is_judged &= ~(
+            (zone == Zone.HOME) & is_broadcast & ~(self._numbers("destination.bytes") > 0)
+        )
         duration, sent = np.nan_to_num(self._numbers("duration")), self._numbers("source.bytes")
         columns = {
             "source": _hashes(self.sources),
@@ -82,7 +88,7 @@ class Batch:
     def _numbers(self, name: str) -> NDArray[np.float64]:
         if name not in self.events.names:
             return np.full(len(self.events), np.nan)
-        return self.events.numbers[:, self.events.names.index(name)]
+        return np.clip(self.events.numbers[:, self.events.names.index(name)], 0, LARGEST)
 
 
 def _hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from scipy.special import expit
 
@@ -24,7 +25,7 @@ from hyperwatch.engine.network.suspicions import NOTABLE, Suspicion
 from hyperwatch.engine.precedents.graph import GraphState
 from hyperwatch.engine.precedents.weighing import Precedents
 from hyperwatch.engine.scoring.models import Models
-from hyperwatch.engine.types import Lead, Scored, Signature
+from hyperwatch.engine.types import MANY_PORTS, Lead, Scored, Signature
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
 from hyperwatch_models.excursions import Influence
@@ -161,7 +162,10 @@ class Network:
     ) -> tuple[str, Excursion]:
         is_inbound = ends.direction == Direction.INBOUND
         is_shared = finding == "flood" or (finding in SHARED and not is_inbound)
-        key = "\x1f".join((finding, subject, "" if is_shared else entity))
+        whose = subject, "" if is_shared else entity
+        if finding == "unreachable":  # The servers of one subnet often fail together.
+            whose = "", network_of(entity, is_home=True)
+        key = "\x1f".join((finding, *whose))
         excursion = self._state.excursions.follow(key, now)
         excursion.note(ends.source, ends.target, ends.port)
         return key, excursion
@@ -181,6 +185,7 @@ class Network:
         signature = Signature(
             entity, subject, direction, sort, size, size, score, time, None, far_end, network
         )
+        signature = structs.replace(signature, ports=excursion.ports[:MANY_PORTS])
         if self._flow_verdicts is None:
             self._flow_verdicts = FlowVerdicts(self._models.labels)
         flows = self._flow_verdicts

@@ -32,6 +32,9 @@ class Latest(msgspec.Struct, array_like=True):
     number: int
     time: float
     first_finding: str
+    loud_from: float | None = None
+    loud_until: float = 0.0
+    """The latest stretch in which it was worth a page."""
 
 
 class GraphState(msgspec.Struct):
@@ -69,6 +72,10 @@ class Graph:
             self._add(signature, is_confirmed)
         elif signature.score > top.score:
             state.excursions[latest.number] = signature
+        if signature.score > ALARMING:
+            if latest.loud_from is None or time - latest.loud_until > patience:
+                latest.loud_from = time
+            latest.loud_until = time
         latest.time, state.latest[key] = time, latest
         if len(state.latest) > CAPACITY:
             del state.latest[next(iter(state.latest))]

@@ -1,17 +1,21 @@
 """The signatures that have a verdict, looked up by what they are about."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from hyperwatch.engine.types import Example, Label, Signature
+from msgspec.structs import replace
+
+from hyperwatch.engine.types import MANY_PORTS, Example, Label, Signature
 
 ODD = 4.0
 """A verdict on a row that had no excursion is on the tags that lay so many deviations off."""
 NOISE_REACH = 4.0
 """Where variance is added, single readings go this many times as far as the jitter has."""
 EVERY_SUBJECT = "*"
+OF_OTHERS = 32
+"""Of other entities' verdicts of one sort on a subject, so many of the latest are compared."""
 
 
 class Judged(NamedTuple):
@@ -20,6 +24,12 @@ class Judged(NamedTuple):
     signature: Signature
     entities: Container[str]
     """Those that the verdict was given on."""
+    least: float
+    """The share of that size that it had at its smallest."""
+
+    def has_ports(self, other: Signature) -> bool:
+        own, ports = self.signature.ports, other.ports
+        return len(own) == len(ports) == MANY_PORTS or all(port in own for port in ports)
 
     def ratio(self, other: Signature) -> float:
         """Return how many times as large another excursion is.
@@ -39,6 +49,8 @@ class Judged(NamedTuple):
         own = self.signature
         if other.entity != own.entity or own.value is None or other.value is None:
             return None
+        if own.finding == "lost_variance":
+            return _divided(own.value, other.value)
         beyond = (own.value - other.value) * (1 if own.direction == "up" else -1)
         return _divided(other.size, other.size + beyond)
 
@@ -47,30 +59,49 @@ class Index:
     """It is made anew when the verdicts change."""
 
     def __init__(self, labels: Mapping[str, Label]) -> None:
-        self.by_verdict: dict[str, list[Judged]] = defaultdict(list)
-        self._by_topic: dict[tuple[str, str], list[Judged]] = defaultdict(list)
+        self.by_verdict: dict[str, list[Judged]] = {}
+        self._own: dict[tuple[str, str, str | None], list[Judged]] = defaultdict(list)
+        self._latest: dict[tuple[str, str, bool], deque[Judged]] = {}
         for verdict_id, label in labels.items():
-            members, largest = frozenset(label.members), {}
-            signatures = (each for example in label.examples for each in _signatures(example))
-            for each in sorted(signatures, key=lambda each: each.size):
-                largest[each.entity, each.subject, each.direction, each.finding] = each
-            for each in largest.values():
-                judged = Judged(verdict_id, label, each, members or (each.entity,))
-                self.by_verdict[verdict_id].append(judged)
-                for like in _likes(each):
-                    self._by_topic[like.subject, like.direction].append(
-                        judged._replace(signature=like)
-                    )
-
-    def on(self, subject: str, direction: str) -> list[Judged]:
-        return self._by_topic.get((subject, direction), [])
+            self.by_verdict[verdict_id] = list(_judged(verdict_id, label))
+            for judged in self.by_verdict[verdict_id]:
+                for like in _likes(judged.signature):
+                    least = judged.least if like is judged.signature else 0.0
+                    self._add(judged._replace(signature=like, least=least))
 
     def like(self, signature: Signature, first_finding: str = "") -> list[Judged]:
-        """Return those on the same subject and direction, with either finding or with none."""
-        found = self.on(signature.subject, signature.direction)
+        """Return those on its subject, direction and ports, with either finding or with none."""
+        entity, found = signature.entity, list[Judged]()
+        for topic in (signature.subject, signature.direction), (EVERY_SUBJECT, signature.direction):
+            for whose in entity, None:
+                found += self._own.get((*topic, whose), ())
+            for anomalous in True, False:
+                latest = self._latest.get((*topic, anomalous), ())
+                found += (each for each in latest if each.signature.entity != entity)
         findings = signature.finding, first_finding, ""
-        found = found + self.on(EVERY_SUBJECT, signature.direction)
-        return [each for each in found if each.signature.finding in findings]
+        return [e for e in found if e.signature.finding in findings and e.has_ports(signature)]
+
+    def _add(self, judged: Judged) -> None:
+        label, signature = judged.label, judged.signature
+        topic = signature.subject, signature.direction
+        if label.members or label.everywhere:
+            self._own[*topic, None].append(judged)
+        else:
+            self._own[*topic, signature.entity].append(judged)
+            latest = self._latest.setdefault((*topic, label.anomalous), deque(maxlen=OF_OTHERS))
+            latest.append(judged)
+
+
+def _judged(verdict_id: str, label: Label) -> Iterator[Judged]:
+    """Yield each excursion of a verdict at its largest."""
+    alike, members = defaultdict(list), frozenset(label.members)
+    for each in (each for example in label.examples for each in _signatures(example)):
+        alike[each.entity, each.subject, each.direction, each.finding].append(each)
+    for some in alike.values():
+        some.sort(key=lambda each: (each.size, each.deviation))
+        largest = replace(some[-1], ports=max((each.ports for each in some), key=len))
+        least = _divided(some[0].deviation, largest.deviation)
+        yield Judged(verdict_id, label, largest, members or (largest.entity,), min(least, 1.0))
 
 
 def _signatures(example: Example) -> Iterator[Signature]:

@@ -18,6 +18,9 @@ SMALLER, SAME = 0.5, 0.7
 OURS = "outbound", "internal"
 """What home hosts do is like a confirmed attack from its small beginning, and however many do it.
 From strangers that would be only noise."""
+FAR_SMALLER, LONGER = 0.1, 4.0
+"""A tag's change is another thing than one that was dismissed, such as a logger's glitch, if it is
+under this share of its size, or lasts this many times as long."""
 REPEATED = 3
 """A pattern that was dismissed so often, on as many entities, is normal on any."""
 NEGLIGIBLE, NAMED = 0.05, 5
@@ -76,14 +79,19 @@ class Precedents:
         because many others do the same.
         """
         graph, influence, first_finding = self._graph, self._influence, ""
+        seconds = 0.0
         if graph.state.is_stale:
             graph.refresh(self._labelled(), self._is_confirmed)
         if signature.score > REMEMBERED:
             is_confirmed = bool(self._labels) and self._is_confirmed(signature)
-            first_finding = graph.remember(signature, patience, is_confirmed).first_finding
+            latest = graph.remember(signature, patience, is_confirmed)
+            first_finding = latest.first_finding
+            seconds = latest.loud_until - (latest.loud_from or latest.loud_until)
         if not self._labels:
             return Weighed()
         confirmed, dismissed = self._covering(signature, first_finding)
+        if seconds > patience:  # A blip that was dismissed says nothing of a fault that stays.
+            dismissed = [each for each in dismissed if _lasted(each) * LONGER >= seconds]
         if self._is_normal(signature, confirmed, dismissed, others):
             return Weighed(-math.inf)
         shift = common if confirmed and signature.direction in OURS else 0.0
@@ -136,7 +144,7 @@ class Precedents:
                 continue
             if label.anomalous and _is_like(ratio, signature):
                 confirmed.append(each)
-            elif not label.anomalous and ratio <= self._larger:
+            elif not label.anomalous and _least(each) <= ratio <= self._larger:
                 dismissed.append(each)
         return confirmed, dismissed
 
@@ -192,6 +200,14 @@ class Precedents:
 def _spreading(some: list[Judged]) -> list[Judged]:
     """Leave out what is for one entity alone, and what was no excursion, as a failed sensor."""
     return [e for e in some if e.label.everywhere is not False and e.signature.time is not None]
+
+
+def _least(judged: Judged) -> float:
+    return FAR_SMALLER * judged.least if judged.signature.direction in ("up", "down") else 0.0
+
+
+def _lasted(judged: Judged) -> float:
+    return math.inf if judged.signature.seconds is None else judged.signature.seconds
 
 
 def _is_like(ratio: float, signature: Signature) -> bool:
