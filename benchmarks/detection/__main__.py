@@ -14,23 +14,19 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.detection.ablations import ABLATIONS, CREDULOUS
-from benchmarks.detection.protocol import Analyst, Contender, Hyperwatch, Stream, play, streams
+from benchmarks.detection.protocol import (
+    ANALYSTS,
+    Analyst,
+    Hyperwatch,
+    Make,
+    by_analyst,
+    measure,
+    streams,
+)
 from benchmarks.methods.tables import markdown
 
-NONE, RANDOM, TOP = (Analyst(choice) for choice in ("none", "random", "top"))
-Measure = Callable[[type[Contender], Analyst], pd.DataFrame]
-
-
-def measure(folder: list[Stream], seeds: int, kind: type[Contender], analyst: Analyst):
-    """Return each stream's measures, as means over the seeds."""
-    runs = [(stream, seed) for stream in folder for seed in range(seeds)]
-    rows = [play(kind, stream, analyst, seed).measures() for stream, seed in runs]
-    return pd.DataFrame(rows, [stream.name for stream, _ in runs]).groupby(level=0).mean()
-
-
-def by_analyst(results: Callable[[Analyst], pd.DataFrame], *analysts: Analyst) -> pd.DataFrame:
-    tables = {analyst.choice: results(analyst) for analyst in analysts}
-    return pd.DataFrame({f"{m}, {c}": t[m] for m in ("AP", "cost") for c, t in tables.items()})
+NONE, RANDOM, TOP = ANALYSTS
+Measure = Callable[[Make, Analyst], pd.DataFrame]
 
 
 def by_stream(fresh: Measure, ours: Callable[[Analyst], pd.DataFrame]) -> str:
@@ -57,7 +53,7 @@ def ablation(fresh: Measure, ours: Callable[[Analyst], pd.DataFrame]) -> str:
         lacking = partial(Hyperwatch, parameters=parameters)
         change = by_analyst(partial(fresh, lacking), RANDOM, TOP) - whole
         rows[name] = change.apply(lambda column: f"{column.mean():+.3f} ± {column.sem():.3f}")
-    return markdown(pd.DataFrame(rows).T, "Change", 3)
+    return markdown(pd.DataFrame(rows).T, "Without", 3)
 
 
 def analysts(fresh: Measure, ours: Callable[[Analyst], pd.DataFrame]) -> str:

@@ -5,7 +5,7 @@ reviewed, and its verdict arrives 200 events later. The first 1,000 events are n
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -18,6 +18,7 @@ from hyperwatch.config.model import Costs, ModelSettings
 from hyperwatch.engine.scoring.scorer import Scorer
 from hyperwatch.engine.types import Label
 from hyperwatch_connectors.frames import events_from_frame
+from hyperwatch_models.stream.evidence import EVIDENCE
 from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
 
 STEP, LATE_STEPS, WARM_UP = 100, 2, 1000
@@ -48,6 +49,7 @@ class Scores(NamedTuple):
     flagged: np.ndarray
     probability: np.ndarray | float = np.nan
     interest: np.ndarray | float = np.nan
+    evidence: np.ndarray | float = np.nan
 
 
 class Contender(Protocol):
@@ -56,6 +58,9 @@ class Contender(Protocol):
     def score(self, rows: slice) -> Scores: ...
 
     def teach(self, row: int, anomalous: bool) -> None: ...
+
+
+Make = Callable[[pd.DataFrame, int], Contender]
 
 
 class Hyperwatch:
@@ -68,7 +73,8 @@ class Hyperwatch:
     def score(self, rows: slice) -> Scores:
         (scored,) = self._scorer.score(self._events[rows])
         flagged = scored.probability > COSTS.threshold
-        return Scores(scored.score, flagged, scored.probability, scored.interest)
+        evidence = self._scorer.evidence(len(flagged))
+        return Scores(scored.score, flagged, scored.probability, scored.interest, evidence)
 
     def teach(self, row: int, anomalous: bool) -> None:
         self._scorer.teach(str(row), Label([self._scorer.example(row)], anomalous))
@@ -81,6 +87,9 @@ class Analyst(NamedTuple):
     error_rate: float = 0
 
 
+ANALYSTS = tuple(Analyst(choice) for choice in ("none", "random", "top"))
+
+
 @dataclass
 class Run:
     """The judged events."""
@@ -89,6 +98,7 @@ class Run:
     score: np.ndarray
     flagged: np.ndarray
     probability: np.ndarray
+    evidence: np.ndarray
     first_find: int
     """How many reviews, from the first anomaly on, it took to come upon one."""
 
@@ -105,16 +115,18 @@ class Run:
         }
 
 
-def play(kind: type[Contender], stream: Stream, analyst: Analyst, seed: int) -> Run:
+def play(kind: Make, stream: Stream, analyst: Analyst, seed: int) -> Run:
     contender, truth = kind(stream.events, seed), stream.truth
     random, mistakes = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     score, flagged, probability = np.zeros((3, len(truth)))
+    evidence = np.zeros((len(truth), len(EVIDENCE)), np.float32)
     waiting: deque[int] = deque()
     reviewed = []
     for start in range(0, len(truth), STEP):
         rows = slice(start, min(start + STEP, len(truth)))
         scores = contender.score(rows)
         score[rows], flagged[rows], probability[rows] = scores[:3]
+        evidence[rows] = scores.evidence
         if analyst.choice == "none":
             continue
         appeal = {
@@ -131,4 +143,17 @@ def play(kind: type[Contender], stream: Stream, analyst: Analyst, seed: int) -> 
             contender.teach(row, bool(truth[row]) != (mistakes.random() < analyst.error_rate))
     found = truth[reviewed[(WARM_UP + truth[WARM_UP:].argmax()) // STEP :]]
     first_find = 1 + int(np.append(found, True).argmax())
-    return Run(*(x[WARM_UP:] for x in (truth, score, flagged > 0, probability)), first_find)
+    columns = truth, score, flagged > 0, probability, evidence
+    return Run(*(column[WARM_UP:] for column in columns), first_find)
+
+
+def measure(folder: list[Stream], seeds: int, kind: Make, analyst: Analyst):
+    """Return each stream's measures, as means over the seeds."""
+    runs = [(stream, seed) for stream in folder for seed in range(seeds)]
+    rows = [play(kind, stream, analyst, seed).measures() for stream, seed in runs]
+    return pd.DataFrame(rows, [stream.name for stream, _ in runs]).groupby(level=0).mean()
+
+
+def by_analyst(results: Callable[[Analyst], pd.DataFrame], *analysts: Analyst) -> pd.DataFrame:
+    tables = {analyst.choice: results(analyst) for analyst in analysts}
+    return pd.DataFrame({f"{m}, {c}": t[m] for m in ("AP", "cost") for c, t in tables.items()})

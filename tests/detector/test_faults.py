@@ -137,6 +137,20 @@ def test_a_long_fault_is_not_learned_and_leaves_no_echo(events):
     assert not flagged[10_010:].any()
 
 
+@pytest.mark.parametrize("is_confirmed", [False, True])
+def test_a_level_that_outlasts_any_fault_is_rebaselined_unless_it_is_confirmed(is_confirmed):
+    events, detector = boiler(16_000), Detector()
+    events.loc[2000:, "pressure"] += 4
+    events.loc[15_500, "gas"] += 60
+    detector.process(events[:2500])
+    if is_confirmed:
+        detector.label([2400], True)
+    flagged = detector.process(events[2500:]).alert
+    assert flagged.loc[:8000].all()
+    assert flagged.loc[12_000:].mean() == pytest.approx(float(is_confirmed), abs=0.005)
+    assert flagged[15_500]
+
+
 def test_slow_drift_is_followed():
     events = boiler(40_000)
     events["pressure"] += np.linspace(0, 0.8, len(events))

@@ -54,7 +54,6 @@ def test_a_fact_of_format_1_that_is_missing_or_misshapen_is_a_snapshot_error(nam
     if feed == "zeek":
         ends = "recent.rows.values", "pins.accepted", "active", "entities.average"
         paths = [f"{history}.{end}" for end in ends]
-        paths += ["model.models.0.fit.weights"]
     else:  # Machines are learned anew from these alone.
         ends = "raw", "position", "key", "time", "entity"
         paths = [f"{history}.recent.rows.{end}" for end in ends]
@@ -93,7 +92,7 @@ def test_no_stored_array_of_the_wrong_width_or_type_reaches_a_kernel():
     story.judge("normal", event="topic:0:1050")
     state = story.pipeline.tracker.state()
     holders = list(array_holders(state.models.scorers[""].history))
-    assert len(holders) >= 50
+    assert len(holders) >= 48
     assert_each_array_is_checked(story, state, holders)
 
 
@@ -178,7 +177,7 @@ def test_without_its_cache_a_model_is_fitted_anew_and_knows_the_same(taught):
     assert np.corrcoef(ours.score, theirs.score)[0, 1] > 0.8
 
 
-def test_evidence_and_weights_go_by_name_whatever_another_release_recorded(taught):
+def test_evidence_goes_by_name_whatever_another_release_recorded(taught):
     pipeline, _ = taught
     state = deepcopy(pipeline.tracker.state())
     history, ours = (s.models.scorers[""].history for s in (state, pipeline.tracker.state()))
@@ -191,14 +190,12 @@ def test_evidence_and_weights_go_by_name_whatever_another_release_recorded(taugh
     ):
         rows.evidence = rows.evidence[:, [0, *order]]
     history.evidence_names = ("since removed", *(EVIDENCE[column] for column in order))
-    history.weights, history.weight_names = history.weights[:0:-1], history.weight_names[:0:-1]
     history.align()
 
     expected = ours.recent.rows.evidence[1000:].copy()
     expected[:, EVIDENCE.index("drift")] = 0
     np.testing.assert_array_equal(history.recent.rows.evidence[1000:], expected)
     assert np.isnan(history.recent.rows.evidence[:1000]).all()
-    assert history.weights.tolist() == [np.log(1 / 10), *ours.weights[1:]]
 
 
 def test_a_verdict_that_lacks_one_kind_of_evidence_keeps_the_rest(taught):

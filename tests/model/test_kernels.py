@@ -4,7 +4,6 @@ from statistics import median_low
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import expit
@@ -14,18 +13,20 @@ from sklearn.ensemble import IsolationForest
 from hyperwatch_models.clock import VOTES, running_medians
 from hyperwatch_models.stream import encoding, entities, probability, view
 from hyperwatch_models.stream.encoding import Encoder
-from hyperwatch_models.stream.evidence import EVIDENCE, burst
+from hyperwatch_models.stream.evidence import EVIDENCE, PERSISTENCE, THRESHOLD, burst
 from hyperwatch_models.stream.evidence.drift import Drift
 from hyperwatch_models.stream.evidence.kind import Batch
 from hyperwatch_models.stream.forest import NODES, Forest
 from hyperwatch_models.stream.inflation import _leaders
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import CAPACITY, RATE, NormalMemory
-from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped, nearest
+from hyperwatch_models.stream.neighbours import GROUP, SUBSAMPLE, cluster, grouped, nearest
 from hyperwatch_models.stream.normality import _neg_log_p
+from hyperwatch_models.stream.parameters import DEFAULTS
 from hyperwatch_models.stream.rows import Ring, Rows
 from hyperwatch_models.stream.texts import TextCounts
 from hyperwatch_models.stream.tiles import product
+from hyperwatch_models.stream.weights import INDEPENDENT, TIME_SERIES, Weights
 
 NONE = np.empty(0, np.int64)
 
@@ -173,7 +174,8 @@ def test_distances_match_dense_algebra(random):
     np.testing.assert_allclose(fitted.suspicion(z.astype("f4")), given**2 + z**2, 1e-2, 1e-2)
     unit = np.sqrt(normal.std(axis=1))
     pairs = cdist(points.T / unit, normal[:, :256].T / unit)
-    expected = (pairs[:, ::2].min(axis=1) + pairs[:, 1::2].min(axis=1)) / 2
+    dealt = np.hstack([pairs[:, ::2], pairs[:, 1::2]])
+    expected = dealt.reshape(len(pairs), -1, SUBSAMPLE).min(axis=2).mean(axis=1)
     np.testing.assert_allclose(near, expected, rtol=1e-3)
     low, lower, upper, high = encoding.quantiles(normal[:, :1000], (0.005, 0.1, 0.9, 0.995))
     beyond = np.maximum((lower - points.T) / (lower - low), (points.T - upper) / (high - upper))
@@ -268,25 +270,36 @@ def test_the_memory_fills_then_samples_and_suspects_rarely_enter():
     memory, count = NormalMemory(Rows.blank(0, 1, len(EVIDENCE))), 60_000
     over = np.where(np.arange(count) % 10 == 0, 3.0, 0.1)
     rows, never = rows_of(over[:, None]), np.zeros(count, bool)
-    memory.admit(rows, over, never, seed=0)
+    rows.evidence[:, PERSISTENCE], rows.evidence[:, THRESHOLD] = 0, 9
+    memory.admit(rows, over, never, seed=0, in_alarm=0)
     assert len(memory.rows.used()) == CAPACITY
     assert (count - memory.rows.position).mean() == pytest.approx(CAPACITY / RATE / 0.9, rel=0.1)
     assert 0 < (memory.rows.values == 3).mean() < 0.005
 
 
-def test_the_logistic_fit_finds_the_most_probable_weights(random):
-    features = random.normal(size=(200, len(probability.PRIOR)))
-    target, weight = (features[:, 1] > 0.5).astype(float), random.uniform(0.1, 1, 200)
+@pytest.mark.parametrize("series", [0, 0.5, 1])
+def test_the_odds_of_the_causes_add_up(random, series):
+    evidence = random.uniform(0, 1, (50, len(EVIDENCE))).astype(np.float32)
+    row = dict(zip(EVIDENCE, evidence.T, strict=True))
+    row["bar"][:], row["serial"][:], row["own_verdicts"][:] = 9, series, 0
+    for name in "strangeness", "persistence", "surge", "checked":
+        row[name] *= 12
+    weights = (1 - series) * np.array(INDEPENDENT) + series * np.array(TIME_SERIES)
+    w, score, distance = Weights(*weights), row["strangeness"], 1 + row["level_near"]
 
-    def loss(w):
-        odds = features @ w
-        prior = (((w - probability.PRIOR) / probability.PRIOR_SD) ** 2).sum() / 2
-        return weight @ (np.logaddexp(0, odds) - target * odds) + prior
-
-    priors = probability.PRIOR, probability.PRIOR_SD
-    ours = probability.newton(features, target, weight, *priors, probability.PRIOR)
-    np.testing.assert_allclose(ours, minimize(loss, probability.PRIOR).x, atol=0.02)
-    np.testing.assert_allclose(probability.odds_of(features, ours)[1], expit(features @ ours))
+    over = (score + 1) / 10
+    suspect = over ** np.where(over < 1, probability.BELOW, probability.ABOVE) / 10
+    outlier = np.exp(w.outlier) * distance**w.distance * (1 + row["isolation"]) ** w.isolation
+    outlier *= (1 + score) ** w.anomaly_score
+    outlier *= (1 + np.minimum(row["persistence"], score)) ** w.persistence
+    known = np.exp(w.known + w.similarity * row["similarity"] + w.unchecked / (1 + row["checked"]))
+    known *= row["label_anomalous"] ** w.anomalous * distance**w.known_distance
+    known += (1 - series) * row["similarity"] ** probability.TWIN
+    dense = expit(probability.BURST_POWER * np.log(row["surge"] / probability.HALF_BURST))
+    odds = suspect + outlier + 0.5 * known + (1 - series) * probability.BURST_ODDS * dense
+    odds -= (1 - series) * np.minimum(suspect, outlier)
+    log_odds, chance = probability.predict(evidence, 0.5, DEFAULTS)
+    np.testing.assert_allclose([log_odds, chance], [np.log(odds), odds / (1 + odds)], atol=1e-4)
 
 
 def test_a_ring_wraps_and_finds_the_newest_row_of_a_key():

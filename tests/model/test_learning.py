@@ -2,46 +2,36 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
 from hyperwatch_models.stream.evidence import EVIDENCE
 from hyperwatch_models.stream.labelled import CAPACITY, LabelledExamples, twin_gaps
-from hyperwatch_models.stream.mistakes import trust
+from hyperwatch_models.stream.mistakes import share_right
 from hyperwatch_models.stream.rows import NEW, Rows
 
 
-def verdicts(error_rate, seed=0):
+def trusted(error_rate, seed=0, missed=0):
+    """Return the estimated share of "anomalous" verdicts that are right, and the true one."""
     random = np.random.default_rng(seed)
-    odds = random.normal(-5, 3, 600)
-    wrong = random.random(600) < error_rate
-    return odds, (random.random(600) < expit(odds)) ^ wrong, wrong
+    is_plain = random.random(2000) < 0.9
+    truth = ~is_plain & (random.random(2000) < 0.8)
+    truth[np.flatnonzero(is_plain)[:missed]] = True
+    said = truth ^ (random.random(2000) < error_rate)
+    return share_right(is_plain, said, np.ones(2000)), truth[said].mean()
 
 
-def believed(odds, said, autocorrelation=0):
-    return trust(
-        odds, odds, said, np.ones(len(odds)), np.full(len(odds), autocorrelation, np.float32)
-    )
-
-
-def test_a_careful_analyst_is_believed_even_on_a_few_plain_events():
-    odds, said, _ = verdicts(0)
-    said[np.argsort(odds)[:3]] = True
-    assert believed(odds, said).min() > 0.95
+def test_a_careful_analyst_is_believed_even_on_some_plain_events():
+    assert trusted(0, missed=40)[0] > 0.99
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_careless_analyst_is_doubted_where_wrong(seed):
-    odds, said, wrong = verdicts(0.1, seed)
-    right = believed(odds, said)
-    assert 1 - right.mean() == pytest.approx(wrong.mean(), abs=0.04)
-    assert np.median(right[wrong]) < 0.2
-    assert np.median(right[~wrong]) > 0.95
+def test_a_careless_analyst_is_trusted_as_far_as_the_verdicts_are_right(seed):
+    estimate, true = trusted(0.1, seed)
+    assert estimate == pytest.approx(true, abs=0.06)
 
 
-def test_verdicts_on_one_long_plain_fault_are_no_mistakes_in_a_time_series():
-    odds, said = np.random.default_rng(0).normal(-6, 1, 200), np.arange(200) // 25 == 3
-    assert believed(odds, said, autocorrelation=1)[said].min() > 0.9
-    assert believed(odds, said, autocorrelation=0)[said].max() < 0.5
+def test_a_missed_attack_that_is_confirmed_at_once_is_no_mistake():
+    everything = np.ones(30, bool)
+    assert share_right(everything, everything, np.ones(30)) == 1
 
 
 def test_twin_gaps_match_all_pairs():

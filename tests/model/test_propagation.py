@@ -114,13 +114,15 @@ def test_the_residual_is_the_step_to_a_vertex_own_minimum_and_moves_nothing():
     assert step == pytest.approx(np.abs(minimize(cost, before[7]).x - before[7]).max(), abs=1e-4)
 
 
-def test_a_vertex_finds_around_it_the_mean_scores_of_its_hyperedges():
+def test_an_event_finds_the_mean_scores_of_the_hyperedges_that_it_joins():
     graph = random_graph(3)
-    weighted = graph.vertex_weights[:, None] * graph.scores
+    cells = (graph.incidence[5] - graph.first_edge)[:, None]
     members = (graph.incidence == graph.incidence[5]).T
-    means = (members @ weighted - weighted[5]) / (members @ graph.vertex_weights)[:, None]
+    members[:, 1] = False  # The event takes this place.
+    sums = members @ (graph.vertex_weights[:, None] * graph.scores)
+    means = sums / (members @ graph.vertex_weights + 0.5)[:, None]
     expected = [means[graph.family == family].mean(axis=0) for family in range(3)]
-    np.testing.assert_allclose(graph.around(np.array([5]))[0], expected, atol=1e-6)
+    np.testing.assert_allclose(graph.advance(1, cells, np.float32([0.5]))[0], expected, atol=1e-6)
 
 
 def test_labels_travel_through_unlabelled_vertices():

@@ -87,7 +87,8 @@ def test_a_simulated_verdict_acts_no_sooner_than_its_delay(hyperwatch, table, ch
     )
     alone, taught = (pd.read_csv(name)["score"] for name in ("alone.csv", "taught.csv"))
     np.testing.assert_array_equal(alone[:2400], taught[:2400])
-    assert (alone[2400:] != taught[2400:]).any()
+    # The random event is an ordinary one, and to call it normal teaches nothing.
+    assert (alone[2400:] != taught[2400:]).any() == (choice == "top")
     assert summary(err)["verdicts"] == "1"
 
 

@@ -97,7 +97,8 @@ class Encoder:
 
     def decode(self, column: int, encoded: float) -> float:
         """Return the number, or the change, that would be encoded as this."""
-        return float(self.centre[column] + self.scale[column] * np.sinh(encoded))
+        with np.errstate(over="ignore"):
+            return float(self.centre[column] + self.scale[column] * np.sinh(encoded))
 
 
 def quantiles(table: Doubles | Floats, shares: tuple[float, ...]) -> Doubles:

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from hyperwatch_models.stream import calibration, probability
+from hyperwatch_models.stream import mistakes, probability
 from hyperwatch_models.stream.acceptance import Acceptances, ranges
 from hyperwatch_models.stream.encoding import Encoder, quantiles
-from hyperwatch_models.stream.evidence import ANOMALY_SCORE, PROPAGATED, SIMILARITY, THRESHOLD
-from hyperwatch_models.stream.families import UNKNOWN_POSITION, Vertices
+from hyperwatch_models.stream.evidence import ANOMALY_SCORE
+from hyperwatch_models.stream.families import Vertices
 from hyperwatch_models.stream.forest import ISOLATION_TREES, Forest
 from hyperwatch_models.stream.history import History
-from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, filled, kernel
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, filled
 from hyperwatch_models.stream.labelled import is_odd
 from hyperwatch_models.stream.local import LocalVerdicts
 from hyperwatch_models.stream.memory import MARGIN, MIN_THRESHOLD
@@ -28,8 +28,6 @@ SAMPLE = 1000
 THRESHOLD_STEP = 0.1
 """How far the threshold moves to its new estimate at a refit. Scores stay comparable over time."""
 MOST_ACCEPTED = 32
-FEW, EXPECTED = 30, 0.1
-"""After that many examples, one within this of its probability waits for the next refit."""
 
 
 @dataclass
@@ -44,6 +42,8 @@ class Fit:
     built_at: int
     extents: Doubles
     """For each field, in its own units: its least and greatest value, and its ordinary size."""
+    trust: float
+    """The share of the "anomalous" verdicts that are probably right."""
 
     @classmethod
     def build(
@@ -86,13 +86,7 @@ class Fit:
             scores = evidence[: len(latest), ANOMALY_SCORE]
             memory.rows.evidence[: len(latest), ANOMALY_SCORE] = scores
         position = recent.rows.position[latest]
-        vertices = Vertices(
-            points := vertex_points(points, evidence),
-            leaves,
-            isolating.isolation(leaves),
-            np.concatenate([rows.entity[index] for rows, index in tables]),
-            np.concatenate([position, labelled.origin[shared]]),
-        )
+        vertices = Vertices(vertex_points(points, evidence), leaves, isolating.isolation(leaves))
         window = Window.build(
             size,
             np.concatenate([position % size, size + shared]),
@@ -101,6 +95,7 @@ class Fit:
             normal,
             last.window.graph.scores[:size] if last else np.zeros((size, 2)),
             parameters,
+            normality.autocorrelation,
             random,
         )
         acceptances = Acceptances.of(labelled, labelled.rows.used())
@@ -117,6 +112,7 @@ class Fit:
             local,
             recent.count,
             extents,
+            mistakes.trust(labelled, parameters),
         )
         fit._calibrate(history)
         return fit
@@ -132,7 +128,6 @@ class Fit:
     def _calibrate(self, history: History) -> None:
         new, old = history.memory.threshold(), history.threshold
         history.threshold = float(old * (new / old) ** THRESHOLD_STEP) if old else new
-        self._weigh_evidence(history)
 
     def threshold(self, history: History) -> float:
         """Return the anomaly score at which alerts begin."""
@@ -141,14 +136,14 @@ class Fit:
 
     def take_up_verdicts(self, history: History, random: np.random.Generator) -> None:
         """Learn from the labelled examples that have changed."""
-        labelled, recent = history.labelled, history.recent
+        labelled = history.labelled
         changed, retracted = np.flatnonzero(labelled.changed), labelled.retracted
         labelled.changed[:] = labelled.retracted = False
         new = changed[labelled.rows.position[changed] != UNUSED]
-        rows, size = labelled.rows[new], self.window.graph.window
+        rows = labelled.rows[new]
         points = self.encoder.encode(rows)
         odd = np.zeros(rows.values.shape, np.bool_)
-        for i in np.flatnonzero(~labelled.anomalous[new] & is_odd(rows)):
+        for i in np.flatnonzero(~labelled.anomalous[new] & self._alarmed(rows)):
             odd[i, self._odd_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
         for verdict in set(labelled.verdict[new[odd.any(axis=1)]].tolist()):
             own = np.flatnonzero(labelled.verdict[new] == verdict)
@@ -160,40 +155,22 @@ class Fit:
         if not labelled.shared[new].all() or len(self.local.entity):
             self.local = LocalVerdicts.of(labelled, self.encoder)
 
-        labelled.origin[new] = _origins(
-            rows.evidence, recent.rows.evidence, recent.latest(size), recent.count
-        )
         shared = np.flatnonzero(labelled.shared[new])
         points, evidence = points.take(shared, axis=1), rows.evidence[shared]
         self.normality.rate_unscored(self.encoder, self.isolating, points, evidence)
         points = vertex_points(points, evidence)
         leaves = self.isolating.leaves(points)
-        isolation, origin = self.isolating.isolation(leaves), labelled.origin[new[shared]]
-        vertices = Vertices(points, leaves, isolation, rows.entity[shared], origin)
+        vertices = Vertices(points, leaves, self.isolating.isolation(leaves))
         self.window.relabel(
             changed, new[shared], vertices, labelled.anomalous[new[shared]], retracted, random
         )
+        self.trust = mistakes.trust(labelled, self.parameters)
 
-        errors = probability.predict(rows.evidence, history.weights)[1] - labelled.anomalous[new]
-        if retracted or labelled.count < FEW or not (np.abs(errors) < EXPECTED).all():
-            self._weigh_evidence(history)
-
-    def _weigh_evidence(self, history: History) -> None:
-        if history.labelled.changed.any():
-            return  # taking them up will do it
-        recent = history.recent.rows
-        places = history.recent.latest(min(self.window.graph.window, 4000))[::-30]
-        some = recent.evidence[places]
-        if np.isnan(some[:, THRESHOLD]).any():
-            points = self.encoder.encode(recent, places)
-            self.normality.rate_unscored(self.encoder, self.isolating, points, some)
-            some[np.isnan(some[:, THRESHOLD]), THRESHOLD] = self.threshold(history)
-        # Verdicts since then have changed what such events meet.
-        some[:, SIMILARITY], found = self.window.revisit(recent.position[places])
-        some[:, PROPAGATED:] = found.reshape(len(some), -1)
-        history.weights = calibration.fit(
-            history.labelled, some, history.weights, self.parameters.label_noise
-        )
+    def _alarmed(self, rows: Rows) -> Flags:
+        """Tell which events stood out enough for an alert. Those of a warm-up may have."""
+        log_odds, _ = probability.predict(rows.evidence, 0.0, self.parameters)
+        is_quiet: Flags = log_odds < np.log(probability.BREAK_EVEN)
+        return is_odd(rows) & ~is_quiet
 
     def _odd_fields(self, point: Floats, row: Rows) -> list[int]:
         """Return the fields that are plainly off: those that are so at once, if there are any."""
@@ -209,19 +186,3 @@ def vertex_points(points: Floats, evidence: Floats) -> Floats:
     """Add the anomaly score as a last column, so that label trees can split on it too."""
     score = evidence[:, ANOMALY_SCORE]
     return filled(np.concatenate([points, [score / (score + np.float32(MIN_THRESHOLD))]]))
-
-
-@kernel
-def _origins(examples: Floats, recent: Floats, places: Ints, count: int) -> Ints:
-    """Find examples in the window by their evidence: stored verdicts know no positions.
-
-    `recent` holds the evidence of the window at `places`, which end with event `count` - 1.
-    """
-    origins = np.full(len(examples), UNKNOWN_POSITION)
-    for i in range(len(examples)):
-        for back in range(1, len(places) + 1):
-            event = recent[places[-back]]
-            if event[ANOMALY_SCORE] == examples[i, ANOMALY_SCORE] and (event == examples[i]).all():
-                origins[i] = count - back
-                break
-    return origins

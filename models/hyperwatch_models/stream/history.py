@@ -1,16 +1,16 @@
 """The facts: all that the model keeps of events and verdicts. Every fit is made from them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
 
 from hyperwatch_models.shapes import require
-from hyperwatch_models.stream import memory, probability
+from hyperwatch_models.stream import memory
 from hyperwatch_models.stream.encoding import HUGE, quantiles
 from hyperwatch_models.stream.entities import Entities
-from hyperwatch_models.stream.evidence import EVIDENCE, by_name
-from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
+from hyperwatch_models.stream.evidence import EVIDENCE, SIMILARITY, by_name
+from hyperwatch_models.stream.kernel import Flags, Ints
 from hyperwatch_models.stream.labelled import LabelledExamples
 from hyperwatch_models.stream.memory import NormalMemory, sustained
 from hyperwatch_models.stream.rows import UNUSED, Ring, Rows, selected
@@ -22,6 +22,7 @@ FIELD_WARM_UP = 500
 """Events from a field's first value until it may be used."""
 AUTOCORRELATED = 0.5
 """The correlation with its last value from which a field follows its own past."""
+_BLOCK = 100
 NEVER = np.iinfo(np.int64).max
 
 
@@ -38,14 +39,13 @@ class History:
     labelled: LabelledExamples
     entities: Entities
     texts: TextCounts
-    weights: Annotated[Doubles, "weights"] = field(default_factory=probability.PRIOR.copy)
-    """Of the logistic model, which verdicts have moved."""
-    weight_names: tuple[str, ...] = probability.FEATURES
     evidence_names: tuple[str, ...] = EVIDENCE
     threshold: float = 0.0
     """The anomaly score at which alerts begin, as it has moved from refit to refit."""
     fitted_at: int = 0
     """How many events the latest fit knew. 0 in warm-up."""
+    in_alarm: int = 0
+    """For how many events most of the stream has been under sustained, unconfirmed suspicion."""
     is_stale: bool = False
     """Whether events or fields have gone that the fit still knows."""
 
@@ -108,8 +108,6 @@ class History:
     def check(self) -> None:
         for rows in self.tables:
             require(rows.evidence.shape[1] == len(self.evidence_names), "evidence lacks its names")
-        require(len(self.weights) == len(self.weight_names), "the weights lack their names")
-        require(np.isfinite(self.weights), "a weight is no number")
         require(self.suspects.limit == SUSPECTS, "the suspects have the wrong limit")
         require(0 <= self.fitted_at <= self.recent.count, "the fit is ahead of the events")
         positions = self.recent.rows.position[self.recent.latest(self.recent.held)]
@@ -122,24 +120,29 @@ class History:
             require(self.recent.held == self.recent.count, "events of the warm-up are missing")
 
     def align(self) -> None:
-        """Put evidence and weights that another release stored in the order of this one."""
+        """Put evidence that another release stored in the order of this one."""
         if self.evidence_names != EVIDENCE:
             for rows in self.recent.rows, self.suspects.rows, self.memory.rows, self.labelled.rows:
                 columns = dict(zip(self.evidence_names, rows.evidence.T, strict=True))
                 rows.evidence = by_name(columns, len(rows))
-        known = dict(zip(self.weight_names, self.weights.tolist(), strict=True))
-        priors = zip(probability.FEATURES, probability.PRIOR.tolist(), strict=True)
-        self.weights = np.array([known.get(name, prior) for name, prior in priors])
-        self.evidence_names, self.weight_names = EVIDENCE, probability.FEATURES
+        self.evidence_names = EVIDENCE
 
     @property
     def span(self) -> float:
-        """About how many events the memory reaches back."""
-        return min(self.recent.count, 2 * memory.CAPACITY / memory.RATE)
+        """About how many events the memory stands for, which leaves out those of long faults."""
+        rows = self.memory.rows
+        covered = _BLOCK * len(np.unique(rows.position[rows.used()] // _BLOCK))
+        return min(covered, 2 * memory.CAPACITY / memory.RATE)
 
     def find(self, key: int) -> Rows | None:
         """Return the newest event with this key."""
         return self.recent.find(key) or self.suspects.find(key)
+
+    def count_alarms(self, fresh: int) -> None:
+        """Bring `in_alarm` up to date with the `fresh` latest events."""
+        evidence = self.recent.rows.evidence[self.recent.latest(fresh)]
+        is_unexplained = sustained(evidence) & (evidence[:, SIMILARITY] < memory.ALIKE)
+        self.in_alarm = self.in_alarm + fresh if is_unexplained.mean() > 0.5 else 0
 
     def count_texts(self, fresh: int) -> None:
         """Count the texts of the `fresh` latest events."""

@@ -12,7 +12,7 @@ from hyperwatch_models.stream.entities import SLOW
 from hyperwatch_models.stream.kernel import Flags, Floats, Ints, filled
 from hyperwatch_models.stream.view import correlation
 
-INFLATION, MOST_INFLATION = 8, 6
+INFLATION, MOST_INFLATION = 10, 6
 """A field that has shown n independent levels may go INFLATION / n deviations beyond them."""
 NEGLIGIBLE = 0.03
 TIED_LEVELS, TIED_CHANGES = 0.95, 0.7

@@ -35,8 +35,6 @@ class LabelledExamples:
     """Whether the verdict holds for every entity, or for the example's own alone."""
     weight: Annotated[Doubles, "rows"]
     """The examples of one verdict share a weight of 1."""
-    origin: Annotated[Ints, "rows"]
-    """The position of the event in this stream, if it was still in the window."""
     accepted: Annotated[Doubles, "rows", 2, "fields"]
     """The range that a "normal" verdict accepts, or NaN."""
     accepts: Annotated[Ints, "rows"]
@@ -50,7 +48,7 @@ class LabelledExamples:
     @classmethod
     def empty(cls, no_rows: Rows) -> Self:
         flags, ints, accepted = np.zeros(0, np.bool_), np.zeros(0, np.int64), np.zeros((0, 2, 0))
-        return cls(no_rows, ints, flags, flags, np.zeros(0), ints, accepted, ints, flags)
+        return cls(no_rows, ints, flags, flags, np.zeros(0), accepted, ints, flags)
 
     def select(self, columns: Ints) -> None:
         self.rows.select(columns)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hyperwatch_models.stream.evidence import ANOMALY_SCORE, DRIFT, PERSISTENCE, THRESHOLD
+from hyperwatch_models.stream.evidence import ANOMALY_SCORE, PERSISTENCE, SIMILARITY, THRESHOLD
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel
 from hyperwatch_models.stream.rows import UNUSED, Rows
 
@@ -14,18 +14,22 @@ RATE = 0.4
 FEWEST = 1000
 MIN_THRESHOLD = 9.0
 """The least score threshold. Clean Gaussian data passes it once in 10,000 events."""
-MARGIN = 1.3
+MARGIN = 1.4
 LEAK = 0.5
 """The chance that a suspect just over the threshold enters. It falls as the cube of the excess."""
-SUSTAINED, DRIFTING = 0.5, 8.0
-"""Suspicion of an entity is sustained while its average anomaly score is that share of the score
-threshold, or its drift this many nats."""
+SUSTAINED = 0.3
+"""With its entity's slow average at this share of the threshold, an event enters half as often."""
 SUSTAINED_LEAK = 0.02
+"""However high that average, it leaves this much of the chance."""
+LONGEST_FAULT = 6000
+"""A whole stream that stays suspect for more events than this is rebaselined."""
+ALIKE = 0.5
+"""The similarity to a known anomaly from which a suspect is never learned."""
 
 
 def sustained(evidence: Floats) -> Flags:
-    is_high = evidence[:, PERSISTENCE] > SUSTAINED * evidence[:, THRESHOLD]
-    return is_high | (evidence[:, DRIFT] > DRIFTING)
+    """Tell which events are of an entity that has been suspect for a while."""
+    return evidence[:, PERSISTENCE] > evidence[:, THRESHOLD] / 2
 
 
 @dataclass
@@ -45,18 +49,22 @@ class NormalMemory:
         """Free these places, but keep enough rows to fit on."""
         self.rows.position[places[: max(len(self.rows.used()) - FEWEST, 0)]] = UNUSED
 
-    def admit(self, rows: Rows, over: Doubles, barred: Flags, seed: int) -> None:
+    def admit(self, rows: Rows, over: Doubles, barred: Flags, seed: int, in_alarm: int) -> None:
         """Let some of `rows` replace random older ones.
 
         `over` is each event's suspicion, where 1 is the score threshold. A suspect enters less
         often the further out it is, so heavy tails are learned and spikes are not. While suspicion
-        of its entity is sustained hardly any event enters, so a long fault is not learned.
+        of its entity is sustained hardly any event enters, so a long fault is not learned,
+        until the stream has been `in_alarm` for longer than `LONGEST_FAULT`.
         """
         # There is always a free place, until the memory has its full size.
         self.rows.lengthen(min((int(rows.position[-1]) // FEWEST + 1) * FEWEST, CAPACITY))
         is_sustained = sustained(rows.evidence)
         chance = np.where(over > 1, LEAK / np.maximum(over * over * over, 1), 1)
-        chance *= np.where(is_sustained, SUSTAINED_LEAK, 1) * ~barred
+        lately = rows.evidence[:, PERSISTENCE] / (SUSTAINED * rows.evidence[:, THRESHOLD])
+        chance *= np.maximum(1 / (1 + np.square(lately * lately)), SUSTAINED_LEAK)
+        barred = barred | (over > 1) & (rows.evidence[:, SIMILARITY] > ALIKE)
+        chance = np.maximum(chance, in_alarm > LONGEST_FAULT) * ~barred
         sources = _draw(rows.position, chance, seed, self.rows.position, RATE)
         places = np.flatnonzero(sources >= 0)
         self.rows[places] = rows[sources[places]]

@@ -1,45 +1,44 @@
-"""How often verdicts are wrong, and which ones.
+"""How far "anomalous" verdicts can be trusted.
 
-Analysts are taken to err at one rate, either way. It shows in the "anomalous" verdicts on the least
-suspect events. Only the order of the events is used for that, or a model that had believed the
-mistakes would go on vouching for them.
+A careless analyst shows in "anomalous" verdicts on events that nothing spoke against. Each verdict
+is compared with the evidence as it was when its event was scored, so none has seen its own label.
 """
 
 import numpy as np
 from scipy.special import expit
 
-from hyperwatch_models.stream.kernel import Doubles, Flags, Floats
+from hyperwatch_models.stream.evidence import SIMILARITY
+from hyperwatch_models.stream.kernel import Doubles, Flags
+from hyperwatch_models.stream.labelled import LabelledExamples
+from hyperwatch_models.stream.parameters import Parameters
+from hyperwatch_models.stream.probability import BREAK_EVEN, predict
 
-RATES = np.array([0, 0.03, 0.06, 0.1, 0.15, 0.2])
+CAREFUL, CARELESS = 0.02, 0.1
+"""How often each sort of analyst calls a plain event anomalous. The first finds new anomalies."""
 PRIOR_ODDS = 0.03
-"""Of each rate against no mistakes at all."""
-NOVEL = 0.02
-"""The share of the least suspect events that may truly be anomalies, of a new kind."""
-PLAIN = np.log(1 / 10)
-"""The log odds above which no event counts among the least suspect three quarters."""
-SAME_FAULT = 0.3
-"""In a time series, the least chance of an anomaly after an "anomalous" verdict."""
+"""That the analyst is careless."""
+LEAST_TRUST = 0.02
 
 
-def trust(
-    odds: Doubles, prior_odds: Doubles, anomalous: Flags, weight: Doubles, autocorrelation: Floats
-) -> Doubles:
-    """Return the probability that each verdict is right. They come in the order they were given.
+def trust(labelled: LabelledExamples, parameters: Parameters) -> float:
+    """Return the share of the "anomalous" verdicts that are probably right."""
+    if not parameters.label_noise:
+        return 1.0
+    places = labelled.rows.used()
+    evidence, anomalous = labelled.rows.evidence[places], labelled.anomalous[places]
+    is_plain = predict(evidence, 1.0, parameters)[0] < np.log(BREAK_EVEN)
+    # Misses from before any anomaly was known may all be of one kind, so they count as one.
+    weight, first = labelled.weight[places], anomalous & is_plain & (evidence[:, SIMILARITY] == 0)
+    weight[first] /= max(weight[first].sum(), 1)
+    return share_right(is_plain, anomalous, weight)
 
-    The log odds of an anomaly are by the fitted weights, and by the prior ones.
-    """
-    if not len(odds):
-        return odds
-    following = np.zeros(len(odds))
-    following[1:] = autocorrelation[1:] * anomalous[:-1]
-    plain = prior_odds < min(np.sort(prior_odds)[len(odds) * 3 // 4], PLAIN)
-    no, yes = np.bincount(anomalous, plain * weight * (1 - following), 2)
-    shown = RATES + (1 - 2 * RATES) * NOVEL
-    support = yes * np.log(shown) + no * np.log(1 - shown) + np.log(PRIOR_ODDS) * (RATES > 0)
-    belief = np.exp(support - support.max())
 
-    chance = np.maximum(expit(odds), SAME_FAULT * following)
-    agreed, rates = np.where(anomalous, chance, 1 - chance), shown[1:, None]
-    wrong = rates * (1 - agreed) / (rates + (1 - 2 * rates) * agreed)
-    right: Doubles = 1 - (belief[1:, None] * wrong).sum(axis=0) / belief.sum()
-    return right
+def share_right(is_plain: Flags, anomalous: Flags, weight: Doubles) -> float:
+    """The same, from whether each verdict was on a plain event, what it said, and its weight."""
+    no, yes = np.bincount(anomalous, is_plain * weight, 2)
+    if not yes:
+        return 1.0
+    support = yes * np.log(CARELESS / CAREFUL) + no * np.log((1 - CARELESS) / (1 - CAREFUL))
+    rate = expit(support + np.log(PRIOR_ODDS)) * min(yes / (yes + no), 1.5 * CARELESS)
+    wrong = weight[~anomalous].sum() * rate / (1 - rate)
+    return max(float(1 - wrong / weight[anomalous].sum()), LEAST_TRUST)

@@ -10,6 +10,7 @@ from hyperwatch_models.stream.acceptance import EVERY_ENTITY, Acceptances
 from hyperwatch_models.stream.evidence import (
     ANOMALY_SCORE,
     AUTOCORRELATION,
+    CHECKED,
     OWN_VERDICTS,
     PERSISTENCE,
     PROPAGATED,
@@ -101,17 +102,16 @@ class StreamModel:
         evidence[:, ANOMALY_SCORE] = (1 - carry) * now + carry * lingering
 
         points = vertex_points(batch.points, evidence)
-        vertices = Vertices(points, batch.leaves, batch.isolation, rows.entity, rows.position)
-        evidence[:, SIMILARITY], found = fit.window.advance(vertices)
-        evidence[:, PROPAGATED:] = found.reshape(len(rows), -1)
-        evidence[:, OWN_VERDICTS] = 0
+        vertices = Vertices(points, batch.leaves, batch.isolation)
+        evidence[:, SIMILARITY], evidence[:, PROPAGATED:] = fit.window.advance(self.seen, vertices)
+        evidence[:, OWN_VERDICTS], evidence[:, CHECKED] = 0, fit.window.normals
         if len(fit.local.entity):
             reach = 2 * fit.window.usual_reach
             evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, reach)
-        score, chance = probability.predict(evidence, history.weights)
+        score, chance = probability.predict(evidence, fit.trust, self.parameters)
 
         over = np.maximum(evidence[:, ANOMALY_SCORE] / threshold, 3 * chance)
-        history.memory.admit(rows, over, accepted_locally, self.seed)
+        history.memory.admit(rows, over, accepted_locally, self.seed, history.in_alarm)
         if len(notable := np.flatnonzero(chance > NOTABLE)):
             history.suspects.append(rows[notable])
         history.recent.append(rows)
@@ -140,6 +140,7 @@ class StreamModel:
                 history.end_warm_up()
             elif fresh:
                 history.count_texts(fresh)
+                history.count_alarms(fresh)
             grew = history.activate_fields(max(fresh, 1), random)
             if (
                 fit is None

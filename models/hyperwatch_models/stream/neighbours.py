@@ -10,6 +10,7 @@ from hyperwatch_models.stream.kernel import Cells, Floats, kernel
 from hyperwatch_models.stream.tiles import LANES, ROWS, panels, squared_gaps
 
 GROUP = 128
+SUBSAMPLE = 32
 _FAR = 1e6
 
 
@@ -46,6 +47,30 @@ def nearest(points: Floats, anchors: Floats) -> tuple[Cells, Floats]:
                 index[g, first + r] = best % GROUP
                 distance[g, first + r] = np.sqrt(squares[r, best % GROUP])
     return index, distance
+
+
+@kernel
+def mean_distance(points: Floats, anchors: Floats) -> Floats:
+    """Return the mean distance to the nearest anchor of each run of `SUBSAMPLE`.
+
+    A small subsample seldom holds an anomaly, so a cluster of them cannot vouch for itself
+    (Pang, Ting and Albrecht 2015).
+    """
+    count = points.shape[1]
+    total, squares = np.zeros(count, np.float32), np.empty((ROWS, GROUP), np.float32)
+    bits = squares.view(np.uint32)
+    for g in range(len(anchors)):
+        packed = panels(anchors[g])
+        for first in range(0, count, ROWS):
+            for p in range(len(packed)):
+                squared_gaps(points, first, packed[p], squares, p * LANES)
+            for r in range(min(ROWS, count - first)):
+                for start in range(0, GROUP, SUBSAMPLE):
+                    best = np.uint32(0x7FFFFFFF)
+                    for a in range(SUBSAMPLE):
+                        best = min(best, bits[r, np.uint64(start + a)])
+                    total[first + r] += np.sqrt(np.uint32(best).view(np.float32))
+    return total / np.float32(max(len(anchors), 1) * GROUP // SUBSAMPLE)
 
 
 def cluster(points: Floats, random: np.random.Generator) -> Floats:

@@ -83,7 +83,7 @@ class Normality:
         autocorrelation = min(1, 3 * (len(points) - levels) / max(levels, 1))
         weights = np.array([measure.weight for measure in MEASURES]) * in_use
         # Isolation has a ceiling, so its full weight would dilute a spike where nothing else adds.
-        weights /= max(weights.sum() - (1 - autocorrelation), 1)
+        weights /= weights.sum()
         normality = cls(kinds, in_use, weights, autocorrelation, np.empty(0, np.float32))
         points, leaves = points[:, -CALIBRATION:].copy(), leaves[:, -CALIBRATION:].copy()
         normality._calibrate(Batch(encoder, points, leaves, isolating.isolation(leaves), held_out))

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hyperwatch_models.excursions import Influence
-from hyperwatch_models.signals.weights import FITTED, Weights
+from hyperwatch_models.signals import weights as of_machines
 from hyperwatch_models.stream.cache import source_digest
+from hyperwatch_models.stream.weights import INDEPENDENT, TIME_SERIES, Weights
 
 
 @dataclass(frozen=True)
@@ -14,23 +15,28 @@ class Parameters:
 
     without_evidence: tuple[str, ...] = ()
     """Kinds of evidence, by the name of their class, that count for nothing."""
-    without_hyperedges: tuple[str, ...] = ()
-    """Families that give no evidence and, unless they are all, carry no labels."""
+    propagation: bool = True
+    """Whether the propagated scores count as evidence."""
+    edge_weights: tuple[float, float, float] = (0.25, 0.25, 0.5)
+    """Of the isolation, neighbour and label hyperedges."""
     similarity: bool = True
-    """Whether similarity to known anomalies counts."""
-    vertex_weights: bool = True
-    """If not, all unlabelled events weigh the same."""
+    """Whether similarity to known anomalies counts as evidence."""
+    isolation_weights: bool = True
+    """Whether a vertex's weight depends on how far it stands apart."""
+    similarity_weights: bool = True
+    """Whether it depends on its similarity to known anomalies."""
+    label_weight: float = 32.0
+    """The weight of a labelled vertex. An unlabelled one has at most 1."""
     label_noise: bool = True
     """If not, every verdict is believed."""
-    isolation_share: float = 0.7
-    """Of a vertex's weight. The rest is its similarity to known anomalies."""
-    label_weight: float = 16.0
-    """The weight of a labelled vertex. An unlabelled one has at most 1."""
-    carry: float = 0.45
+    carry: float = 0.4
     """In a time series, the share of an event's anomaly score that comes from earlier events."""
     linger: float = 4.0
     """That part is at most this many times the event's own, so it ends when the fault does."""
-    machines: Weights = FITTED
+    independent: Weights = INDEPENDENT
+    time_series: Weights = TIME_SERIES
+    """A stream's weights lie between these two, by how far it is autocorrelated."""
+    machines: of_machines.Weights = of_machines.FITTED
     """Of the model of machines. Those above are of the model of events."""
     influence: Influence = field(default_factory=Influence)
     """Of verdicts on the excursions of machines and networks."""

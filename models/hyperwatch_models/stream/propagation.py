@@ -113,12 +113,6 @@ class Hypergraph:
         """Return how far one more update would move each of these vertices, and move none."""
         return _relax(vertices, np.inf, *self._arrays())
 
-    def around(self, vertices: Ints) -> Floats:
-        """Return what these vertices would find if they entered now, as `advance` does."""
-        return _around(
-            vertices, self.family, self.incidence, self.vertex_weights, self.scores, self.sums
-        )
-
 
 @kernel
 def _repartition(
@@ -199,20 +193,6 @@ def _relax(
                 sums[incidence[v, p], 0] += u * step_yes
                 sums[incidence[v, p], 1] += u * step_no
     return steps
-
-
-@kernel
-def _around(
-    vertices: Ints, family: Ints, incidence: Cells, weights: Doubles, scores: Doubles, sums: Doubles
-) -> Floats:
-    found, sizes = np.zeros((len(vertices), family[-1] + 1, 2), np.float32), np.bincount(family)
-    for i, v in enumerate(vertices):
-        for p, k in enumerate(family):
-            edge = incidence[v, p]
-            for verdict in range(2):
-                others = max(sums[edge, verdict] - weights[v] * scores[v, verdict], 0)
-                found[i, k, verdict] += others / (sums[edge, 2] * sizes[k])
-    return found
 
 
 @kernel

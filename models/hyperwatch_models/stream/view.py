@@ -7,7 +7,7 @@ import numpy as np
 
 from hyperwatch_models.stream.encoding import quantiles
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, kernel, reordering_kernel
-from hyperwatch_models.stream.neighbours import grouped, nearest
+from hyperwatch_models.stream.neighbours import GROUP, grouped, mean_distance
 from hyperwatch_models.stream.tiles import product
 
 MIN_SPREAD = 0.025
@@ -57,7 +57,8 @@ class View:
         tails = np.array([lower, upper, *1 / np.maximum(lengths, noise > 0)])
         precision = _invert(matrix).astype(np.float32)
         view = cls(mean, spread, tails, precision, np.empty(0, np.float32))
-        view.anchors = grouped(view.spatial(view.standardise(points[:, :anchors].copy())))
+        some = view.spatial(view.standardise(points[:, :anchors].copy()))
+        view.anchors = grouped(some)[: anchors // GROUP]
         return view
 
     def standardise(self, points: Floats) -> Floats:
@@ -74,7 +75,7 @@ class View:
         They are the distance to the nearest normal points, the Mahalanobis distance, the worst
         misfit of one column given the others, and the furthest excursion into one column's tail.
         """
-        near = nearest(self.spatial(standard), self.anchors)[1]
+        near = mean_distance(self.spatial(standard), self.anchors)
         return _measure(
             standard, near, product(self.precision, standard), self.precision, self.tails
         )
@@ -199,9 +200,7 @@ def _measure(
     columns, count = standard.shape
     out = np.zeros((4, count), np.float32)
     distance, joint, misfit, excursion = out[0], out[1], out[2], out[3]
-    for group in range(len(near)):
-        for i in range(count):
-            distance[i] += near[group, i] / np.float32(len(near))
+    distance[:] = near
     for j in range(columns):
         x, pull, unit = standard[j], pulls[j], np.float32(1) / np.sqrt(precision[j, j])
         lower, upper, below, above = tails[0, j], tails[1, j], tails[2, j], tails[3, j]

@@ -21,7 +21,6 @@ else:
 
 MEASURES = tuple(measure for kind in KINDS for measure in kind.MEASURES)
 # These names are stored, and docs/stored-state.md says what the older ones mean.
-FAMILIES = ("isolation", "neighbour", "company", "label")
 EVIDENCE = (
     *(measure.name for measure in MEASURES),
     "strangeness",
@@ -30,13 +29,16 @@ EVIDENCE = (
     "serial",
     "similarity",
     "own_verdicts",
-    *(f"{family}_{verdict}" for family in FAMILIES for verdict in ("anomalous", "normal")),
+    "checked",
+    "label_anomalous",
+    "label_normal",
 )
 """What is recorded when an event is scored, by the names that verdicts and snapshots store."""
-ANOMALY_SCORE, PERSISTENCE, THRESHOLD, AUTOCORRELATION, SIMILARITY, OWN_VERDICTS, PROPAGATED = (
-    range(len(MEASURES), len(MEASURES) + 7)
+ANOMALY_SCORE, PERSISTENCE, THRESHOLD, AUTOCORRELATION = range(len(MEASURES), len(MEASURES) + 4)
+SIMILARITY, OWN_VERDICTS, CHECKED, PROPAGATED = range(len(MEASURES) + 4, len(MEASURES) + 8)
+DISTANCE, ISOLATION, DRIFT, BURST = (
+    EVIDENCE.index(kind.MEASURES[0].name) for kind in (Level, Isolation, Drift, Burst)
 )
-DRIFT, BURST = (EVIDENCE.index(kind.MEASURES[0].name) for kind in (Drift, Burst))
 
 
 def by_name(recorded: Mapping[str, Floats | float], count: int) -> Floats:

@@ -16,13 +16,15 @@ HEAVY_TAIL = 4
 averages only echo single events."""
 DRIFTED = 1.5
 """In usual ranges: from here on a field is to blame."""
+FURTHEST = 2.5
+"""A lasting shift counts as no more, or it would drown out whatever else happens during it."""
 SLACK = 0.5
 """Deviations of the field itself that are added to the usual range of its average."""
 
 
 @dataclass
 class Drift(Kind):
-    MEASURES = (Measure("drift", 1),)
+    MEASURES = (Measure("drift", 0.5),)
     IS_GRADUAL = True
 
     fields: Ints
@@ -51,7 +53,7 @@ class Drift(Kind):
     def measure(self, batch: Batch) -> Floats:
         if batch.rows is None:
             return np.zeros((1, len(batch.isolation)), np.float32)
-        return self.furthest(batch.rows)[0][None]
+        return np.minimum(self.furthest(batch.rows)[0], np.float32(FURTHEST))[None]
 
     def blame(self, batch: Batch, most: int) -> list[Blame]:
         assert batch.rows is not None

@@ -11,7 +11,7 @@ from hyperwatch_models.stream.kernel import Floats
 class Isolation(Kind):
     """The trees are the hypergraph's, so there is nothing to fit."""
 
-    MEASURES = (Measure("isolation", 2.5, 0.01),)
+    MEASURES = (Measure("isolation", 1, 0.01),)
 
     @classmethod
     def fit(cls, training: Training, last: Self | None) -> Self:

@@ -11,11 +11,9 @@ from hyperwatch_models.stream.kernel import Floats, Ints
 from hyperwatch_models.stream.view import View
 
 
-def _measures(prefix: str, *weights: float) -> tuple[Measure, ...]:
+def _measures(prefix: str, weight: float) -> tuple[Measure, ...]:
     """In the order of `View.measure`."""
-    tails = {"near": 0.03, "joint": 0.15, "misfit": 0.15, "tail": 0.15}
-    pairs = zip(tails.items(), weights, strict=True)
-    return tuple(Measure(f"{prefix}_{name}", weight, tail) for (name, tail), weight in pairs)
+    return tuple(Measure(f"{prefix}_{name}", weight) for name in ("joint", "misfit", "tail"))
 
 
 @dataclass
@@ -34,7 +32,8 @@ class _OfColumns(Kind):
         return cls(View.fit(points, training.noise[columns], cls.ANCHORS))
 
     def measure(self, batch: Batch) -> Floats:
-        return self.view.measure(self.view.standardise(batch.points[self.columns(batch.encoder)]))
+        standard = self.view.standardise(batch.points[self.columns(batch.encoder)])
+        return self.view.measure(standard)[-len(self.MEASURES) :]
 
     def suspects(self, batch: Batch) -> tuple[Ints, Floats]:
         if not len(self.view.mean):
@@ -46,7 +45,7 @@ class _OfColumns(Kind):
 
 @dataclass
 class Level(_OfColumns):
-    MEASURES = _measures("level", 1, 1, 1, 1)
+    MEASURES = (Measure("level_near", 1, 0.03), *_measures("level", 1))
     ANCHORS = 256
 
     @staticmethod
@@ -77,8 +76,8 @@ class Level(_OfColumns):
 class Change(_OfColumns):
     """Of the fields that follow their own past."""
 
-    MEASURES = _measures("change", 0.25, 1, 0.5, 0.25)
-    ANCHORS = 128
+    MEASURES = _measures("change", 0.5)
+    ANCHORS = 0
 
     @staticmethod
     def columns(encoder: Encoder) -> slice:

@@ -226,6 +226,11 @@ class Scorer:
         verdict, _ = self._verdicts[int(examples.verdict[place])]
         return Explanation(reasons, Neighbour(verdict, bool(examples.anomalous[place]), similarity))
 
+    def evidence(self, count: int) -> NDArray[np.float32]:
+        """Return what was recorded of the latest events, in the columns of `EVIDENCE`."""
+        recent = self._history.recent
+        return recent.rows.evidence[recent.latest(count)]
+
     def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
         """Return the field that drove each of these rows of the latest run, or ""."""
         recent, fit = self._history.recent, self.fit

@@ -1,6 +1,6 @@
 """Format 1, of release 0.1.0: a NumPy archive of arrays named by their path, fitted ones too.
 
-Of what was fitted, only the weights and the threshold are facts. The rest is left behind.
+Of what was fitted, only the threshold is a fact. The rest is left behind.
 """
 
 import io
@@ -24,12 +24,6 @@ _EVIDENCE = [
     *("strangeness", "persistence", "bar", "serial", "similarity", "own_verdicts"),
     *(f"{family}_{part}" for family in _FAMILIES for part in ("anomalous", "normal")),
 ]
-_WEIGHTS = [
-    *("intercept", "over_threshold", "over_threshold_if_positive", "threshold", "persistence"),
-    *("similarity", "near_identity", "own_verdicts"),
-    *_MEASURES,
-    *(f"{family}_{part}" for family in _FAMILIES for part in ("anomalous", "normal", "ratio")),
-]
 _HOST_FEATURES = {
     *(f"{what} a minute" for what in ("flows", "bytes sent", "peers", "ports", "new peers")),
     *("percent of flows failed", "bytes in a first bulk upload", "regular calls to a rare peer"),
@@ -44,7 +38,7 @@ def read(body: bytes) -> Document:
     with np.load(io.BytesIO(body), allow_pickle=False) as archive:
         for name in archive:
             *folders, last = name.split(".")
-            if "fit" in folders and last not in ("weights", "steady_bar"):
+            if "fit" in folders and last != "steady_bar":
                 continue
             node, array = tree, archive[name]
             for folder in folders:
@@ -156,7 +150,7 @@ def _scorer(old: Tree, gone: Container[str] = ()) -> Tree:
     names, history, fit = _json(old["names"]), old["history"], old.get("fit")
     entities = history["entities"]
     slots = np.flatnonzero(entities["count"])
-    pins = history["pins"]
+    pins = {name: each for name, each in history["pins"].items() if name != "origin"}
     # The hypergraph is made anew, so places that were freed need not be kept.
     labelled = _first(pins, _last_used(pins["rows"]))
     seen = history["recent"]["count"]
@@ -167,8 +161,6 @@ def _scorer(old: Tree, gone: Container[str] = ()) -> Tree:
         "memory": _first(history["memory"], _last_used(history["memory"]["rows"])),
         "labelled": labelled,
         "entities": _entities(entities, slots),
-        "weights": fit["weights"] if fit else np.zeros(0),
-        "weight_names": _WEIGHTS if fit else [],
         "evidence_names": _EVIDENCE,
         "threshold": fit["steady_bar"] if fit else 0.0,
         "fitted_at": old["fitted_at"],
