@@ -26,7 +26,7 @@ from hyperwatch_models.stream.weights import Weights
 
 BREAK_EVEN = 1 / 10
 """The odds at which the default costs are equal, and so those of a suspect at the threshold."""
-BELOW, ABOVE = 8, 2
+BELOW, ABOVE = 8, 3
 """The powers of its anomaly score by which a suspect's odds change, on each side of that."""
 TWIN = 32
 """The power of the similarity that gives the odds of a near copy of a confirmed anomaly."""
