@@ -93,6 +93,14 @@ def test_a_drift_needs_six_quiet_times_to_recover(random, falls_silent):
     assert raised(close) - end >= 6 * 12 * MINUTE
 
 
+def test_a_day_that_is_off_its_schedule_is_one_episode_and_not_one_for_each_slot(random):
+    times = clock(16 * DAY, MINUTE)
+    on = np.interp((times - 6 * HOUR) % WEEK, np.array([0, 0.5, 120, 120.5]) * HOUR, [0, 1, 1, 0])
+    on[times < 7 * HOUR] = 1
+    power = (60 + 340 * on) * random.normal(1, 0.02, len(times))
+    assert len(replay(times, {"power": power}).pages(2 * WEEK)) <= 2
+
+
 def test_a_larger_fault_has_the_greater_expected_loss(random):
     times = clock(3 * DAY, 5 * MINUTE)
     tags, losses = gauges(random, times, 1)["gauge 0"], []

@@ -20,8 +20,9 @@ from hyperwatch_connectors.events import NO_TIME
 
 QUIET_ROWS = 12
 """On a slow feed, the quiet time is this many of a machine's intervals."""
-SLOW_QUIET = dict.fromkeys(("drift", "relation", "lost_variance"), 6)
-"""What shows only in an average comes and goes near its range, and needs so many quiet times."""
+SLOW_QUIET = dict.fromkeys(("drift", "relation", "lost_variance"), 6) | {"schedule": 7}
+"""What shows only in an average comes and goes near its range, and needs so many quiet times.
+A schedule is checked only as a slot ends, which may be an hour on."""
 ESCALATION = 2.5
 """A fault that has grown this many times as large since its latest page is worth another."""
 SPIKE_ROWS = 3
