@@ -60,8 +60,10 @@ def test_a_frozen_transmitter_names_its_machine_and_tag_and_takes_a_verdict():
     (frozen,) = [alert for alert in alerts if alert.hyperwatch.rule == "frozen"]
     assert frozen.message.startswith("Frozen sensor on P-1: pressure is stuck at ")
     stored = pipeline.resolve(VerdictRequest(alert=frozen.event.id, verdict="normal", by="e"))
-    assert (stored.id, stored.examples) == (frozen.hyperwatch.episode, [])
-    pipeline.apply(stored)
+    ((signature,),) = [example.signatures for example in stored.examples]
+    assert stored.id == frozen.hyperwatch.episode
+    assert (signature.entity, signature.subject, signature.finding) == ("P-1", "pressure", "frozen")
+    assert pipeline.apply(stored)
 
 
 def test_a_fault_that_comes_and_goes_is_one_episode_whatever_a_few_times_say():

@@ -83,6 +83,8 @@ class Readings:
         for index, row, time, quiet in zip(*(each.tolist() for each in columns), strict=True):
             signature = self._signature(index, time)
             weighed = self._precedents.weigh(signature, quiet)
+            if records["is_rebaselined"][index] and signature.score < NOTABLE and weighed.shift > 0:
+                weighed = Weighed()  # Or a confirmed fault that stands would hide a further one.
             if stands[index] or signature.score + max(weighed.shift, 0) > NOTABLE:
                 signatures = [*(kept[row].signatures or ()), signature]
                 kept[row] = kept[row]._replace(signatures=signatures)
