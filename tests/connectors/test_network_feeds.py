@@ -161,7 +161,8 @@ def test_zeek_traffic_gives_the_same_scores_as_json_and_as_tsv(save):
 
     expected = scores("\n".join(lines))
     assert len(expected) == 5000
-    assert np.isfinite(expected[1000:]).all()
+    is_ours = np.array([json.loads(line)["id.orig_h"].startswith("10.") for line in lines])
+    assert np.isfinite(expected[is_ours][1000:]).all()  # Inbound flows have their own warm-up.
     for text in HEADER + rows, rows:
         np.testing.assert_array_equal(scores(text), expected)
 

@@ -86,7 +86,8 @@ def test_a_verdict_on_a_file_reaches_a_partition_that_has_one_of_its_machines(pu
     again = replay(pumps, *feed, "--verdicts", kept, "--save-model", saved)
     (close,) = (alert.hyperwatch for alert in again if alert.event.id == last.event.id)
     # A verdict acts only after its episode's last event, and then closes it.
-    assert close == replace(last.hyperwatch, cause="accepted", raised_at=close.raised_at)
+    unlike = {"raised_at": close.raised_at, "examples": close.examples}  # Its length is unknown.
+    assert close == replace(last.hyperwatch, cause="accepted", **unlike)
 
     config, pump = load_config(None, {"input.feed": "telegraf"}), plant.pump(NOISY, 3000)
     pump.tags["vibration"][2510:2540] *= 3

@@ -37,7 +37,8 @@ BULK, LARGE_SHARE = 20, 0.01
 """A transfer is no news up to so many times the size that this share of its port's flows pass."""
 RARE_PORT, STRANDED = 2.5, 4
 """What a port of no other use adds to a transfer's log odds; the clients that make an outage."""
-ODD = 0.5
+ODD = 0.2
+"""The probability from the model of events above which a flow counts as odd."""
 AFTERMATH = 10 * MINUTE
 """For so long after a named finding, it explains whatever else is odd about its source."""
 
