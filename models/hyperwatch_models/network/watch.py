@@ -190,7 +190,8 @@ def _weigh_source(context: _Context) -> None:
         experience = np.log(min(flow.now / (2 * HOUR), 1.0))
         _weigh(context, Signal.FIRST_CONTACT.value, flow.source, rarity, 0.0, experience)
     _weigh(context, Signal.SURGE.value, flow.source, _weight(flow), 0.0, 0.0)
-    if flow.oddness > ODD and not flow.is_midstream:  # Keep-alives are one connection, not many.
+    # Keep-alives are one connection, and what failed counts towards scans and outages.
+    if flow.oddness > ODD and not (flow.is_midstream or flow.has_failed):
         _weigh(context, Signal.ANOMALY.value, join(flow.source, flow.port), 1.0, 0.0, 0.0)
 
 
