@@ -1,10 +1,10 @@
 """Looks at topics and offsets, and creates topics."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    ConsumerGroupState,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -20,11 +20,11 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from hyperwatch_connectors.kafka.cluster import TIMEOUT, Away, Cluster, KafkaProblem
-from hyperwatch_connectors.kafka.reading import Position
 
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 3.0
+_DESERTED = {ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD}
 _REFUSALS = {KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST}
 
 
@@ -143,26 +143,19 @@ class Admin:
             )
             return {at.partition: int(answer.result().offset) for at, answer in answers.items()}
 
-    def committed(self, group: str, topic: str, partitions: int) -> dict[int, Position]:
-        """Return a group's offsets, without waiting for the transactions that are open."""
-        places = [TopicPartition(topic, partition) for partition in range(partitions)]
-        with self._cluster.trying("read the group's offsets"):
-            asked = self._client.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(group, places)], request_timeout=TIMEOUT
-            )
-            found = asked[group].result().topic_partitions
-        return {p.partition: Position(p.offset, p.metadata or "") for p in found if p.offset >= 0}
+    def joined_groups(self, groups: Collection[str]) -> set[str]:
+        """Return those that have a member now. A group that may not be described has none.
 
-    def members(self, group: str) -> int:
-        """Return how many members a group has now."""
-        with self._cluster.trying(f"describe the group {group}"):
-            asked = self._client.describe_consumer_groups([group], request_timeout=TIMEOUT)
-            try:
-                return len(asked[group].result().members)
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
-                    raise
-                return 0
+        It asks every broker, as an admin client's request to a group's coordinator can abort the
+        process. See https://github.com/confluentinc/librdkafka/issues/4605.
+        """
+        with self._cluster.trying("list the groups"):
+            listed = self._client.list_consumer_groups(request_timeout=TIMEOUT).result()
+            states = {each.group_id: each.state for each in listed.valid if each.group_id in groups}
+            joined = {group for group, state in states.items() if state not in _DESERTED}
+            if listed.errors and not joined and len(states) < len(groups):
+                raise KafkaException(listed.errors[0])
+        return joined
 
     def _offset(self, topic: str, partition: int, spec: OffsetSpec) -> int:
         with self._cluster.trying(f"find the offsets of {topic}:{partition}"):

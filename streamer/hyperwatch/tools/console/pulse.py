@@ -6,26 +6,27 @@ from typing import NamedTuple
 
 from hyperwatch.runtime.daemon.journal import Note, read_note
 from hyperwatch.runtime.daemon.topics import Names
+from hyperwatch.runtime.offsets import Offsets
 from hyperwatch.text import counted
 from hyperwatch.tools.console.source import Health
 from hyperwatch.tools.console.times import length
 from hyperwatch_connectors.kafka.admin import Admin
-from hyperwatch_connectors.kafka.cluster import KafkaProblem
+from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 
 LAG_SECONDS = 20.0
 """A message that has waited for so long is late."""
 QUIET_SECONDS = 120.0
 _MOST_MARKS = 2000
 
-Offsets = dict[tuple[str, int], int]
+Places = dict[tuple[str, int], int]
 
 
 class Reading(NamedTuple):
     """What Kafka says at one moment."""
 
-    members: int
-    ends: Offsets
-    done: Offsets
+    has_members: bool
+    ends: Places
+    done: Places
     notes: list[Note]
     """Of the partitions that are scored."""
 
@@ -36,24 +37,38 @@ class Reading(NamedTuple):
         return {n: min(note.answered.get(n, 0) for note in self.notes) for n in numbers}
 
 
-def take_reading(admin: Admin, names: Names) -> Reading:
-    admin.reach(names.topic)
-    counts = {names.topic: admin.partitions(names.topic)}
-    if not counts[names.topic]:
-        raise KafkaProblem(f"the topic {names.topic} does not exist")
-    with suppress(KafkaProblem):  # Whoever has no copy needs no ACL for one.
-        counts |= {names.copy: count} if (count := admin.partitions(names.copy)) else {}
-    ends: Offsets = {}
-    done: Offsets = {}
-    for topic, count in counts.items():
-        found, committed = admin.ends(topic, count), admin.committed(names.group, topic, count)
-        for n, end in found.items():
-            ends[topic, n] = end
-            done[topic, n] = committed[n].offset if n in committed else admin.span(topic, n).start
-    # A Faust agent keeps its offsets in a group that nobody joins, and is a member of its app's.
-    groups = dict.fromkeys((names.group, names.group.removesuffix(".hyperwatch")))
-    notes = filter(None, (read_note(position.note) for position in committed.values()))
-    return Reading(sum(map(admin.members, groups)), ends, done, list(notes))
+class Probe:
+    """Takes the readings."""
+
+    def __init__(self, cluster: Cluster, names: Names) -> None:
+        self._admin, self._names = Admin(cluster), names
+        # A Faust agent keeps its offsets in a group that nobody joins, and joins its app's.
+        groups = {names.group, names.group.removesuffix(".hyperwatch")}
+        self._groups = {group: Offsets(cluster, self._admin, group) for group in groups}
+
+    def read(self) -> Reading:
+        admin, names = self._admin, self._names
+        admin.reach(names.topic)
+        counts = {names.topic: admin.partitions(names.topic)}
+        if not counts[names.topic]:
+            raise KafkaProblem(f"the topic {names.topic} does not exist")
+        with suppress(KafkaProblem):  # Whoever has no copy needs no ACL for one.
+            counts |= {names.copy: count} if (count := admin.partitions(names.copy)) else {}
+        ends: Places = {}
+        done: Places = {}
+        for topic, count in counts.items():
+            found, at = admin.ends(topic, count), self._groups[names.group].committed(topic, count)
+            for n, end in found.items():
+                ends[topic, n] = end
+                done[topic, n] = at[n].offset if n in at else admin.span(topic, n).start
+        for group in self._groups.keys() - {names.group}:
+            self._groups[group].committed(names.topic, 1)  # A list would hide a missing ACL.
+        notes = filter(None, (read_note(position.note) for position in at.values()))
+        return Reading(bool(admin.joined_groups(self._groups)), ends, done, list(notes))
+
+    def close(self) -> None:
+        for offsets in self._groups.values():
+            offsets.close()
 
 
 class Pulse:
@@ -61,7 +76,7 @@ class Pulse:
 
     def __init__(self, group: str) -> None:
         self._group = group
-        self._marks: deque[tuple[float, Offsets]] = deque()
+        self._marks: deque[tuple[float, Places]] = deque()
         self._last: Reading | None = None
         self._heard_at = self._moved_at = self._alive_at = -float("inf")
         self._has_worked = False
@@ -72,7 +87,7 @@ class Pulse:
         waiting = sum(max(end - reading.done[place], 0) for place, end in reading.ends.items())
         backlog = f"about {counted(waiting, 'message')} {'waits' if waiting == 1 else 'wait'}"
         waited = now - self._marks[0][0] if self._marks else 0.0
-        if not reading.members and now - self._alive_at >= LAG_SECONDS:
+        if not reading.has_members and now - self._alive_at >= LAG_SECONDS:
             text = f"Nothing is being detected: no daemon runs in the group {self._group}"
             return Health("bad", f"{text}, and {backlog}" if waiting else text)
         if waited >= LAG_SECONDS and now - self._moved_at >= LAG_SECONDS:
@@ -105,7 +120,7 @@ class Pulse:
                 marks.append((now, reading.ends))
         if last and reading.done != last.done:
             self._moved_at, self._has_worked = now, True
-            if not (reading.members or last.members):  # Something works that is no member.
+            if not (reading.has_members or last.has_members):  # Something works that is no member.
                 self._alive_at = now
         while marks and _has_reached(reading, marks[0][1]):
             marks.popleft()
@@ -114,7 +129,7 @@ class Pulse:
             marks.append((now, reading.ends))
 
 
-def _has_reached(reading: Reading, ends: Offsets) -> bool:
+def _has_reached(reading: Reading, ends: Places) -> bool:
     """A topic that was created again ends earlier than it did."""
     return all(
         reading.done[place] >= min(end, reading.ends[place])

@@ -18,7 +18,7 @@ from hyperwatch.runtime.daemon.labels import SendError, send_requests
 from hyperwatch.runtime.daemon.topics import Names
 from hyperwatch.tools.console.desk import Desk
 from hyperwatch.tools.console.follower import Follower, Message
-from hyperwatch.tools.console.pulse import Pulse, take_reading
+from hyperwatch.tools.console.pulse import Probe, Pulse
 from hyperwatch.tools.console.source import PATIENCE_SECONDS, Health, Order
 from hyperwatch.tools.console.verdicts import Sent
 from hyperwatch_connectors.kafka.admin import Admin
@@ -129,23 +129,23 @@ class TopicSource:
         raise InputError(f"{loose.target} may be of an earlier topic, and cannot be judged again")
 
     def _feel_pulse(self, stop: threading.Event) -> None:
-        admin, pulse = Admin(self._cluster), Pulse(self._names.group)
+        probe, pulse = Probe(self._cluster, self._names), Pulse(self._names.group)
         while not stop.is_set():
             with self.desk.lock:
                 stale = [sent for sent in self.desk.verdicts.failed() if sent.is_outage]
             answered = self.desk.verdicts.answered
             try:
-                reading = take_reading(admin, self._names)
+                reading = probe.read()
                 self._pulse, answered = pulse.judge(reading, time.monotonic()), reading.answered
             except KafkaProblem as problem:
                 self._pulse, stale = problem, [] if isinstance(problem, Away) else stale
-                admin = Admin(self._cluster)  # After a broker's restart, one can time out for ever.
             if stale or answered != self.desk.verdicts.answered:
                 with self.desk.changing():
                     self.desk.verdicts.answered = answered
                     for sent in stale:
                         sent.why, sent.is_outage = "", False
             stop.wait(PULSE_SECONDS)
+        probe.close()
 
     def _alert(self, message: Message) -> None:
         alert = decode_alert(message.value)
