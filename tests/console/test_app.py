@@ -23,6 +23,7 @@ from hyperwatch.tools.backtest.verdict_file import (
     read_verdicts,
     verdicts_for,
 )
+from hyperwatch.tools.console import guard
 from hyperwatch.tools.console.app import create_app
 from hyperwatch.tools.console.file import FileSource
 from hyperwatch_connectors.files import Files
@@ -203,6 +204,34 @@ def test_with_a_token_nothing_is_shown_or_taken_without_it(source, kept):
     assert client.post("/verdict", data=FORM, headers=other_site).status_code == 403
     changed = create_app(source, guarded(token=TOKEN.upper())).test_client(use_cookies=False)
     assert changed.get("/", headers={"Cookie": cookie.split(";")[0]}).location == "/sign-in"
+
+
+def test_a_copied_cookie_ends_with_its_sign_in_and_no_restart_revives_it(source, monkeypatch):
+    def sign_in():
+        cookies = client.post("/sign-in", data={"token": TOKEN}).headers.getlist("Set-Cookie")
+        return {"Cookie": cookies[-1].split(";")[0]}
+
+    def admitted(*cookies):
+        return [client.get("/version", headers=each).status_code == 200 for each in cookies]
+
+    client = create_app(source, guarded(token=TOKEN)).test_client(use_cookies=False)
+    ana, ben = sign_in(), sign_in()
+    client.post("/sign-out", headers=ana)
+    assert admitted(ana, ben) == [False, True]
+    monkeypatch.setattr(guard, "MOST_SESSIONS", 2)
+    assert admitted(ben, sign_in(), sign_in()) == [False, True, True]
+    client = create_app(source, guarded(token=TOKEN)).test_client(use_cookies=False)
+    assert admitted(ana) == [False]
+
+
+def test_a_verdict_on_a_file_of_alerts_teaches_what_one_over_kafka_does(tmp_path, kept):
+    record = changed(alert(1), members=["P-1", "P-2"])
+    (path := tmp_path / "alerts.jsonl").write_bytes(encode_alert(record))
+    (source := FileSource(Config(), [path], None, kept)).read([])
+    create_app(source).test_client().post("/verdict", data=FORM)
+    (given,) = read_verdicts(kept)
+    assert given.stored.examples
+    assert given.stored == resolve_alert(given.stored.request, record)
 
 
 def test_a_full_disk_names_the_verdict_file_and_leaves_it_whole(client, kept):

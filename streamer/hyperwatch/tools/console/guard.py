@@ -1,8 +1,8 @@
 """Decides which requests are answered."""
 
-import hashlib
 import hmac
 import secrets
+import threading
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from werkzeug.exceptions import Unauthorized
 from hyperwatch.config.console import ConsoleSettings, is_loopback
 from hyperwatch.tools.console import users
 
+MOST_SESSIONS = 10_000
 _OPEN_TO_ALL = {"sign_in", "static", "plotly", "health"}
 _PAGES = {"page", "overview", "entity"}
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
@@ -29,16 +30,35 @@ _HEADERS = {
 }
 
 
+class _Sessions:
+    """The sign-ins that hold, oldest first. A list of ended ones would not outlast a restart."""
+
+    def __init__(self) -> None:
+        self._ids: dict[str, None] = {}
+        self._lock = threading.Lock()
+
+    def begin(self) -> None:
+        self.end()
+        session.permanent, session["id"] = True, secrets.token_urlsafe()
+        with self._lock:
+            self._ids[session["id"]] = None
+            if len(self._ids) > MOST_SESSIONS:
+                del self._ids[next(iter(self._ids))]
+
+    def end(self) -> None:
+        with self._lock:
+            self._ids.pop(session.pop("id", ""), None)
+        session.clear()
+
+    def holds(self) -> bool:
+        return session.get("id") in self._ids
+
+
 def protect(app: Flask, settings: ConsoleSettings) -> None:
     """Guard every route. With no token and no proxy, only a loopback name is answered."""
     token = settings.token.strip()
     is_open = not (token or settings.user_header)
-    # A sign-in outlasts a restart, and ends when the token changes.
-    app.secret_key = (
-        hashlib.scrypt(token.encode(), salt=b"hyperwatch console", n=2**14, r=8, p=1)
-        if token
-        else secrets.token_bytes(32)
-    )
+    app.secret_key, sessions = secrets.token_bytes(32), _Sessions()
     app.config.update(
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
@@ -55,7 +75,7 @@ def protect(app: Flask, settings: ConsoleSettings) -> None:
             abort(403, "Open the console as localhost or 127.0.0.1, or set a token.")
         if request.method not in ("GET", "HEAD") and _is_cross_site():
             abort(403, "A page of another site cannot write here.")
-        if is_open or request.endpoint in _OPEN_TO_ALL or session.get("signed_in"):
+        if is_open or request.endpoint in _OPEN_TO_ALL or sessions.holds():
             return None
         if users.proxied_user(settings):
             return None
@@ -82,14 +102,14 @@ def protect(app: Flask, settings: ConsoleSettings) -> None:
             return redirect(url_for("page"), 303)
         if not (is_attempt and is_token(request.form.get("token"))):
             return render_template("sign_in.html", failed=is_attempt), 401 if is_attempt else 200
-        session.permanent = True
-        session["signed_in"], place = True, _place()
+        sessions.begin()
+        place = _place()
         back = url_for("entity" if "name" in place else "page", **place)
         return users.remember(redirect(back, 303), request.form.get("by", ""))
 
     @app.post("/sign-out")
     def sign_out() -> Response:
-        session.clear()
+        sessions.end()
         return users.remember(redirect(url_for("sign_in"), 303), "")
 
 
