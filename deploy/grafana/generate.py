@@ -97,8 +97,11 @@ def detection():
         ),
         graph(
             "Alert records in the last hour",
-            "An update pages unless its episode only grew. A review is worth a look.",
-            {"{{action}}": hourly("alerts_total", "action")},
+            "Repeat pages are the updates whose episode worsened or spread. A review pages nobody.",
+            {
+                "{{action}}": hourly("alerts_total", "action"),
+                "repeat pages": hourly("repeat_pages_total"),
+            },
         ),
         graph(
             "Episodes",
@@ -211,10 +214,11 @@ def operations():
         graph("Commit time", "Of a transaction.", quantiles("commit_seconds"), "s"),
         graph(
             "Recovery in the last hour",
-            "Snapshots, failed transactions, and changes in who owns the partitions.",
+            "Snapshots, failed transactions and trends, and changes in who owns the partitions.",
             {
                 "snapshots": hourly("snapshots_total"),
                 "aborts": hourly("aborts_total"),
+                "lost pieces of trends": hourly("lost_trend_pieces_total"),
                 "{{change}}": hourly("rebalances_total", "change"),
             },
         ),

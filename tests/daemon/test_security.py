@@ -94,6 +94,7 @@ def test_a_refused_write_replays_nothing_and_trends_hold_up_no_alert(broker, top
     allow(broker, topic, "TOPIC", f"{topic}.alerts", "WRITE")
     daemon.wait_metric("events_total", 4000)
     daemon.wait_log(f"cannot write to {topic}.trends")
+    daemon.wait(lambda: daemon.metric("lost_trend_pieces_total"))
     assert broker.read_json(f"{topic}.alerts") == undisturbed(Config(), f"{topic}:0", events)
     assert (daemon.metric("restore_seconds_count"), daemon.metric("replayed_events_total")) == (
         1,

@@ -83,6 +83,8 @@ def test_a_fault_pages_and_resolves_and_every_panel_has_data(broker, hook, tmp_p
         loss = sum(alert["hyperwatch"]["expected_loss"] for alert in opens)
         assert query("sum(hyperwatch_expected_loss_total)") == [pytest.approx(loss)]
 
+        assert query("sum(hyperwatch_lost_trend_pieces_total)") == [0]
+
         assert len(panel_queries()) > 30
         assert [each for each in panel_queries() if not query(each)] == []
         (group,) = get(ports["prometheus"], "/api/v1/rules")["data"]["groups"]

@@ -75,6 +75,8 @@ class Metrics(Exporter):
         self._others = self.counter("other_records", "Records of types that the feed leaves out.")
         self._replayed = self.counter("replayed_events", "Events read again to restore a model.")
         self._alerts = self.counter("alerts", "Alert records.", action=get_args(Action))
+        self._repeats = self.counter("repeat_pages", "Updates that page for an open episode.")
+        self.lost_trends = self.counter("lost_trend_pieces", "Pieces that could not be written.")
         self._loss = self.counter("expected_loss", "Expected loss of episodes as they opened.")
         self._decisions = self.counter(
             "decisions", "What became of events and findings.", reason=tuple(Decision)
@@ -115,6 +117,7 @@ class Metrics(Exporter):
             self._others.inc(tally.others)
             self._replayed.inc(tally.replayed)
             self._learned.inc(tally.learned)
+            self._repeats.inc(tally.repeat_pages)
             self._loss.inc(tally.expected_loss)
             self._held_back.inc(tally.counts.held_back)
             if tally.snapshot_bytes:

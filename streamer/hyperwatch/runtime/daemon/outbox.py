@@ -49,6 +49,7 @@ class Tally:
     others: int = 0
     replayed: int = 0
     alerts: Counter[str] = field(default_factory=Counter)
+    repeat_pages: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
     stored: Counter[str] = field(default_factory=Counter)
     counts: Counts = field(default_factory=Counts)
@@ -101,6 +102,8 @@ class Outbox:
         self.tally.alerts[alert.event.action] += 1
         if alert.event.action == "open":
             self.tally.expected_loss += alert.hyperwatch.expected_loss
+        else:
+            self.tally.repeat_pages += alert.is_page
         self.records.append(Record(self.names.alerts, key, value, self.alert_partition, (header,)))
 
     def trend(self, trend: TrendPiece) -> None:

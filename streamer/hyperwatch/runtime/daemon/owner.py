@@ -238,7 +238,7 @@ class Owner:
         self._status.clear("commit")
         tallies = {partition.number: partition.confirm() for partition in changes}
         self._metrics.committed(tallies, self._committed_at - self._tried_at)
-        self._trends.committed()
+        self._metrics.lost_trends.inc(self._trends.committed())
         return True
 
     def _suspend(self, delay: float) -> None:

@@ -25,6 +25,7 @@ class Trends:
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
         self._met: list[Record] = []
+        self._homeless = 0
         self._failures, self._retry_at, self._said = 0, 0.0, ""
 
     def sift(self, records: Iterable[Record], topic_exists: bool) -> Iterator[Record]:
@@ -36,13 +37,17 @@ class Trends:
                 self._met.append(record)
                 if self._failures < _FAILURES:
                     yield record
+            else:
+                self._homeless += 1
 
     def failed(self) -> None:
         self._failures += bool(self._met)
-        self._met = []
+        self._met, self._homeless = [], 0
 
-    def committed(self) -> None:
+    def committed(self) -> int:
+        """Write the trends that were kept out of the transaction. Return how many are lost."""
         met, self._met, began = self._met, [], time.monotonic()
+        homeless, self._homeless = self._homeless, 0
         if self._failures < _FAILURES:
             self._failures = 0
         elif met and began >= self._retry_at:
@@ -56,3 +61,4 @@ class Trends:
                 self._said = str(problem)
             else:
                 self._failures, self._said = 0, ""
+        return homeless + (len(met) if self._failures else 0)
