@@ -258,13 +258,32 @@ def test_a_name_that_is_too_long_is_not_copied_for_each_member_of_its_template()
     members = [{"name": str(number), "boolean_value": True} for number in range(500)]
     template = {"name": "x" * 100_000, "template_value": {"metrics": members}}
     data = message("DDATA", template, aliased(1, 61), at=1)
-    expected = story(BIRTH, DATA)
+    expected = exact(read([BIRTH, DATA]))
     tracemalloc.start()
     try:
-        assert story(BIRTH, data) == expected
+        assert exact(read([BIRTH, data])) == expected
         assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_a_name_that_is_too_long_is_rejected_as_that_under_its_alias_too():
+    long = named("x" * 600, 0)
+    birth, data = message("DBIRTH", long, named("heat", 1)), message("DDATA", aliased(0, 1))
+    [run] = read([birth, data, message("DDATA", long), DATA])
+    assert [reject.reason for reject in run.rejects] == [Reason.TOO_LARGE] * 3
+    assert "over 512 characters" in run.rejects[1].detail
+    assert len(run.events) == 2
+
+
+def test_backfill_has_the_aliases_of_the_birth_before_it_and_does_not_date_a_death(save):
+    feed = str(save(feed_text("sparkplug").replace('["NBIRTH"', '["backfill", "NBIRTH"'), "f.toml"))
+    rebirth = message("DBIRTH", named("heat", 0), at=600)
+    old = message("DDATA", aliased(0, 99, is_historical=True), at=60)
+    assert story(BIRTH, rebirth, old, message("NDEATH"), feed=feed)[2:] == [
+        (60, "plant/gw/P1", {"heat": 99}),
+        (600, "plant/gw", OFFLINE),
+    ]
 
 
 def test_the_longest_unheard_node_is_forgotten_first(monkeypatch):

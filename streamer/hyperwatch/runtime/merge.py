@@ -8,7 +8,7 @@ import heapq
 import math
 import time
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -17,6 +17,7 @@ import msgspec
 
 from hyperwatch.runtime.daemon.journal import Note, read_note
 from hyperwatch.runtime.offsets import Offsets
+from hyperwatch_connectors.framings.sparkplug.wire import Sending
 from hyperwatch_connectors.kafka.cluster import KafkaProblem
 from hyperwatch_connectors.kafka.reading import Position
 from hyperwatch_connectors.kafka.writing import Record
@@ -50,6 +51,12 @@ class Message(NamedTuple):
     others: int
     reject: str
     """The reason, if it has a record that cannot be read."""
+    sending: Sending | None = None
+    """Of a Sparkplug message."""
+
+    @property
+    def is_birth(self) -> bool:
+        return self.sending is not None and self.sending.kind.endswith("BIRTH")
 
 
 @dataclass
@@ -137,6 +144,7 @@ class Merge:
         self._offsets, self._topic = offsets, topic
         self._last: Order | None = None
         self._began = self._ask_at = 0.0
+        self._may_restart = False
         self._own_ends: dict[int, int] = {}
         self._ends: dict[int, int] = {}
         self._stuck: dict[int, tuple[Position | None, float]] = {}
@@ -148,7 +156,9 @@ class Merge:
             self._last = None
             return []
         first = min(queue[0].order for queue in queues)
-        if self._last is None or first > self._last:
+        is_over = self._last is None or first > self._last
+        if self._last is None or is_over or self._leaves_out_birth(queues, self._last):
+            self._may_restart = is_over
             self._last, self._began = max(queue[-1].order for queue in queues), now
             self._own_ends, self._ends = {}, {}
         if now - self._began < LINGER_SECONDS:
@@ -168,6 +178,15 @@ class Merge:
         for message in due:
             cursors[message.partition].pop()
         return due
+
+    def _leaves_out_birth(self, queues: Iterable[deque[Message]], last: Order) -> bool:
+        """A round begins again for one, once, as it may hold data that was sent after it."""
+        if self._may_restart:
+            for queue in queues:
+                later = takewhile(lambda message: message.order > last, reversed(queue))
+                if any(message.is_birth for message in later):
+                    return True
+        return False
 
     def _reach(self, own: Collection[int], partitions: int, first_ms: float, now: float) -> float:
         """Return the time up to which the other workers let this one go."""

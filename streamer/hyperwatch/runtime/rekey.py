@@ -15,7 +15,7 @@ from hyperwatch.runtime.daemon.journal import read_note
 from hyperwatch.runtime.daemon.topics import Names
 from hyperwatch.runtime.merge import Cursor, Merge, Message, orders
 from hyperwatch.runtime.offsets import Offsets
-from hyperwatch.runtime.sparkplug import by_node
+from hyperwatch.runtime.sparkplug import by_node, in_sent_order
 from hyperwatch_connectors.errors import RegistryAway, Reject
 from hyperwatch_connectors.events import NO_TIME, Events, key_positions
 from hyperwatch_connectors.kafka.admin import Admin
@@ -305,6 +305,8 @@ class Rekeyer:
 
     def _commit(self) -> None:
         due = self._merge.take(self._cursors, self._count)
+        if self._decoder.sparkplug:
+            due = in_sent_order(due)
         if due:
             self._check_age(max(message.sent_ms for message in due))
         positions = {number: cursor.position for number, cursor in self._cursors.items()}

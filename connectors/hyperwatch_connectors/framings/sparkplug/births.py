@@ -1,7 +1,7 @@
 """What the births so far have declared. A daemon stores this beside each snapshot."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -17,7 +17,7 @@ class Birth(msgspec.Struct):
     offset: int
     time_ms: int
     names: dict[int, str] = {}
-    """By alias."""
+    """By alias. A name that is too long is empty."""
     datatypes: dict[str, int] = {}
     """By name."""
     bd_seq: int | None = None
@@ -54,6 +54,10 @@ class Nodes:
 
     def state(self) -> list[Node]:
         return list(self._nodes.values())
+
+    def __iter__(self) -> Iterator[Node]:
+        """The latest to be heard first."""
+        return reversed(self._nodes.values())
 
     def forget_offsets(self) -> None:
         """Put every birth before the start of another topic."""

@@ -21,7 +21,11 @@ _STALE = 500
 def declare(birth: Birth, metrics: Iterable[Any], prefix: str = "") -> None:
     """Note the names, aliases and datatypes of a birth's metrics, and of its templates' members."""
     for metric in metrics:
-        if not metric.name or len(name := prefix + _text(metric.name)) > MAX_NAME:
+        if not metric.name:
+            continue
+        if len(name := prefix + _text(metric.name)) > MAX_NAME:
+            if metric.HasField("alias"):
+                birth.names[metric.alias] = ""
             continue
         is_template = metric.HasField("template_value")
         if is_template and metric.template_value.is_definition:
@@ -41,6 +45,7 @@ class Readings:
         self.historical: list[Reading] = []
         self.undeclared = 0
         """How many metrics cannot be read without a birth that was not seen."""
+        self.overlong = 0
         self._birth = birth
         self._read(metrics[:], "", 0, self.live)  # A slice is quicker to go through.
 
@@ -50,11 +55,15 @@ class Readings:
             if name := metric.name:
                 name = prefix + (name if type(name) is str else _text(name))
                 if len(name) > MAX_NAME:
+                    self.overlong += 1
                     continue
             elif not (name := names.get(alias := metric.alias)) or not (
                 alias or metric.HasField("alias")
             ):
-                self.undeclared += 1
+                if name == "" and metric.HasField("alias"):
+                    self.overlong += 1
+                else:
+                    self.undeclared += 1
                 continue
             into = self.historical if metric.is_historical else usual
             field, own = metric.WhichOneof("value"), metric.timestamp or time

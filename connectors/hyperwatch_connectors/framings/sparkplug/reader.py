@@ -16,8 +16,8 @@ from hyperwatch_connectors.framings.sparkplug.wire import Topic, parse, topic_of
 from hyperwatch_connectors.records import MAX_FIELDS, MAX_NAME, Metadata, Record, too_many_fields
 
 TYPE, MACHINE, TIME = "sparkplug.type", "sparkplug.machine", "sparkplug.time"
-CONNECTION = "connection"
-"""The tag that has bad quality from a death until the node or device is heard again."""
+CONNECTION, OFFLINE = "connection", "offline"
+"""That tag has this quality from a death until the node or device is heard again."""
 MOST_TAGS = 512
 """No machine is watched with more. A larger birth is split into a machine for each folder."""
 
@@ -54,14 +54,15 @@ class SparkplugReader:
             raise
         if topic.kind == "NDEATH":
             return self._node_death(topic, node, message, sent_ms)
-        if time := message.timestamp:
+        time, metrics = message.timestamp, message.metrics
+        if time and not (metrics and metrics[0].is_historical):  # Backfill may bear an old time.
             node.time_ms, node.sent_ms = time, sent_ms
         if topic.kind == "DDEATH":
             return self._death(topic, node, time)
         if is_birth:
             self._birth(topic, node, message, offset)
         birth = node.births.get(topic.device, _NO_BIRTH)
-        readings = Readings(birth, message.metrics)
+        readings = Readings(birth, metrics)
         live = readings.live
         if is_birth and time:  # Its metrics may bear the time of their last change.
             live = [(time, name, value) for _, name, value in live]
@@ -72,7 +73,15 @@ class SparkplugReader:
             found += self._records("backfill", topic, birth, readings.historical, time)
         if readings.undeclared:
             found.append(_undeclared(topic, birth, readings.undeclared))
+        if readings.overlong:
+            found.append(_overlong(topic, readings.overlong))
         return found
+
+    def is_offline(self) -> bool | None:
+        """Whether all that could send readings has died. None if no node has been heard."""
+        if not any(True for _ in self.nodes):
+            return None
+        return all(map(self._is_dead, self.nodes))
 
     def skim(
         self, payloads: Sequence[bytes | None], offsets: Sequence[int], metadata: Sequence[Metadata]
@@ -82,6 +91,12 @@ class SparkplugReader:
             if (topic := topic_of(beside)) and topic.kind.endswith(("BIRTH", "DEATH")):
                 with suppress(RecordError):
                     self.read(payload, offset, beside)
+
+    def _is_dead(self, node: Node) -> bool:
+        if "" in node.offline or not node.offline:
+            return bool(node.offline)
+        own = node.births.get("", _NO_BIRTH).datatypes
+        return node.births.keys() <= {"", *node.offline} and not any(map(self._is_wanted, own))
 
     def _birth(self, topic: Topic, node: Node, message: Any, offset: int) -> None:
         birth = Birth(offset, message.timestamp)
@@ -107,7 +122,7 @@ class SparkplugReader:
         if topic.device not in node.offline:
             node.offline.append(topic.device)
             self.nodes.resized(node)
-        gone = {CONNECTION + QUALITY: "offline"}
+        gone = {CONNECTION + QUALITY: OFFLINE}
         return [gone | {TYPE: topic.kind, MACHINE: topic.machine, TIME: _time(time)}]
 
     def _revive(self, topic: Topic, node: Node, found: Found, time: int) -> None:
@@ -195,3 +210,11 @@ def _undeclared(topic: Topic, birth: Birth, count: int) -> RecordError:
         f"as {why}: have your Sparkplug host ask the node for a rebirth"
     )
     return RecordError(Reason.NO_BIRTH, cause)
+
+
+def _overlong(topic: Topic, count: int) -> RecordError:
+    cause = (
+        f"{count} of the metrics of {quoted(topic.machine)} have names of over {MAX_NAME} "
+        "characters: shorten them on the node"
+    )
+    return RecordError(Reason.TOO_LARGE, cause)

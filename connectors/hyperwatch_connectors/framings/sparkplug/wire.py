@@ -20,7 +20,7 @@ _TOPIC = re.compile(
     rb"spBv1\.0/(?:(%b)/([ND](?:BIRTH|DATA|DEATH|CMD))/(%b)(?:/(%b))?|(?:%b/)?STATE/%b)"
     % ((_LEVEL,) * 5)
 )
-_SEQUENCE = 256
+SEQUENCE = 256
 _LONGEST_KEY = 1024
 _COMPRESSED = "SPBV1.0_COMPRESSED"
 _JSON = re.compile(rb'\{|"[^\0-\x1f]')
@@ -85,14 +85,37 @@ def parse(payload: bytes | None) -> Any:
         raise RecordError(Reason.MALFORMED, "the record is no whole Sparkplug B payload") from None
 
 
-def order_of(payload: bytes | None, metadata: Metadata) -> tuple[int, float]:
-    """Places a message among those of other partitions: by the bridge's time, then the node's."""
-    sent_ms, topic = max(metadata[0], 0), topic_of(metadata)
-    if topic and topic.kind != "NDEATH":  # That one's own time is the connection's.
+class Sending(NamedTuple):
+    """What a message says of when it was sent."""
+
+    node: str
+    kind: str
+    bridge_ms: int
+    own_ms: int = 0
+    """By the node's clock, or 0. An NDEATH has none, as it was written when the node connected."""
+    seq: int = 0
+    is_backfill: bool = False
+    is_backdated: bool = False
+    """Whether it is backfill to which the bridge has given the time of its readings."""
+
+    @property
+    def order(self) -> tuple[int, float]:
+        """Places it among those of other partitions: by the bridge's time, then the node's."""
+        own = self.own_ms + self.seq / SEQUENCE if self.own_ms else self.bridge_ms
+        return self.bridge_ms, own
+
+
+def sending_of(payload: bytes | None, metadata: Metadata) -> Sending:
+    bridge_ms, topic = max(metadata[0], 0), topic_of(metadata)
+    known = (topic.node, topic.kind, bridge_ms) if topic else ("", "", bridge_ms)
+    if topic and topic.kind != "NDEATH":
         with suppress(RecordError):
             message = parse(payload)
-            return sent_ms, message.timestamp + message.seq % _SEQUENCE / _SEQUENCE
-    return sent_ms, sent_ms
+            metrics, own_ms = message.metrics, message.timestamp
+            is_backfill = bool(metrics) and all(metric.is_historical for metric in metrics)
+            is_backdated = is_backfill and bridge_ms in [m.timestamp or own_ms for m in metrics]
+            return Sending(*known, own_ms, message.seq % SEQUENCE, is_backfill, is_backdated)
+    return Sending(*known)
 
 
 def _from_connect(parsed: Any) -> bytes:

@@ -209,8 +209,13 @@ class Episodes:
     def count(self, intake: Intake, now_ns: int, since_ns: int) -> list[Alert]:
         """Open or close the alert on a topic that gives no event, for the partition that hears."""
         self._ledger.times = [now_ns]
+        self._feed.is_offline = intake.is_offline
         self.unreadable.take(intake, now_ns, since_ns, self._feed.is_silent)
         return self._ledger.flush()
+
+    def has_death(self) -> bool:
+        """Tell whether a machine is offline by its own word, and that has paged."""
+        return self._sensors.has_death()
 
     def keep_only(self, standing: Container[Fault]) -> list[Alert]:
         """Close the sensor episodes of faults that are not among these."""

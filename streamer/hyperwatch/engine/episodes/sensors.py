@@ -14,6 +14,7 @@ from hyperwatch.engine.episodes.state.episode import Episode
 from hyperwatch.engine.episodes.state.sensors import Outage, SensorFault
 from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
+from hyperwatch_connectors.framings.sparkplug.reader import CONNECTION, OFFLINE
 
 MAX_FAULTS = 10_000
 MAX_SENSORS = 1024
@@ -48,7 +49,8 @@ class SensorFaults:
                 self._end(rule, finding, at_us)
             elif episode := self._start(rule, finding, at_us):
                 now_us = max(finding.time_ns // 1000, clock_us)
-                if batch.is_normal(episode.signature(finding.field, 1000 * now_us)):
+                is_normal = batch.is_normal(episode.signature(finding.field, 1000 * now_us))
+                if is_normal or self._follows_death(episode, at_us):
                     ledger.counts.decisions[Decision.EXCUSED] += 1
                 elif not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
                     due.append(_Due(episode, [finding.field], finding.began))
@@ -72,6 +74,8 @@ class SensorFaults:
                     episode.signature(field, 0 if field in episode.accepted else 1000 * now_us)
                 )
             ]
+            if unemitted and self._follows_death(episode, at_us):
+                unemitted = []
             if unemitted or len(episode.emitted) > episode.announced:
                 due.append(_Due(episode, unemitted))
         if due:
@@ -111,6 +115,26 @@ class SensorFaults:
         for episode in list(self._open.values()):
             self._close(episode, cause if episode.is_failing else "recovered")
 
+    def has_death(self) -> bool:
+        """Tell whether a machine has said that it is offline, and someone has been told."""
+        return any(map(_is_known_death, self._open.values()))
+
+    def _follows_death(self, episode: SensorFault, at_us: int) -> bool:
+        """A machine is bound to be silent while it is offline, or the node that it is under."""
+        if episode.rule != "silent":
+            return False
+        name = episode.entity
+        while name and not _is_known_death(self._open.get((name, "bad_quality"))):
+            name = name.rpartition("/")[0]
+        return bool(name) or at_us < episode.waits_until
+
+    def _await_return(self, name: str, at_us: int) -> None:
+        """A node is back before its devices are."""
+        for (entity, rule), episode in self._open.items():
+            if rule == "silent" and f"{entity}/".startswith(f"{name}/"):
+                episode.waits_until = at_us + int(episode.onset * 1e6)
+                self._ledger.touch(episode)
+
     def _start(self, rule: SensorRule, finding: Finding, at_us: int) -> SensorFault | None:
         """Note a sensor that has begun to fail. Return its episode, if it is new and has room."""
         episode = self._open.get((finding.entity, rule))
@@ -128,6 +152,8 @@ class SensorFaults:
     def _end(self, rule: SensorRule, finding: Finding, at_us: int) -> None:
         episode = self._open.get((finding.entity, rule))
         if episode and finding.field in episode.failing:
+            if finding.field == CONNECTION and _is_known_death(episode):
+                self._await_return(finding.entity, at_us)
             del episode.failing[finding.field]
             episode.accepted = [field for field in episode.accepted if field != finding.field]
             self._note(episode, finding, at_us)
@@ -203,6 +229,12 @@ class SensorFaults:
         self._ledger.move(episode, cause)
         if episode.outage is not None:
             self._outages.leave(episode.outage, episode, cause)
+
+
+def _is_known_death(episode: SensorFault | None) -> bool:
+    if episode is None or episode.failing.get(CONNECTION) != OFFLINE:
+        return False
+    return CONNECTION in episode.emitted or CONNECTION in episode.accepted
 
 
 def _has_new(episode: SensorFault, fields: list[str]) -> bool:

@@ -63,14 +63,17 @@ class FeedWatch:
         self._ledger = ledger
         self._patience = Patience(int(least_seconds * 1e9), ledger.notes.pauses)
         self._open = next(iter(ledger.of_kind(Silence)), None)
+        self.is_offline = False
+        """Set while the senders are known to be dead, so that their silence is no news."""
 
     @property
     def is_silent(self) -> bool:
-        return self._open is not None
+        return self._open is not None or self.is_offline
 
     def hear(self, hearing: Hearing) -> None:
         ledger, (offsets, now_ns, since_ns) = self._ledger, hearing
         is_silent = self._patience.is_out(offsets, now_ns, since_ns, self._usual_gap_ns())
+        is_silent &= not self.is_offline
         if self._open and self._open.offsets != offsets:
             self._open.end_ns = now_ns
             ledger.move(self._open, "recovered")

@@ -18,6 +18,8 @@ class Intake(NamedTuple):
     events: int
     diagnosis: Diagnosis | None = None
     """Of the latest messages, if that was asked for."""
+    is_offline: bool = False
+    """Whether every Sparkplug node has died, which has had its own page."""
 
 
 class UnreadableWatch:

@@ -36,6 +36,7 @@ class Census:
             sum(self._messages.values()),
             sum(note.events for note in notes.values()),
             self._diagnose(positions[self._busiest].offset) if with_diagnosis else None,
+            {note.is_offline for note in notes.values()} - {None} == {True},
         )
 
     def _diagnose(self, offset: int) -> Diagnosis:

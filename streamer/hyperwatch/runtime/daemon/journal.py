@@ -116,6 +116,8 @@ class Note(msgspec.Struct, frozen=True):
     """As in `Head`. Release 0.1.0 did not count them."""
     next_ms: int | None = None
     """Of a partition that is copied: the time of the events that come next."""
+    is_offline: bool | None = False
+    """Whether all its Sparkplug nodes have died, and that has paged. None if it has no nodes."""
     nonce: str = ""
     """Differs for each commit, so a worker can tell whether the latest is its own."""
 

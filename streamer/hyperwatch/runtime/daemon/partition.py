@@ -233,7 +233,10 @@ class Partition:
             | {"head": msgspec.json.encode(head)}
         )
         counts = head.messages, head.events, head.unscored
-        note = Note(head.partitions, self.requests.answered(), *counts, nonce=secrets.token_hex(8))
+        is_offline = self.sparkplug.is_offline() if self.sparkplug else False
+        is_offline = is_offline and self.pipeline.episodes.has_death()
+        answered, nonce = self.requests.answered(), secrets.token_hex(8)
+        note = Note(head.partitions, answered, *counts, is_offline=is_offline, nonce=nonce)
         position = Position(head.offset, msgspec.json.encode(note).decode())
         self._sent = _Sent(position, records, tally, *before)
         return Changes(chain(snapshot, records, state), position, tally)

@@ -9,7 +9,7 @@ from hyperwatch.config.daemon import KafkaSettings
 from hyperwatch.runtime.daemon.topics import Names
 from hyperwatch_connectors.files import Files, read_files
 from hyperwatch_connectors.fitting import Sample, Sampler
-from hyperwatch_connectors.framings.sparkplug.wire import order_of, topic_of
+from hyperwatch_connectors.framings.sparkplug.wire import sending_of, topic_of
 from hyperwatch_connectors.kafka.admin import Admin
 from hyperwatch_connectors.kafka.cluster import Cluster, KafkaProblem
 from hyperwatch_connectors.kafka.reading import Reader, Run
@@ -83,7 +83,7 @@ def _with_births(kafka: KafkaSettings, newest: list[Run]) -> Run:
             if size >= _MOST_BYTES:
                 break
     sampled = (each for run in newest for each in zip(run.values, run.metadata, strict=True))
-    merged = sorted([*births.values(), *sampled], key=lambda each: order_of(*each))
+    merged = sorted([*births.values(), *sampled], key=lambda each: sending_of(*each).order)
     values, beside = [value for value, _ in merged], [metadata for _, metadata in merged]
     return Run(kafka.topic, 0, list(range(len(merged))), values, metadata=beside)
 

@@ -53,6 +53,8 @@ class SensorFault(Breach, kw_only=True):
     """The number of the episode whose records speak for it."""
     accepted: list[str] = msgspec.field(default_factory=list)
     """Those that were failing when their episode was judged normal."""
+    waits_until: int = 0
+    """A silence that a death has explained is given until then to end too."""
 
     @property
     def is_emitted(self) -> bool:
