@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hyperwatch_connectors.errors import ReadError
-from hyperwatch_connectors.files import Files, merge, read_file, read_files, reading
+from hyperwatch_connectors.files import Files, merge, overlaps, read_file, read_files, reading
 from hyperwatch_connectors.files.order import FILE_ROW
 from hyperwatch_connectors.settings import InputSettings
 from tests.connectors.reading import NEW_YEAR, described, exact
@@ -101,6 +101,7 @@ def test_open_files_and_memory_do_not_grow_with_the_count_of_files(
     save, tmp_path, monkeypatch, step
 ):
     monkeypatch.setattr(merge, "MAX_OPEN", 2)
+    monkeypatch.setattr(overlaps, "MEMORY", 4200)
 
     def peaks(count):
         for n in range(count):
@@ -194,7 +195,7 @@ def test_files_that_differ_only_at_their_ends_are_no_copies(save, monkeypatch):
     monkeypatch.setattr(reading, "WINDOW", 64)
     start = table(range(5000))
     chunks = read(save(f"{start}{START},1\n", "a.csv"), save(f"{start}{START},2\n", "b.csv"))
-    assert len(seconds(chunks)) == 10_002
+    assert len(seconds(chunks)) == 5002
 
 
 def test_two_machines_may_give_the_same_file(save):

@@ -15,6 +15,7 @@ from hyperwatch_connectors.files.batches import Chunk, UnreadableError
 from hyperwatch_connectors.files.listing import Files, Member
 from hyperwatch_connectors.files.merge import Stream, merged
 from hyperwatch_connectors.files.order import FILE_ROW, file_rows
+from hyperwatch_connectors.files.overlaps import without_shared
 from hyperwatch_connectors.files.reading import date_order_of, digest_of, read_file
 from hyperwatch_connectors.files.survey import Survey, are_machines, choose, without_copies
 from hyperwatch_connectors.settings import InputSettings
@@ -64,7 +65,8 @@ class _Several:
         self._bytes_done = 0.0
 
     def chunks(self) -> Iterator[Chunk]:
-        of_machines = self._settings.load_feed().subject == "machines"
+        subject = self._settings.load_feed().subject
+        of_machines = subject == "machines"
         kept, causes = choose(list(self._surveys(of_machines)))
         by_name = of_machines and are_machines(kept)
         kept, copies = without_copies(kept, by_name, partial(digest_of, is_whole=not self._share))
@@ -76,10 +78,11 @@ class _Several:
             if not (one.has_events or one.first_reject):
                 opening.skipped.update(one.skipped)
         stream = partial(self._labelled, by_name)
+        timed = merged(Stream(one.start, partial(stream, one)) for one in unread if one.span)
         chunks = chain(
             [opening],
             chain.from_iterable(stream(one) for one in unread if not one.span),
-            merged(Stream(one.start, partial(stream, one)) for one in unread if one.span),
+            without_shared(timed, is_plain=subject not in ("machines", "hosts")),
         )
         size, done = max(sum(one.member.size for one in unread), 1), 0
         for chunk in chunks:

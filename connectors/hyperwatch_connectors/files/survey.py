@@ -6,14 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hyperwatch_connectors.errors import ReadError
-from hyperwatch_connectors.events import NO_TIME
+from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_connectors.files.batches import Chunk
+from hyperwatch_connectors.files.digests import digests, mixed
 from hyperwatch_connectors.files.listing import Member
 from hyperwatch_connectors.files.merge import steadied
 from hyperwatch_connectors.files.order import runs_backward
 
 _MOST_NAMES = 64
+_SKETCHED, _LEAST_VARIED = 256, 8
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d[-_./]?(0\d|1[0-2])([-_./T :]?\d\d){0,4}(?!\d)")
 
 
@@ -29,6 +34,8 @@ class Survey:
     """The times of the events that were looked at. Unlike `start`, no wrong time stretches it."""
     names: set[str] = field(default_factory=set)
     """Some fields of the events that name no entity."""
+    sketch: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    """Some of those events: a hash of the time, by which they are chosen, the time and a digest."""
 
     @classmethod
     def of(cls, member: Member, chunks: Iterable[Chunk], is_whole: bool) -> "Survey":
@@ -44,6 +51,8 @@ class Survey:
                 found.skipped += chunk.skipped
                 if not found.names and len(events) and not all(events.entities or [""]):
                     found.names = set([*events.names, *events.texts][:_MOST_NAMES])
+                if found.names:
+                    found._sketch(events)
                 if len(times := times[is_timed := events.times != NO_TIME]):
                     found.start = min(found.start, int(events.times[is_timed].min()))
                     ends = int(times.min()), int(times.max()), *(found.span or ())
@@ -53,6 +62,35 @@ class Survey:
         except ReadError as error:
             found.refusal = str(error)
         return found
+
+    def _sketch(self, events: Events) -> None:
+        codes = mixed(events.times).view(np.int64)
+        rows = codes.argsort()[:_SKETCHED]
+        rows = rows[codes[rows] < self._reach]
+        some = codes[rows], events.times[rows], digests(events.take(rows)).view(np.int64)
+        both = np.concatenate([self.sketch, np.column_stack(some)])
+        self.sketch = both[both[:, 0].argsort()[:_SKETCHED]]
+
+    @property
+    def _reach(self) -> int:
+        """The sketch has every event whose time has a hash below this."""
+        return int(self.sketch[-1, 0]) if len(self.sketch) == _SKETCHED else 2**63 - 1
+
+    def continues(self, other: "Survey") -> bool:
+        """Whether the two cover other times, and have the same varied readings where they meet."""
+        if not (self.span and other.span) or self.span == other.span:
+            return False
+        start, end = max(self.span[0], other.span[0]), min(self.span[1], other.span[1])
+        reach = min(self._reach, other._reach)
+        own, others = (
+            {
+                (at, row)
+                for code, at, row in one.sketch.tolist()
+                if code < reach and start < at < end
+            }
+            for one in (self, other)
+        )
+        return own == others and len({row for _, row in own}) >= _LEAST_VARIED
 
     @property
     def machine(self) -> str:
@@ -114,12 +152,12 @@ def without_copies(
 
 def are_machines(surveys: Iterable[Survey]) -> bool:
     """Whether files of different names give one tag for the same time, and name no machine."""
-    latest: dict[str, tuple[int, int, str]] = {}
+    latest: dict[str, tuple[int, int, Survey]] = {}
     for (start, end), one in sorted(((s.span, s) for s in surveys if s.span), key=lambda p: p[0]):
         for name in one.names:
-            until, since, machine = latest.setdefault(name, (end, start, one.machine))
-            shared = min(until, end) - start
-            if machine != one.machine and 2 * shared > min(until - since, end - start):
+            until, since, other = latest.setdefault(name, (end, start, one))
+            is_shared = 2 * (min(until, end) - start) > min(until - since, end - start)
+            if other.machine != one.machine and is_shared and not one.continues(other):
                 return True
-            latest[name] = max(latest[name], (end, start, one.machine))
+            latest[name] = max(latest[name], (end, start, one), key=lambda each: each[:2])
     return False
