@@ -112,7 +112,7 @@ class Recording:
                     offset=-RECURRENCE * readings["recurrence"],
                     time=described.rows.times[rows],
                     entity=np.array(entities, object)[rows % len(entities)],
-                    interval=np.array(scored.excursions.paces).reshape(-1, 2)[rows, 1],
+                    interval=scored.excursions.paces[rows, 1],
                 )
             )
         trial.hear(pipeline.finish())

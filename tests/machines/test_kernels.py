@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from hyperwatch_models.signals import relations
+from hyperwatch_models.signals.batch import Batch, Judged, Run, Scratch
 from hyperwatch_models.signals.excursions import RECURRENCE
-from hyperwatch_models.signals.monitor import Rows, judge
+from hyperwatch_models.signals.monitor import judge
 from hyperwatch_models.signals.peers import LEAST_READINGS, Peers
 from hyperwatch_models.signals.row import SETTING
 from hyperwatch_models.signals.state import COUNT, DAY, DAY_SLOTS, HOUR, LEVEL, Memory
@@ -18,8 +19,11 @@ def learned(values, step=60.0, memory=None):
     memory, settings = memory or Memory.blank(width), np.zeros(width, SETTING)
     settings["deadband"] = np.nan
     times = step * (memory.pace["rows"][0] + np.arange(count))
-    rows = Rows(times, times, values, np.full((count, width, 2), np.nan))
-    return memory, judge(memory, rows, settings, FITTED, DAY)
+    rows, judged = np.arange(count), Judged.blank(np.full(count, width))
+    run = Run(rows, np.arange(width), np.empty((0, 0, 2)), np.full(width, -1))
+    batch = Batch(times, times, np.ascontiguousarray(values, float), rows)
+    judge(memory, settings, run, batch, judged, Scratch.blank(width), FITTED, DAY)
+    return memory, judged
 
 
 def related(count, seed=0):

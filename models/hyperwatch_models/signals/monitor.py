@@ -8,13 +8,14 @@
 4. The evidence gives the log odds of an incident.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hyperwatch_models.signals import bands, evidence, excursions, ranges, relations
+from hyperwatch_models.signals.batch import Batch, Judged, Run, Scratch
 from hyperwatch_models.signals.pace import advance, ends_block, has_just_resumed
-from hyperwatch_models.signals.row import COMPARED, NOW, Row
+from hyperwatch_models.signals.row import COMPARED, Row
 from hyperwatch_models.signals.state import (
     BY_DAY,
     BY_WEEK,
@@ -28,13 +29,12 @@ from hyperwatch_models.signals.state import (
     Record,
     Records,
     Shape,
-    records,
 )
 from hyperwatch_models.signals.weights import Weights
-from hyperwatch_models.stream.kernel import Doubles, Floats, bare_kernel, helper
+from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, bare_kernel, helper
 
 LARGEST = 1e30
-"""Readings must be cut off here, so that their peaks fit 32 bits and their squares 64."""
+"""Readings are cut off here, so that their peaks fit 32 bits and their squares 64."""
 VOUCHES = 10
 """A range that was learned in some time holds against a fault for this many times as long."""
 LEAST_TRUST = 0.02
@@ -42,79 +42,30 @@ LEAST_TRUST = 0.02
 
 _VARIANCES = Shape.ADDED_VARIANCE.value, Shape.LOST_VARIANCE.value
 
-READING = records(
-    row="<i8",
-    tag="<i8",
-    score="<f8",  # The log odds of an incident.
-    observed="<f8",
-    usual="<f8",
-    deviation="<f8",  # Their difference, in thirds of the tag's usual reach from its short average.
-    size="<f8",  # That difference in the tag's own units, without its sign.
-    shape="<i8",
-    stands="|b1",  # Whether a fault that was worth a page has not recovered.
-    is_rebaselined="|b1",
-    is_confirmed="|b1",  # Whether it goes as far as a fault that was judged anomalous.
-    # What the weights are fitted on.
-    evidence=("<f4", COUNT),
-    experience="<f4",
-    first="<f4",
-    recurrence="<f4",
-    tags="<f4",
-    resumed="<f4",
-)
-"""A reading that lies beyond a usual range."""
-
-
-class Rows(NamedTuple):
-    """Consecutive rows of one machine."""
-
-    times: Doubles
-    local_times: Doubles
-    """By the site's clocks, in seconds since some Monday began."""
-    values: Doubles
-    """Shape (rows, tags), with NaN where there is no reading."""
-    peers: Doubles
-    """As `Peers.compare` returns them."""
-    resumes: bool = False
-    """Whether the machine was in another mode just before the first."""
-
-
-class Judged(NamedTuple):
-    scores: Doubles
-    """For each row the greatest log odds of its tags, or NaN in warm-up."""
-    paces: Doubles
-    """For each row, the machine's age and the usual interval between its rows, in seconds."""
-    deviations: Floats
-    """As in `READING`, for every reading."""
-    bands: Floats
-    """Shape (rows, tags, 2), as `bands.expected` gives them."""
-    readings: Records
-
 
 def judge(
-    memory: Memory, rows: Rows, settings: Records, weights: Weights, accept_after: float
-) -> Judged:
-    """Judge rows and learn from them. A fault is rebaselined after `accept_after` seconds.
+    memory: Memory,
+    settings: Records,
+    run: Run,
+    batch: Batch,
+    out: Judged,
+    scratch: Scratch,
+    weights: Weights,
+    accept_after: float,
+) -> None:
+    """Judge a run's rows into `out`, and learn from them.
 
-    `settings` has a `row.SETTING` for each tag.
+    `settings` has a `row.SETTING` for each tag. A fault is rebaselined once it has lasted
+    `accept_after` seconds.
     """
-    count, width = rows.values.shape
-    out = Judged(
-        np.full(count, np.nan),
-        np.empty((count, 2)),
-        np.zeros((count, width), np.float32),
-        np.full((count, width, 2), np.nan, np.float32),
-        np.empty(count * width, READING),
-    )
-    scratch = np.zeros(width, NOW), np.empty(width), np.empty((width, COUNT)), np.empty((2, width))
-    given = [*vars(memory).values(), settings, *scratch, *rows]
-    arguments: list[Any] = [*given, weights.packed, accept_after, *out]
-    found = _judge(*arguments)
-    return out._replace(readings=out.readings[:found].copy())
+    arguments: tuple[Any, ...] = *vars(memory).values(), settings, *run, *batch, *out, *scratch
+    _judge(weights.packed, accept_after, *arguments)
 
 
 @bare_kernel
 def _judge(
+    weights: Records,
+    accept_after: float,
     pace_of: Records,
     tags: Records,
     signals: Records,
@@ -123,26 +74,39 @@ def _judge(
     covariance: Doubles,
     precision: Doubles,
     settings: Records,
+    rows: Ints,
+    columns: Ints,
+    compared: Doubles,
+    peer_columns: Ints,
+    resumes: bool,
+    times: Doubles,
+    local_times: Doubles,
+    table: Doubles,
+    peer_rows: Ints,
+    scores: Doubles,
+    paces: Doubles,
+    starts: Ints,
+    cells: Doubles,
+    deviations: Floats,
+    expected: Floats,
+    found: Ints,
+    readings: Records,
     now: Records,
+    values: Doubles,
+    peers: Doubles,
     related: Doubles,
     derived: Doubles,
     work: Doubles,
-    times: Doubles,
-    local_times: Doubles,
-    values: Doubles,
-    peers: Doubles,
-    resumes: bool,
-    weights: Records,
-    accept_after: float,
-    scores: Doubles,
-    paces: Doubles,
-    deviations: Floats,
-    expected: Floats,
-    readings: Records,
-) -> int:
-    """Fill the last five arrays, and return how many `readings` there are."""
-    pace, width, found = pace_of[0], len(tags), 0
-    for i in range(len(times)):
+) -> None:
+    """Takes the parts of `judge`'s arguments one by one, which numba does far faster."""
+    pace, width = pace_of[0], len(tags)
+    for i in rows:
+        for j in range(width):
+            value = cells[starts[i] + j] = table[i, columns[j]] if columns[j] >= 0 else np.nan
+            values[j] = np.copysign(LARGEST, value) if abs(value) > LARGEST else value
+            for k in range(2):
+                column = peer_columns[j]
+                peers[j, k] = compared[peer_rows[i], column, k] if column >= 0 else np.nan
         row = Row(
             pace,
             tags,
@@ -153,32 +117,31 @@ def _judge(
             precision,
             settings,
             now,
-            values[i],
+            values,
             related,
             derived,
             work,
         )
         is_in_order = advance(pace, times[i], local_times[i])
-        pace.has_gap |= resumes and i == 0
+        pace.has_gap |= resumes and i == rows[0]
         paces[i, 0], paces[i, 1], present = pace.age, pace.interval, _begin(row)
         if is_in_order:
-            evidence.derive(row, peers[i])
-        evidence.measure(row, peers[i])
+            evidence.derive(row, peers)
+        evidence.measure(row, peers)
         evidence.excuse(row)
         evidence.blame(row)
         for j in range(width):
             if now[j].is_judged:
-                reading = readings[found]
+                reading, cell = readings[found[0]], starts[i] + j
                 reading.row, reading.tag = i, j
                 is_reported = _weigh(row, j, reading, weights[0], present, accept_after)
-                found += is_reported
-                expected[i, j, 0], expected[i, j, 1] = bands.expected(row, j, is_reported)
-                deviations[i, j] = min(max(reading.deviation, -LARGEST), LARGEST)
+                found[0] += is_reported
+                expected[cell, 0], expected[cell, 1] = bands.expected(row, j, is_reported)
+                deviations[cell] = min(max(reading.deviation, -LARGEST), LARGEST)
                 if not scores[i] >= reading.score:
                     scores[i] = reading.score
         if is_in_order:
             _learn(row)
-    return found
 
 
 @helper

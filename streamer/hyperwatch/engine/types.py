@@ -119,7 +119,7 @@ class Excursions:
     """What the rows of machines show, beside their scores."""
 
     readings: NDArray[Any]
-    """`monitor.READING` records, by row, and there the most suspect first."""
+    """`batch.READING` records, by row, and there the most suspect first."""
     name: Callable[[int], tuple[str, str]]
     """Gives the tag and the finding of one of those."""
     explain: Callable[[int, str, Container[str]], Explanation]
@@ -127,7 +127,7 @@ class Excursions:
     baselines: Sequence[str]
     """For each row, which of its machine's judged it."""
     seconds: Sequence[float]
-    paces: Sequence[Sequence[float]]
+    paces: NDArray[np.float64]
     """That baseline's age, and the usual interval between its rows."""
     settled: Sequence[float]
     """The time up to which the other machines have had their say."""

@@ -118,7 +118,7 @@ class MachineFaults:
             self._close(episode, cause, self._ledger.progress.stamps.elapsed)
 
     def _moment(self, batch: ScoredBatch, excursions: Excursions, row: int) -> _Moment:
-        age, interval = excursions.paces[row]
+        age, interval = excursions.paces[row].tolist()
         is_timed = batch.events.times[row] != NO_TIME
         least = self._settings.quiet_seconds if is_timed else self._settings.quiet_events
         onset, quiet = onset_of(interval), max(least, QUIET_ROWS * interval)

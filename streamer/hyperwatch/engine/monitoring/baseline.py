@@ -42,7 +42,7 @@ class Texts(msgspec.Struct, array_like=True):
 
 class Baseline(msgspec.Struct):
     names: tuple[str, ...] = ()
-    """Of the tags in `memory`. While a batch is judged they run ahead of it: see `roster.Task`."""
+    """Of the tags in `memory`. While a batch is judged they run ahead of it: see `duties.Task`."""
     texts: dict[str, Texts] = {}
     """By the name of the column."""
     memory: Memory = msgspec.field(default_factory=Memory.blank)

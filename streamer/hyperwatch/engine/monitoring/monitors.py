@@ -1,7 +1,7 @@
 """The models of one source's machines, behind the face that episodes and verdicts use."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 import msgspec
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from hyperwatch.config import Config
-from hyperwatch.engine.monitoring.judging import Judging, Outcome
+from hyperwatch.engine.monitoring.judging import Judging
+from hyperwatch.engine.monitoring.kept import Kept
 from hyperwatch.engine.monitoring.past import MachinesPast
 from hyperwatch.engine.monitoring.readings import Readings
-from hyperwatch.engine.monitoring.recent import Kept, Recent, RecentState, as_events
+from hyperwatch.engine.monitoring.recent import Recent
 from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster, RosterState
 from hyperwatch.engine.monitoring.rounds import Round
 from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
@@ -23,6 +24,7 @@ from hyperwatch.engine.scoring.labels import Labels
 from hyperwatch.engine.types import Example, Excursions, Explanation, Label, Scored
 from hyperwatch.errors import UnknownEventError
 from hyperwatch_connectors.events import Events
+from hyperwatch_models import shapes
 from hyperwatch_models.clock import Clock
 from hyperwatch_models.stream.kernel import Doubles
 from hyperwatch_models.stream.parameters import Parameters
@@ -35,7 +37,7 @@ _AT_ONCE = 2000
 
 
 class MonitorsState(msgspec.Struct, tag="machines"):
-    recent: RecentState
+    recent: Kept
     labels: dict[str, Label]
     digests: dict[str, str]
     roster: RosterState | None
@@ -59,7 +61,7 @@ class Monitors:
         self._whole, budget = config.model.horizon, config.model.memory_bytes
         self._recent = Recent(self._whole, int(RECENT_SHARE * budget), source)
         self.past = MachinesPast(self._recent)
-        state = state or MonitorsState(self._recent.state(), {}, {}, RosterState())
+        state = state or MonitorsState(Kept.blank(), {}, {}, RosterState())
         self.labels, self._round = Labels(state.labels, state.digests), state.round
         self._precedents = Precedents(self.labels, state.graph, parameters.influence, LARGER)
         self._index: MachineVerdicts | None = None
@@ -72,15 +74,14 @@ class Monitors:
         )
         self._judging = Judging(config, self.roster, parameters.machines)
         self._quiet_score = parameters.machines.intercept
-        # These three are of the latest batch.
-        self._rows: dict[int, int] = {}
-        self._kept: list[Kept] = []
-        nothing = Outcome(np.empty(0), np.empty((0, 2)))
-        self._readings = Readings(nothing, np.empty(0), self._precedents, self._quiet_score)
+        self._readings: Readings
+        """Of the latest batch."""
+        shapes.check(state.recent)
         if state.roster:
-            self._recent.extend(state.recent.rows())
+            for part in _parts(state.recent, 0, len(state.recent)):
+                self._recent.extend(part)
         else:
-            self._learn_anew(state.recent.rows())
+            self._learn_anew(state.recent)
 
     def state(self) -> MonitorsState:
         labels, recent, roster = self.labels, self._recent.state(), self.roster.state()
@@ -107,31 +108,26 @@ class Monitors:
         """Score rows at these times, and learn from them."""
         out = self._judging.judge(events, seconds, self._verdicts)
         self._readings = readings = Readings(out, seconds, self._precedents, self._quiet_score)
-        self._rows = {key: row for row, key in enumerate(events.keys.tolist())}
-        self._kept = [out.kept[row] for row in range(len(events))]
-        self._recent.extend(self._kept)
+        self._recent.extend(out.kept)
         interest = np.full(len(events), np.nan)
         if len(records := readings.records):
             interest[records["row"]] = out.scores[records["row"]]
-        times, paces = seconds.tolist(), out.paces.tolist()
-        each = zip(times, paces, out.is_alone, strict=True)
-        settled = [self._round.settle(time, pace[1], is_alone) for time, pace, is_alone in each]
-        by_row = out.baselines, times, paces, settled
+        settled = self._round.settle(seconds, out.paces[:, 1], out.is_alone)
+        by_row = out.baselines, seconds.tolist(), out.paces, settled.tolist()
         is_normal = self._precedents.is_normal
         excursions = Excursions(records, readings.name, self.explain, *by_row, is_normal)
         return Scored(events, out.scores, expit(out.scores), interest, excursions)
 
-    def _learn_anew(self, rows: list[Kept]) -> None:
+    def _learn_anew(self, rows: Kept) -> None:
         """Learn from rows, of which those of a saved model come first."""
-        saved = [row for row in rows if row.key < 0]
-        self._learn(saved)
+        saved = int((rows.keys < 0).sum())
+        self._learn(_parts(rows, 0, saved))
         self.roster.restore(self.roster.state().for_any_source())
-        self._learn(rows[len(saved) :])
+        self._learn(_parts(rows, saved, len(rows)))
 
-    def _learn(self, rows: list[Kept]) -> None:
+    def _learn(self, parts: Iterable[Kept]) -> None:
         clock = Clock()
-        for start in range(0, len(rows), _AT_ONCE):
-            events = as_events(rows[start : start + _AT_ONCE])
+        for events in map(Kept.events, parts):
             self.score(events, clock.read(events.seconds)[0])
 
     def drivers(self, scored: Scored, rows: NDArray[np.int64]) -> list[str]:
@@ -142,14 +138,13 @@ class Monitors:
         self, key: int, lead: str | None = None, without: Container[str] = ()
     ) -> Explanation:
         """Say why a row of the latest batch scored as it did."""
-        return self._readings.explain(self._rows[key], lead, without)
+        return self._readings.explain(key, lead, without)
 
     def example(self, key: int) -> Example:
         """Return a row as a verdict stores it, or raise `UnknownEventError`."""
-        kept = self._kept[self._rows[key]] if key in self._rows else self._recent.find(key)
-        if kept is None:
+        if (example := self._recent.example(key)) is None:
             raise UnknownEventError(f"no model holds an event with the key {key}")
-        return kept.example()
+        return example
 
     def keys_between(self, entity: str, start_ns: int, end_ns: int) -> NDArray[np.int64]:
         """Return an entity's rows of any kind and mode in a range of time, oldest first."""
@@ -180,3 +175,7 @@ class Monitors:
             "horizon_cut_events": self._whole - self.horizon,
             "pinned_examples": sum(len(label.examples) for label in self.labels.values()),
         }
+
+
+def _parts(rows: Kept, start: int, stop: int) -> Iterator[Kept]:
+    return (rows.part(at, min(at + _AT_ONCE, stop)) for at in range(start, stop, _AT_ONCE))

@@ -4,10 +4,9 @@ import math
 from collections.abc import Container
 
 import numpy as np
-from msgspec.structs import replace
 
 from hyperwatch.engine.monitoring.baseline import TEXT
-from hyperwatch.engine.monitoring.judging import Outcome, joined
+from hyperwatch.engine.monitoring.judging import Outcome
 from hyperwatch.engine.precedents.weighing import Precedents, Weighed
 from hyperwatch.engine.types import Explanation, Reason, Signature
 from hyperwatch_models.signals.excursions import NOTABLE
@@ -34,25 +33,26 @@ class Readings:
     ) -> None:
         self._out, self._precedents = out, precedents
         self._weighed: dict[tuple[int, int], tuple[Signature, Weighed]] = {}
-        self.records = joined(out.readings)
+        self.records = out.readings
         """By row, and there the most suspect first."""
-        if out.readings:
-            self._sort()
-            self._weigh(seconds, quiet_score)
+        self._sort()
+        if len(self.records) and self._weigh(seconds, quiet_score):
             self._sort()
 
     def name(self, index: int) -> tuple[str, str]:
         """Return a reading's tag and its finding."""
         reading = self.records[index]
-        name = self._out.kept[reading["row"]].layout.names[reading["tag"]]
+        name = self._out.kept.layout(reading["row"]).names[reading["tag"]]
         return (name[:-1], RARE_TEXT) if name.endswith(TEXT) else (name, FINDINGS[reading["shape"]])
 
     def driver(self, row: int) -> str:
         own = self._of_row(row)
         return self.name(own[0])[0] if own else ""
 
-    def explain(self, row: int, lead: str | None, without: Container[str]) -> Explanation:
+    def explain(self, key: int, lead: str | None, without: Container[str]) -> Explanation:
         """Give a row's reasons: first any of the `lead` tag, and none of the tags in `without`."""
+        row = self._out.kept.row_of(key)
+        assert row is not None
         tags = {index: self.name(index)[0] for index in self._of_row(row)}
         own = [index for index, tag in tags.items() if tag == lead or tag not in without]
         if not (own := sorted(own, key=lambda index: tags[index] != lead)[:MAX_REASONS]):
@@ -75,7 +75,8 @@ class Readings:
         order = np.lexsort((records["tag"], -records["score"], records["row"]))
         self.records = records.view(f"V{records.itemsize}")[order].view(records.dtype)  # Faster.
 
-    def _weigh(self, seconds: Doubles, quiet_score: float) -> None:
+    def _weigh(self, seconds: Doubles, quiet_score: float) -> bool:
+        """Return whether any score has changed."""
         records, kept, changed = self.records, self._out.kept, []
         scores, stands = records["score"], records["stands"]
         chosen = np.flatnonzero((scores > WEIGHED) | stands | records["is_confirmed"])
@@ -88,46 +89,45 @@ class Readings:
             if records["is_rebaselined"][index] and signature.score < NOTABLE and weighed.shift > 0:
                 weighed = Weighed()  # Or a confirmed fault that stands would hide a further one.
             if stands[index] or signature.score + max(weighed.shift, 0) > NOTABLE:
-                signatures = [*(kept[row].signatures or ()), signature]
-                kept[row] = replace(kept[row], signatures=signatures)
+                kept.signatures.setdefault(row, []).append(signature)
             if weighed.shift == -math.inf:
                 scores[index], stands[index] = min(signature.score, quiet_score), False
             elif weighed.shift:
                 scores[index] += weighed.shift
                 self._weighed[row, int(records["tag"][index])] = signature, weighed
             changed += [row] * bool(weighed.shift)
+        if not changed:
+            return False
         self._out.scores[changed] = -np.inf
         again = np.isin(records["row"], changed)
         np.maximum.at(self._out.scores, records["row"][again], scores[again])
+        return True
 
     def _signature(self, index: int, time: float) -> Signature:
         (field, finding), reading = self.name(index), self.records[index]
-        kept, deviation = self._out.kept[reading["row"]], float(reading["deviation"])
+        kept, row, deviation = self._out.kept, int(reading["row"]), float(reading["deviation"])
         direction, sizes = (
             "up" if deviation > 0 else "down",
             (float(reading["size"]), abs(deviation)),
         )
         if finding == RARE_TEXT:
-            direction, sizes = (kept.texts or {}).get(field, ""), (1.0, 1.0)
+            direction, sizes = kept.texts.get(row, {}).get(field, ""), (1.0, 1.0)
         elif finding == "lost_variance":
             direction, sizes = "", (1.0, 1.0)
         value = (
             float(reading["observed"]) if finding in ("step", "drift", "lost_variance") else None
         )
-        score = float(reading["score"])
-        return Signature(kept.layout.entity, field, direction, finding, *sizes, score, time, value)
+        entity, score = kept.layout(row).entity, float(reading["score"])
+        return Signature(entity, field, direction, finding, *sizes, score, time, value)
 
     def _reason(self, index: int, share: float) -> Reason:
         reading, (field, finding) = self.records[index], self.name(index)
-        row = int(reading["row"])
-        kept = self._out.kept[row]
-        if finding == RARE_TEXT and kept.texts and field in kept.texts:
-            return Reason(
-                field, kept.texts[field], self._out.usual_texts[row, field], share, finding
-            )
+        kept, row = self._out.kept, int(reading["row"])
+        if finding == RARE_TEXT and field in (texts := kept.texts.get(row, {})):
+            return Reason(field, texts[field], self._out.usual_texts[row, field], share, finding)
         observed, usual = float(reading["observed"]), float(reading["usual"])
         if abs(observed) == LARGEST:  # The model saw it cut off.
-            observed = float(np.frombuffer(kept.values)[reading["tag"]])
+            observed = float(kept.values[kept.starts[row] + reading["tag"]])
         return Reason(field, observed, _rounded(usual, observed), share, finding)
 
 

@@ -1,19 +1,21 @@
 """Which baseline judges each row, who its peers are, and which machines there is room for."""
 
 import logging
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 
 import msgspec
 
 from hyperwatch.engine.codes import MAX_FIELDS
 from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, Baseline
+from hyperwatch.engine.monitoring.duties import Duty, PeerGroup, Task
+from hyperwatch.engine.monitoring.kept import Layout
 from hyperwatch.text import plain
 from hyperwatch_models import shapes
 from hyperwatch_models.sensors.intake import SETTLED_ROWS
 from hyperwatch_models.signals.pace import BLOCK_ROWS
-from hyperwatch_models.signals.peers import LEAST_PEERS, Peers
+from hyperwatch_models.signals.peers import LEAST_PEERS
 from hyperwatch_models.signals.ranges import WARM_UP_BLOCKS
 from hyperwatch_models.signals.state import HOUR, WEEK, Memory
 
@@ -28,24 +30,6 @@ GONE_INTERVALS = 10
 UNCLAIMED_SECONDS = WEEK
 """A saved model's machines that a source has not heard by then belong to another."""
 _CANDIDATES = 8
-
-
-class PeerGroup(msgspec.Struct):
-    """The machines of one class."""
-
-    room: int
-    """For so many tags."""
-    names: list[str] = []
-    places: int = 0
-    free: list[int] = []
-    peers: Peers = msgspec.field(default_factory=Peers.blank)
-
-    def validate(self, taken: list[int]) -> None:
-        shapes.check(self.peers)
-        shapes.require(len(self.peers.fields) == len(self.names), "a tag of peers has no name")
-        places = sorted(taken + self.free)
-        is_whole = len(places) == self.places and places == list(range(len(places)))
-        shapes.require(is_whole, "the places of peers do not fit their machines")
 
 
 class Watched(msgspec.Struct):
@@ -101,28 +85,10 @@ class RosterState(msgspec.Struct):
         return RosterState(unclaimed=self.unclaimed + self.watched, groups=self.groups)
 
 
-class Task(msgspec.Struct, gc=False):
-    """One baseline's part in a row. All are assigned before the first row of a batch is judged."""
-
-    baseline: Baseline
-    names: tuple[str, ...]
-    """Its tags as of this row."""
-    kept: list[int] | None
-    """If this row changes those: what `Baseline.rename` returned."""
-    resumes: bool = False
-    """Whether the machine has just come back to its mode."""
-
-
-class Duty(msgspec.Struct, gc=False):
-    """What is to be done with a row."""
-
-    mode: str
-    """The mode whose baseline judges it."""
-    tasks: list[Task]
-    """Of that baseline, and then of its own mode's if that only learns."""
-    group: PeerGroup | None
-    place: int
-    is_new_to_group: bool
+Series = tuple[str, str, str, frozenset[str]]
+"""A row's class of machines, its entity, its mode and its tags."""
+_Routine = tuple[tuple[str, str], Watched, Baseline, Duty]
+"""Of a machine whose next row, if it is of the same series as its last, only has to be counted."""
 
 
 class Roster:
@@ -148,6 +114,8 @@ class Roster:
         for name, group in state.groups.items():
             group.validate(taken[name])
         self._state = state
+        self._routines: dict[Series, _Routine] = {}
+        self._series: dict[tuple[str, str], Series] = {}
         self.watched = OrderedDict((machine.key, machine) for machine in state.watched)
         self._unclaimed = OrderedDict((machine.key, machine) for machine in state.unclaimed)
         self._strangers = OrderedDict.fromkeys(state.strangers)
@@ -172,13 +140,31 @@ class Roster:
             "model_evictions": self._state.evictions,
         }
 
-    def assign(
-        self, group: str, entity: str, mode: str, tags: frozenset[str], time: float
-    ) -> Duty | None:
-        """Take in a row of these tags from a machine of some class. None means no model."""
-        machine = self._hear((group.rpartition("/")[0], entity), time)
-        if machine is None:
-            return None
+    def assign(self, rows: Iterable[Series], times: list[float]) -> dict[Duty, list[int]]:
+        """Take in rows at these times. Return their duties in order, each with its rows."""
+        duties: dict[Duty, list[int]] = defaultdict(list)
+        routines, note_heard, began = self._routines, self.watched.move_to_end, self._state.began
+        may_lapse = self._unclaimed and max(times, default=0) - (began or 0) > UNCLAIMED_SECONDS
+        for row, (series, time) in enumerate(zip(rows, times, strict=True)):
+            routine = routines.get(series)
+            if routine is None or may_lapse:
+                duties[self._assign(series, time)].append(row)
+                continue
+            key, machine, baseline, duty = routine
+            note_heard(key)
+            machine.heard = time
+            machine.rows += 1
+            baseline.rows += 1
+            duties[duty].append(row)
+        return duties
+
+    def _assign(self, series: Series, time: float) -> Duty:
+        group, entity, mode, tags = series
+        key = group.rpartition("/")[0], entity
+        if before := self._series.pop(key, None):
+            del self._routines[before]
+        if (machine := self._hear(key, time)) is None:
+            return self._unwatched(series)
         resumes = mode in machine.baselines and mode != next(reversed(machine.baselines))
         if own := machine.baselines.get(mode) or self._create(machine, len(tags)):
             modes = self._enter(machine, mode, own)
@@ -186,20 +172,35 @@ class Roster:
             modes = [machine.home]
         else:
             self._state.unwatched += 1
-            return None
+            return self._unwatched(series)
         if not machine.rows:
-            del self._strangers[machine.key]
-            self.watched[machine.key] = machine
+            del self._strangers[key]
+            self.watched[key] = machine
         machine.rows += 1
         if group != machine.group:
             self._join(machine, group, len(tags))
+        ignored = self._state.ignored
         tasks = [self._task(machine, machine.baselines[each], tags) for each in modes]
         tasks[-1].resumes = resumes
-        peers, is_new = self._state.groups[group], machine.is_new_to_group
-        if peers.places - len(peers.free) < LEAST_PEERS:
-            return Duty(modes[0], tasks, None, machine.place, is_new)
-        machine.is_new_to_group = False
-        return Duty(modes[0], tasks, peers, machine.place, is_new)
+        layout, name = Layout(group, entity, tasks[0].names), f"{key[0]}/{modes[0]}"
+        duty = Duty(layout, len(self.watched) < 2, tasks, name, place=machine.place)
+        peers = self._state.groups[group]
+        if peers.places - len(peers.free) >= LEAST_PEERS:
+            duty.group, duty.is_new_to_group = peers, machine.is_new_to_group
+            machine.is_new_to_group = False
+        is_plain = not (resumes or duty.is_new_to_group) and ignored == self._state.ignored
+        if is_plain and own and own.is_known and machine.home == mode and tasks[0].kept is None:
+            self._series[key], self._routines[series] = series, (key, machine, own, duty)
+        return duty
+
+    def _unwatched(self, series: Series) -> Duty:
+        group, entity, _, tags = series
+        return Duty(Layout(group, entity, tuple(sorted(tags))), len(self.watched) < 2)
+
+    def _end_routines(self) -> None:
+        """A machine has come or gone, which may give others peers or leave them alone."""
+        self._routines.clear()
+        self._series.clear()
 
     def _hear(self, key: tuple[str, str], time: float) -> Watched | None:
         """Return a row's machine, unless this is the first that is known of it."""
@@ -213,6 +214,7 @@ class Roster:
                 self._forget(self._unclaimed.popitem()[1])
         elif machine := self._unclaimed.pop(key, None):
             self.watched[key] = machine
+            self._end_routines()
         elif key in self._strangers:
             machine = Watched(*key, time, time)
         else:
@@ -277,6 +279,7 @@ class Roster:
         return Task(baseline, names, baseline.rename(names))
 
     def _join(self, machine: Watched, name: str, width: int) -> None:
+        self._end_routines()
         if machine.group:
             self._leave(machine)
         if (group := self._state.groups.get(name)) is None:
@@ -293,6 +296,7 @@ class Roster:
             del self._state.groups[machine.group]
 
     def _forget(self, machine: Watched) -> None:
+        self._end_routines()
         self._leave(machine)
         self.used -= machine.size
 

@@ -1,0 +1,53 @@
+"""What is to be done with each row of a batch."""
+
+import msgspec
+
+from hyperwatch.engine.monitoring.baseline import Baseline
+from hyperwatch.engine.monitoring.kept import Layout
+from hyperwatch_models import shapes
+from hyperwatch_models.signals.peers import Peers
+
+
+class PeerGroup(msgspec.Struct):
+    """The machines of one class."""
+
+    room: int
+    """For so many tags."""
+    names: list[str] = []
+    places: int = 0
+    free: list[int] = []
+    peers: Peers = msgspec.field(default_factory=Peers.blank)
+
+    def validate(self, taken: list[int]) -> None:
+        shapes.check(self.peers)
+        shapes.require(len(self.peers.fields) == len(self.names), "a tag of peers has no name")
+        places = sorted(taken + self.free)
+        is_whole = len(places) == self.places and places == list(range(len(places)))
+        shapes.require(is_whole, "the places of peers do not fit their machines")
+
+
+class Task(msgspec.Struct, gc=False):
+    """One baseline's part in a row. All are assigned before the first row of a batch is judged."""
+
+    baseline: Baseline
+    names: tuple[str, ...]
+    """Its tags as of this row."""
+    kept: list[int] | None
+    """If this row changes those: what `Baseline.rename` returned."""
+    resumes: bool = False
+    """Whether the machine has just come back to its mode."""
+
+
+class Duty(msgspec.Struct, eq=False, gc=False):
+    """Consecutive rows of a machine may share one."""
+
+    layout: Layout
+    is_alone: bool
+    """Whether no other machine is watched."""
+    tasks: list[Task] = []
+    """Of the baseline that judges it, if any, and then of its own mode's if that only learns."""
+    baseline: str = ""
+    """Names the first among those of its entity."""
+    group: PeerGroup | None = None
+    place: int = 0
+    is_new_to_group: bool = False
