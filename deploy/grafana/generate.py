@@ -180,8 +180,12 @@ def operations():
         number("Oldest snapshot", "Of the models that have since changed.", f"max({unsaved})", "s"),
         graph(
             "Throughput",
-            "Other records are of types that the feed leaves out.",
-            {"events": rate("events_total"), "other records": rate("other_records_total")},
+            "The feed leaves out other records. A duplicate flow came from a second router.",
+            {
+                "events": rate("events_total"),
+                "other records": rate("other_records_total"),
+                "duplicate flows": rate("duplicate_flows_total"),
+            },
             "ops",
         ),
         graph("Lag by partition", "Offsets.", {"{{partition}}": "max by (partition) (@lag)"}),

@@ -21,6 +21,7 @@ from hyperwatch.runtime.daemon.journal import Copied, Head, Note
 from hyperwatch.runtime.daemon.outbox import Received
 from hyperwatch.runtime.delivery.cursor import DeliveryNote
 from hyperwatch.tools.backtest.verdict_file import Given
+from hyperwatch_models.network import duplicates
 from hyperwatch_models.network import state as network
 from hyperwatch_models.shapes import layout_of
 from hyperwatch_models.signals import peers, state
@@ -46,7 +47,7 @@ ROOTS = {
 }
 RECORDS = {
     name: value
-    for module in (state, peers, network)
+    for module in (state, peers, network, duplicates)
     for name, value in vars(module).items()
     if isinstance(value, np.dtype)
 }

@@ -1,6 +1,6 @@
 """Network records as the kernels take them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,13 @@ from pandas.util import hash_array
 from hyperwatch.engine.network.addresses import Share, Zone, Zones
 from hyperwatch.engine.network.services import role_of
 from hyperwatch.engine.types import Example
-from hyperwatch_connectors.events import RECORD, Events
+from hyperwatch_connectors.events import NO_TIME, RECORD, Events
+from hyperwatch_models.network.duplicates import EXPORT
 from hyperwatch_models.network.state import FLOW, Direction
-from hyperwatch_models.stream.kernel import Doubles
+from hyperwatch_models.signals.state import Records
+from hyperwatch_models.stream.kernel import Doubles, Flags
 
-INBOUND = "inbound"
+INBOUND, EXPORTER = "inbound", "observer.ip"
 LARGEST = 1e18
 """Sizes are cut off here, so that their sums fit 32 bits."""
 MIDSTREAM = "OTH"
@@ -71,6 +73,30 @@ class Batch:
         for name, column in columns.items():
             self.flows[name] = column
 
+    def drop_duplicates(self, find: Callable[[Records], Flags]) -> None:
+        """Have the flows that `find` picks from their `EXPORT` records judge and teach nothing."""
+        events, flows = self.events, self.flows
+        if not any(exporters := events.ids.get(EXPORTER, ())):
+            return
+        nothing: Sequence[str | None] = [None] * len(events)
+        rest = (
+            events.ids.get("source.port", nothing),
+            events.texts.get("network.transport", nothing),
+        )
+        codes = np.isnan(flows["sent"]).astype(np.int64)  # A reply is a record of its own.
+        for part in flows["source"], flows["target"], flows["port"], *map(_few_hashes, rest):
+            codes = (codes ^ codes >> 29) * 0x5851F42D4C957F2D + part
+        is_exported = np.array(exporters, np.bool_) & ~self.is_other & (events.times != NO_TIME)
+        exports = np.empty(len(events), EXPORT)
+        exports["flow"], exports["began"] = codes, flows["began"]
+        exports["duration"] = flows["duration"]
+        exports["size"] = np.nan_to_num(flows["sent"]) + np.nan_to_num(flows["received"])
+        exports["exporter"] = (_few_hashes(exporters) | 1) * is_exported
+        is_duplicate = find(exports)
+        flows["judges_source"] &= ~is_duplicate
+        flows["judges_target"] &= ~is_duplicate
+        self.own_flows = self.own_flows[~is_duplicate[self.own_flows]]
+
     def flows_to_score(self) -> Events:
         """Return `own_flows`. Inbound ones have their own model, or probes would be the normal."""
         events, rows = self.events, self.own_flows
@@ -93,6 +119,12 @@ class Batch:
 
 def _hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:
     return hash_array(np.array(texts, object), categorize=False).view(np.int64)
+
+
+def _few_hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:
+    """The same, for a column that may have few distinct texts."""
+    places = {text: place for place, text in enumerate(set(texts))}
+    return _hashes(list(places))[np.fromiter(map(places.__getitem__, texts), np.intp)]
 
 
 def _small(values: Iterable[int]) -> NDArray[np.int8]:

@@ -29,9 +29,10 @@ from hyperwatch.engine.types import MANY_PORTS, Lead, Scored, Signature
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
 from hyperwatch_models.excursions import Influence
+from hyperwatch_models.network.duplicates import Exports
 from hyperwatch_models.network.state import Direction, Signal, Traffic
 from hyperwatch_models.network.watch import watch
-from hyperwatch_models.signals.state import HOUR
+from hyperwatch_models.signals.state import HOUR, Records
 
 QUIET = 2 * NOTABLE
 """The log odds of a record in which nothing was found, and of what was judged normal."""
@@ -56,6 +57,8 @@ class NetworkState:
     """For how long the feed had been watched at the first record."""
     now: float = 0.0
     """Seconds since then. They never go back."""
+    exports: Exports | None = None
+    """None until a flow names the router that exported it."""
 
 
 class Network:
@@ -72,6 +75,9 @@ class Network:
         capacity = config.entities.capacity
         self._state = state = state or NetworkState(Traffic.empty(capacity))
         shapes.check(state.memory)
+        if state.exports:
+            shapes.check(state.exports)
+        self._capacity = capacity
         self._models, self._share, self._zones = models, share, Zones(config.network)
         self._names = Names(state.names, self._zones, share, capacity)
         influence = replace(influence, anomalous=influence.anomalous * influence.on_networks)
@@ -88,6 +94,7 @@ class Network:
             "entities": len(memory.source_keys),
             "entity_evictions": int(memory.source_keys.evictions[0]),
             "peer_evictions": int(memory.contact_keys.evictions[0]),
+            "duplicate_flows": self._state.exports.duplicates if self._state.exports else 0,
         }
 
     def heed_verdicts(self) -> None:
@@ -98,6 +105,7 @@ class Network:
     def score(self, events: Events, times: Times) -> Iterator[tuple[Scored, NDArray[np.int64]]]:
         """Yield all records in runs, with their rows. The models have scored nothing since."""
         batch = Batch(events, times.own, self._time(times.watched), self._zones, self._share)
+        batch.drop_duplicates(self._find_duplicates)
         rows, done, start = batch.own_flows, 0, 0
         numbers = np.full((3, len(events)), np.nan)
         numbers[0] = QUIET
@@ -109,6 +117,10 @@ class Network:
             start = stop
         if start < len(events):
             yield self._judge(batch, numbers, start, len(events)), np.arange(start, len(events))
+
+    def _find_duplicates(self, flows: Records) -> NDArray[np.bool_]:
+        self._state.exports = self._state.exports or Exports.empty(self._capacity)
+        return self._state.exports.take(flows)
 
     def _time(self, watched: NDArray[np.float64]) -> NDArray[np.float64]:
         state = self._state

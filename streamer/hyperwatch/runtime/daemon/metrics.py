@@ -42,6 +42,7 @@ _SIZES = {
 _GROWTHS = {
     "late_events": "Events whose time was behind the feed's clock.",
     "wild_times": "Events whose time was not believed.",
+    "duplicate_flows": "Flows that another router had exported, once for each partition with them.",
     "entity_evictions": "Entities that were forgotten for want of room.",
     "peer_evictions": "Pairs of a host and a service that were forgotten for want of room.",
     "ignored_values": "Values of fields for which there was no room.",

@@ -7,6 +7,7 @@ from hyperwatch.config import Config
 from hyperwatch.config.attention import AttentionSettings
 from hyperwatch.engine.features import subject_of
 from hyperwatch.engine.features.machines import Machines
+from hyperwatch.engine.network.flows import EXPORTER
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch_connectors.events import Events, event_keys
@@ -24,7 +25,8 @@ def compile_kernels(config: Config) -> None:
     times = rows * 10**9
     texts = {"kind": ["a", "b"] * (_EVENTS // 2)}
     peers = [str(row % LEAST_PEERS) for row in rows] if subject_of(config) is Machines else None
-    events = Events(event_keys(rows), times, ("x", "y", "z"), numbers, texts, peers, stamps=times)
+    ids = {EXPORTER: ["192.0.2.1"] * _EVENTS} if subject_of(config).has_flows else {}
+    events = Events(event_keys(rows), times, ("x", "y", "z"), numbers, texts, peers, times, ids=ids)
     # The user's mutes would be reported as matching none of these events.
     config = msgspec.structs.replace(config, attention=AttentionSettings())
     pipeline = Pipeline(config, "warm-up:0")
