@@ -76,7 +76,7 @@ def nearest_example(fit: Fit, labelled: LabelledExamples, row: Rows) -> tuple[in
     """Return the place of the nearest example that holds for this entity, and its similarity."""
     places = labelled.rows.used()
     places = places[labelled.shared[places] | (labelled.rows.entity[places] == row.entity[0])]
-    if not len(places):
+    if not len(places) or fit.window is None:
         return None
     levels = fit.encoder.levels
     point = filled(fit.encoder.encode(row)[:levels])

@@ -10,6 +10,7 @@ from hyperwatch_models.stream import mistakes, probability
 from hyperwatch_models.stream.acceptance import Acceptances, ranges
 from hyperwatch_models.stream.encoding import Encoder, quantiles
 from hyperwatch_models.stream.evidence import ANOMALY_SCORE
+from hyperwatch_models.stream.evidence.burst import SPAN
 from hyperwatch_models.stream.forest import ISOLATION_TREES, Forest
 from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, filled
@@ -20,6 +21,7 @@ from hyperwatch_models.stream.normality import Normality, batch_of
 from hyperwatch_models.stream.parameters import Parameters
 from hyperwatch_models.stream.rows import UNUSED, Rows
 from hyperwatch_models.stream.view import BLAME
+from hyperwatch_models.stream.weighting import NORMAL_POINTS
 from hyperwatch_models.stream.window import Vertices, Window
 
 SAMPLE = 1000
@@ -35,10 +37,12 @@ class Fit:
     encoder: Encoder
     isolating: Forest
     normality: Normality
-    window: Window
+    window: Window | None
+    """The hypergraph only carries verdicts, so there is none before the first."""
     acceptances: Acceptances
     local: LocalVerdicts
     built_at: int
+    refreshed_at: int
     extents: Doubles
     """For each field, in its own units: its least and greatest value, and its ordinary size."""
     trust: float
@@ -63,40 +67,23 @@ class Fit:
         )
         normal = filled(encoder.encode(memory.rows, sample)[: encoder.levels])
 
-        latest, shared = recent.latest(size), labelled.rows.used()
-        shared = shared[labelled.shared[shared] & ~labelled.changed[shared]]
-        tables = (recent.rows, latest), (labelled.rows, shared)
-        points = np.hstack([encoder.encode(rows, index) for rows, index in tables])
-        some = filled(points[: encoder.levels, random.permutation(len(latest))[: len(sample)]])
+        latest = recent.latest(size)
+        some = encoder.encode(recent.rows, random.permutation(latest)[: len(sample)])
+        some = filled(some[: encoder.levels])
         isolating = Forest.isolating(np.hstack([normal, some]), ISOLATION_TREES, random)
-        leaves = isolating.leaves(filled(points[: encoder.levels]))
         normality = Normality.fit(
             history,
             encoder,
             isolating,
-            leaves[:, : len(latest)],
+            isolating.leaves(filled(encoder.encode(recent.rows, latest[-SPAN:]))),
             last.normality if last else None,
             parameters.without_evidence,
             random,
         )
-        evidence = np.concatenate([rows.evidence[index] for rows, index in tables])
-        normality.rate_unscored(encoder, isolating, points, evidence)
         if not history.fitted_at:
-            scores = evidence[: len(latest), ANOMALY_SCORE]
-            memory.rows.evidence[: len(latest), ANOMALY_SCORE] = scores
-        position = recent.rows.position[latest]
-        vertices = Vertices(vertex_points(points, evidence), leaves, isolating.isolation(leaves))
-        window = Window.build(
-            size,
-            np.concatenate([position % size, size + shared]),
-            vertices,
-            labelled.anomalous[shared],
-            normal,
-            last.window.graph.scores[:size] if last else np.zeros((size, 2)),
-            parameters,
-            normality.autocorrelation,
-            random,
-        )
+            points, evidence = encoder.encode(recent.rows, latest), recent.rows.evidence[latest]
+            normality.rate_unscored(encoder, isolating, points, evidence)
+            memory.rows.evidence[: len(latest), ANOMALY_SCORE] = evidence[:, ANOMALY_SCORE]
         acceptances = Acceptances.of(labelled, labelled.rows.used())
         local = LocalVerdicts.of(labelled, encoder)
         known = memory.rows.values[sample].T
@@ -106,25 +93,58 @@ class Fit:
             encoder,
             isolating,
             normality,
-            window,
+            None,
             acceptances,
             local,
+            recent.count,
             recent.count,
             extents,
             mistakes.trust(labelled, parameters),
         )
-        fit._calibrate(history)
+        if len(labelled.rows.used()):
+            fit._connect(history, size, last.window if last else None, random)
+        fit.calibrate(history)
         return fit
+
+    def _connect(
+        self, history: History, size: int, last: Window | None, random: np.random.Generator
+    ) -> Window:
+        """Make the hypergraph of the latest events, and of the examples taken up so far."""
+        memory, recent, labelled = history.memory, history.recent, history.labelled
+        latest, shared = recent.latest(size), labelled.rows.used()
+        shared = shared[labelled.shared[shared] & ~labelled.changed[shared]]
+        tables = (recent.rows, latest), (labelled.rows, shared)
+        points = np.hstack([self.encoder.encode(rows, index) for rows, index in tables])
+        evidence = np.concatenate([rows.evidence[index] for rows, index in tables])
+        normal = self.encoder.encode(memory.rows, memory.sample(NORMAL_POINTS, random))
+        self.window = Window.build(
+            size,
+            np.concatenate([recent.rows.position[latest] % size, size + shared]),
+            self._vertices(points, evidence),
+            labelled.anomalous[shared],
+            filled(normal[: self.encoder.levels]),
+            last.graph.scores[:size] if last else np.zeros((size, 2)),
+            self.parameters,
+            self.normality.autocorrelation,
+            random,
+        )
+        return self.window
+
+    def _vertices(self, points: Floats, evidence: Floats) -> Vertices:
+        self.normality.rate_unscored(self.encoder, self.isolating, points, evidence)
+        points = vertex_points(points, evidence)
+        leaves = self.isolating.leaves(points)
+        return Vertices(points, leaves, self.isolating.isolation(leaves))
 
     def refresh(self, history: History, random: np.random.Generator) -> None:
         """Fit the kinds of evidence anew, and keep the encoding and the hypergraph."""
-        without = self.parameters.without_evidence
+        without, self.refreshed_at = self.parameters.without_evidence, history.recent.count
         self.normality = Normality.fit(
             history, self.encoder, self.isolating, None, self.normality, without, random
         )
-        self._calibrate(history)
 
-    def _calibrate(self, history: History) -> None:
+    def calibrate(self, history: History) -> None:
+        """Move the score threshold towards what the memory now suggests."""
         new, old = history.memory.threshold(), history.threshold
         history.threshold = float(old * (new / old) ** THRESHOLD_STEP) if old else new
 
@@ -133,9 +153,12 @@ class Fit:
         rarest = MARGIN * self.normality.rarest * (1 - self.normality.autocorrelation)
         return max(history.threshold, rarest)
 
-    def take_up_verdicts(self, history: History, random: np.random.Generator) -> None:
-        """Learn from the labelled examples that have changed."""
-        labelled = history.labelled
+    def take_up_verdicts(self, history: History, size: int, random: np.random.Generator) -> None:
+        """Learn from the labelled examples that have changed, with a window of `size`."""
+        labelled, window = (
+            history.labelled,
+            self.window or self._connect(history, size, None, random),
+        )
         changed, retracted = np.flatnonzero(labelled.changed), labelled.retracted
         labelled.changed[:] = labelled.retracted = False
         new = changed[labelled.rows.position[changed] != UNUSED]
@@ -155,12 +178,8 @@ class Fit:
             self.local = LocalVerdicts.of(labelled, self.encoder)
 
         shared = np.flatnonzero(labelled.shared[new])
-        points, evidence = points.take(shared, axis=1), rows.evidence[shared]
-        self.normality.rate_unscored(self.encoder, self.isolating, points, evidence)
-        points = vertex_points(points, evidence)
-        leaves = self.isolating.leaves(points)
-        vertices = Vertices(points, leaves, self.isolating.isolation(leaves))
-        self.window.relabel(
+        vertices = self._vertices(points.take(shared, axis=1), rows.evidence[shared])
+        window.relabel(
             changed, new[shared], vertices, labelled.anomalous[new[shared]], retracted, random
         )
         self.trust = mistakes.trust(labelled, self.parameters)

@@ -14,6 +14,10 @@ RATE = 0.4
 FEWEST = 1000
 MIN_THRESHOLD = 9.0
 """The least score threshold. Clean Gaussian data passes it once in 10,000 events."""
+ODD = MIN_THRESHOLD / 2
+"""The anomaly score from which an event is odd, so that a "normal" verdict accepts something."""
+NEWS = 30
+"""An odd event that enters changes what is normal as much as this many plain ones."""
 MARGIN = 1.4
 LEAK = 0.5
 """The chance that a suspect just over the threshold enters. It falls as the cube of the excess."""
@@ -44,6 +48,12 @@ class NormalMemory:
         """Return the score threshold, which lies above all but the rarest normal events."""
         anomaly_score = np.sort(self.rows.evidence[self.rows.used(), ANOMALY_SCORE])
         return max(MIN_THRESHOLD, MARGIN * float(anomaly_score[-max(5, len(anomaly_score) // 500)]))
+
+    def novelty(self, since: int) -> float:
+        """Return the share of the rows that came from this position on, the odd ones many times."""
+        evidence = self.rows.evidence[self.rows.position >= since]
+        odd = np.count_nonzero((evidence[:, ANOMALY_SCORE] > ODD) | sustained(evidence))
+        return (len(evidence) + NEWS * odd) / len(self.rows.used())
 
     def forget(self, places: Ints) -> None:
         """Free these places, but keep enough rows to fit on."""

@@ -22,7 +22,7 @@ from hyperwatch_models.stream.evidence.kind import Batch
 from hyperwatch_models.stream.fit import SAMPLE, Fit, vertex_points
 from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel
-from hyperwatch_models.stream.labelled import ODD
+from hyperwatch_models.stream.memory import ODD
 from hyperwatch_models.stream.normality import batch_of
 from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
 from hyperwatch_models.stream.rows import Rows
@@ -32,6 +32,8 @@ WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
 """From this many events on, the memory changes so slowly that refits are fewer."""
+OUTDATED = 1 / 3
+"""The novelty of the memory from which the kinds of evidence are fitted anew."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 CAP = 3
@@ -53,7 +55,7 @@ class Judgement(NamedTuple):
     batch: Batch
     own_score: Floats
     """The anomaly score, before earlier events have a share in it."""
-    entrants: Entrants
+    entrants: Entrants | None
     accepted_locally: Flags
     score: Doubles
     probability: Doubles
@@ -136,7 +138,8 @@ class StreamModel:
         history.entities.follow(row, places, new)
         history.entities.recall(places, new, preview.own_score, CAP * fit.threshold(history))
         fit.normality.count_in(Batch(*preview.batch[:-1], is_preview=False))
-        fit.window.advance(self.seen, preview.entrants)
+        if fit.window and preview.entrants:
+            fit.window.advance(self.seen, preview.entrants)
         self._keep(preview)
 
     def _judge(
@@ -164,14 +167,16 @@ class StreamModel:
         carry, linger = parameters.carry * series, float(parameters.linger)
         _record_own(rated, before, threshold, series, carry, linger, evidence)
 
-        points = vertex_points(points, evidence)
-        entrants = window.entrants(Vertices(points, batch.leaves, batch.isolation))
-        found = (window.preview if is_preview else window.advance)(seen, entrants)
-        of_window = window.ambient, parameters.propagation, window.normals
-        _record_verdicts(entrants.similarity, found, *of_window, evidence)
-        if len(fit.local.entity):
-            reach = 2 * window.weighting.usual_reach
-            evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, reach)
+        entrants = None
+        if window:
+            points = vertex_points(points, evidence)
+            entrants = window.entrants(Vertices(points, batch.leaves, batch.isolation))
+            found = (window.preview if is_preview else window.advance)(seen, entrants)
+            of_window = window.ambient, parameters.propagation, window.normals
+            _record_verdicts(entrants.similarity, found, *of_window, evidence)
+            if len(fit.local.entity):
+                reach = 2 * window.weighting.usual_reach
+                evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, reach)
         score, chance = probability.predict(evidence, fit.trust, parameters)
         return Judgement(rows, batch, now, entrants, accepted_locally, score, chance)
 
@@ -216,10 +221,14 @@ class StreamModel:
             ):
                 fit = self.fit = Fit.build(history, self.window_size, fit, parameters, random)
             else:
-                fit.refresh(history, random)
+                if history.memory.novelty(fit.refreshed_at) >= OUTDATED:
+                    fit.refresh(history, random)
+                fit.calibrate(history)
             history.fitted_at, history.is_stale = seen, False
         if history.labelled.changed.any():
-            fit.take_up_verdicts(history, np.random.default_rng([self.seed, seen, 1]))
+            fit.take_up_verdicts(
+                history, self.window_size, np.random.default_rng([self.seed, seen, 1])
+            )
         return fit
 
 
@@ -254,6 +263,8 @@ def _record_own(
         lingering = np.minimum(before[0, i], np.float32(linger) * now)
         row[ANOMALY_SCORE] = np.float32(1 - carry) * now + np.float32(carry) * lingering
         row[PERSISTENCE], row[THRESHOLD], row[AUTOCORRELATION] = before[1, i], threshold, series
+        for of_verdicts in range(SIMILARITY, len(row)):
+            row[of_verdicts] = 0
 
 
 @bare_kernel
@@ -268,5 +279,5 @@ def _record_verdicts(
     """Write the evidence of shared verdicts. `found` is from `Window.advance`."""
     for i in range(len(evidence)):
         row, above = evidence[i], np.maximum(found[i, 0] - np.float32(ambient), np.float32(0))
-        row[SIMILARITY], row[OWN_VERDICTS], row[CHECKED] = similarity[i], 0, normals
+        row[SIMILARITY], row[CHECKED] = similarity[i], normals
         row[PROPAGATED], row[PROPAGATED + 1] = above * propagates, found[i, 1]

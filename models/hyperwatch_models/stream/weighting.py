@@ -14,6 +14,8 @@ from hyperwatch_models.stream.kernel import Flags, Floats, bare_kernel
 from hyperwatch_models.stream.neighbours import GROUP, grouped, nearest
 from hyperwatch_models.stream.parameters import Parameters
 
+NORMAL_POINTS = 3 * GROUP
+"""The anchors, and the points whose distance to those is measured."""
 LEAST_WEIGHT = 0.05
 APART = 4
 """In a time series, the power by which a confirmed anomaly loses weight as it gets ordinary."""
@@ -40,7 +42,7 @@ class Weighting:
     ) -> Self:
         """Start from the levels of shuffled normal points, and the window's isolation scores."""
         anchors = grouped(normal[:, :GROUP])
-        reach = float(np.median(nearest(normal[:, GROUP : 3 * GROUP].copy(), anchors)[1]))
+        reach = float(np.median(nearest(normal[:, GROUP:].copy(), anchors)[1]))
         ends = float(isolation.min()), float(isolation.max())
         return cls(parameters, anchors, reach, anchors[:0], *ends, autocorrelation)
 

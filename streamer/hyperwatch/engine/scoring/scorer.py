@@ -88,7 +88,7 @@ class Scorer:
 
     @property
     def hypergraph(self) -> Hypergraph | None:
-        return self.fit.window.graph if self.fit else None
+        return self.fit.window.graph if self.fit and self.fit.window else None
 
     def score(self, events: Events) -> Iterator[Scored]:
         """Yield the events with their scores, in runs that end where the model is refitted."""
