@@ -12,8 +12,8 @@ from sklearn.ensemble import IsolationForest
 from hyperwatch_models.clock import VOTES, running_medians
 from hyperwatch_models.stream import encoding, entities, probability, view
 from hyperwatch_models.stream.encoding import Encoder
-from hyperwatch_models.stream.evidence import EVIDENCE, PERSISTENCE, THRESHOLD, burst
-from hyperwatch_models.stream.evidence.drift import Drift
+from hyperwatch_models.stream.evidence import ANOMALY_SCORE, EVIDENCE, PERSISTENCE, THRESHOLD, burst
+from hyperwatch_models.stream.evidence.drift import FURTHEST, Drift
 from hyperwatch_models.stream.evidence.kind import Batch
 from hyperwatch_models.stream.forest import _MOST_SWEPT, NODES, Forest
 from hyperwatch_models.stream.inflation import _leaders
@@ -210,7 +210,9 @@ def test_a_burst_counts_the_latest_events(random):
     first = 123 + burst.SPAN
     latest = np.roll(leaves[:, 123:first], first, axis=1)
     counter = burst.Burst(expected, latest, burst.occupancy(latest), usual := 2.0)
-    (found,) = counter.measure(Batch(None, None, leaves[:, first:].copy(), None, None, first))
+    (found,) = counter.measure(
+        Batch(None, None, leaves[:, first:].copy(), None, None, np.arange(first, 1700))
+    )
     for i in range(first, 1700):
         counts = (leaves[:, i - burst.SPAN : i] == leaves[:, [i]]).sum(axis=1)
         excess = np.mean(np.maximum(counts - 125, 0) ** 2 / (counts + 125 + 4))
@@ -245,7 +247,7 @@ def test_a_flood_of_one_off_entities_evicts_only_its_own_kind(random):
     _, new = table.place(rows_of(np.empty((100_000, 0)), entity))
     assert new[entity < 20].sum() == 20
     assert table.table.evictions == new.sum() - 256
-    assert not any(table.alone(code)[2] for code in range(20))
+    assert not table.place(rows_of(np.empty((20, 0)), np.arange(20)))[1].any()
 
 
 def test_events_find_the_same_leaves_together_and_alone(random):
@@ -262,10 +264,10 @@ def test_drift_is_the_furthest_average_in_usual_ranges():
     drift = Drift(
         np.array([0, 2]), np.array([10.0, 0]), -1 / np.array([1, 2]), 1 / np.array([4, 2])
     )
-    rows = rows_of([[19, 99, 1], [7, 99, 2], [np.nan, 0, -8]])
+    rows = rows_of([[19, 99, 1], [9.5, 99, 2], [np.nan, 0, -1], [99, 0, 0]])
     rows.changes[:] = 1
     furthest, which = drift.furthest(rows)
-    assert (furthest.tolist(), which.tolist()) == ([2, 4, 4.5], [0, 0, 1])
+    assert (furthest.tolist(), which.tolist()) == ([2, 1.5, 1, FURTHEST], [0, 0, 1, 0])
 
 
 def test_local_verdicts_lean_by_distance_within_their_entity():
@@ -273,7 +275,7 @@ def test_local_verdicts_lean_by_distance_within_their_entity():
         np.array([1, 1, 2]), np.array([True, False, False]), np.eye(3, dtype="f4")
     )
     points = np.float32([[1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 1]]).T.copy()
-    lean = verdicts.lean(points, np.array([1, 1, 3, 2]), 0.995)
+    verdicts.lean(points, np.array([1, 1, 3, 2]), 0.995, lean := np.empty(4))
     np.testing.assert_allclose(lean, [1 - np.exp(-2), np.exp(-2) - 1, 0, -1], atol=1e-6)
 
 
@@ -282,7 +284,8 @@ def test_the_memory_fills_then_samples_and_suspects_rarely_enter():
     over = np.where(np.arange(count) % 10 == 0, 3.0, 0.1)
     rows, never = rows_of(over[:, None]), np.zeros(count, bool)
     rows.evidence[:, PERSISTENCE], rows.evidence[:, THRESHOLD] = 0, 9
-    memory.admit(rows, over, never, seed=0, in_alarm=0)
+    rows.evidence[:, ANOMALY_SCORE] = 9 * over
+    memory.admit(rows, np.zeros(count), never, seed=0, in_alarm=0)
     assert len(memory.rows.used()) == CAPACITY
     assert (count - memory.rows.position).mean() == pytest.approx(CAPACITY / RATE / 0.9, rel=0.1)
     assert 0 < (memory.rows.values == 3).mean() < 0.005

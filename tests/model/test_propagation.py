@@ -60,7 +60,11 @@ def random_graph(seed):
 
     for _ in range(60):
         count, example = int(random.integers(1, 30)), 60 + random.integers(10, size=1)
-        graph.advance(position, some_cells(count), random.uniform(0.1, 1, count).astype("f4"))
+        graph.advance(
+            position + np.arange(count),
+            some_cells(count),
+            random.uniform(0.1, 1, count).astype("f4"),
+        )
         position += count
         match random.integers(5):
             case 0 | 1:
@@ -75,7 +79,9 @@ def random_graph(seed):
             case 3:
                 partitions = np.array([1, 3])
                 graph.repartition(partitions, some_cells(70)[partitions])
-    graph.advance(position, some_cells(100), random.uniform(0.1, 1, 100).astype("f4"))
+    graph.advance(
+        position + np.arange(100), some_cells(100), random.uniform(0.1, 1, 100).astype("f4")
+    )
     return graph
 
 
@@ -123,7 +129,9 @@ def test_an_event_finds_the_mean_scores_of_the_hyperedges_that_it_joins():
     sums = members @ (graph.vertex_weights[:, None] * graph.scores)
     means = sums / (members @ graph.vertex_weights + 0.5)[:, None]
     expected = means.mean(axis=0)
-    np.testing.assert_allclose(graph.advance(1, cells, np.float32([0.5]))[0], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        graph.advance(np.array([1]), cells, np.float32([0.5]))[0], expected, atol=1e-6
+    )
 
 
 def test_labels_travel_through_unlabelled_vertices():
@@ -132,7 +140,7 @@ def test_labels_travel_through_unlabelled_vertices():
     graph.vertex_weights[4], graph.targets[4] = 16, (1, 0)
     graph.recount()
     chain_and_stranger = np.array([[0, 1, 2], [1, 1, 2]], np.uint16)
-    graph.advance(0, chain_and_stranger, np.ones(3, np.float32))
+    graph.advance(np.arange(3), chain_and_stranger, np.ones(3, np.float32))
     near, far, stranger = drained(graph).scores[:3, 0]
     assert near > far > 0.05
     assert stranger == 0

@@ -1,5 +1,6 @@
 """The detector as one of River's."""
 
+from copy import deepcopy
 from itertools import islice
 
 import numpy as np
@@ -110,11 +111,36 @@ def test_what_is_learned_does_not_depend_on_what_was_last_scored():
         detector.label([1780], True)
     others = {}, {}, {"flow": 51.0}, {"valve": "ajar"}, {"timestamp": None, "id": 0}
     for row, x in enumerate(frame[1900:].to_dict("records")):
-        plain.learn_one(x)
+        plain.process(frame[1900 + row :][:1])
         scoring.score_one(x | others[row % len(others)])
         scoring.learn_one(x)
     assert bits(scoring._scorer) == bits(plain._scorer)
     assert scoring._outlook == plain._outlook
+
+
+def test_an_event_that_is_changed_after_its_score_is_learned_as_it_then_is():
+    changed, plain = warm(), warm()
+    for x, _ in SHUTTLE[WARM_UP:][:20]:
+        x = x | {"alarms": ["low"]}
+        changed.score_one(x)
+        x["alarms"].append("high")
+        changed.learn_one(x)
+        changed.score_one(x)
+        x["f1"] += 1
+        changed.learn_one(x)
+        for each in x | {"f1": x["f1"] - 1}, x:
+            plain.learn_one(each)
+    assert bits(changed._scorer) == bits(plain._scorer)
+
+
+def test_a_copy_goes_on_as_its_original_does():
+    detector, (first, *later) = warm(), (x for x, _ in SHUTTLE[WARM_UP:])
+    detector.score_one(first)
+    copy = deepcopy(detector)
+    for x in later:
+        assert copy.score_one(x) == detector.score_one(x)
+        for each in copy, detector:
+            each.learn_one(x)
 
 
 def test_a_verdict_finds_an_event_by_its_own_id_and_acts_on_the_next_score():

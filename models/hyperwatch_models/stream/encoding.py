@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel, helper
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import Rows
 from hyperwatch_models.stream.texts import NO_TEXT, TextCounts
 
@@ -90,11 +91,11 @@ class Encoder:
         """How many columns come before those of changes."""
         return bisect_left(self.kind, CHANGE)
 
-    def encode(self, rows: Rows, index: Ints | None = None) -> Floats:
+    def encode(self, rows: Rows, index: Ints | None = None, run: Run = at_once) -> Floats:
         """Return points of shape (columns, events), which are NaN where a number is missing."""
         index = np.arange(len(rows)) if index is None else index
         points = np.empty((len(self.field), len(index)), np.float32)
-        _encode(rows.values, rows.changes, index, points, *vars(self).values())
+        run(_encode, rows.values, rows.changes, index, points, *vars(self).values())
         return points
 
     def decode(self, column: int, encoded: float) -> float:

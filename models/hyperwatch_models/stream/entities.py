@@ -7,8 +7,9 @@ import numpy as np
 
 from hyperwatch_models.shapes import require
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import Rows, lengthened, selected
-from hyperwatch_models.table import USES, WAYS, Arrays, Table, use
+from hyperwatch_models.table import USES, Arrays, Table, use
 
 SLOW = 1 / 32
 FAST = 0.3
@@ -52,37 +53,39 @@ class Entities:
         is_sound = len(places) == self.taken <= len(self.average)
         require(is_sound and (places == np.arange(self.taken)).all(), "an entity has no place")
 
-    def place(self, rows: Rows) -> tuple[Ints, Flags]:
+    def place(self, rows: Rows, run: Run = at_once) -> tuple[Ints, Flags]:
         """Return the place of each event's entity, and whether it was new there."""
         places, new = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+        run(self._place, rows, places, new)
+        return places, new
+
+    def _place(self, rows: Rows, places: Ints, new: Flags) -> None:
         self.taken = _place(rows.entity, rows.position, self.table.arrays, self.taken, places, new)
         if self.taken > len(self.average):
             size = 1 << (self.taken - 1).bit_length()
             self.average = lengthened(self.average, size, np.nan)
             self.anomaly_score = lengthened(self.anomaly_score, size, 0)
-        return places, new
 
-    def alone(self, code: int) -> tuple[Self, Ints, Flags]:
-        """Return a copy of one entity's averages, and what `place` would for an event in that."""
-        table, first = self.table, code % (len(self.table.codes) // WAYS) * WAYS
-        ways = table.codes[first : first + WAYS].tolist()
-        is_new = code not in ways or not table.cells[slot := first + ways.index(code), USES]
-        if is_new:
-            average, anomaly_score = np.full((1, self.bounds.shape[1]), np.nan), np.zeros((1, 2))
-        else:
-            own = slice(place := int(table.cells[slot, _PLACE]), place + 1)
-            average, anomaly_score = self.average[own].copy(), self.anomaly_score[own].copy()
-        alone = type(self)(table, average, anomaly_score, self.bounds)
-        return alone, np.zeros(1, np.int64), np.array([is_new])
+    def alone(self, code: int, run: Run) -> tuple[Self, Ints, Flags]:
+        """Return a copy of a known entity's averages, and what `place` would for its event."""
+        cells = self.table.cells
+        (place,) = cells[(self.table.codes == code) & (cells[:, USES] > 0), _PLACE].astype(int)
+        average, anomaly_score = np.empty((1, self.average.shape[1])), np.empty((1, 2))
+        run(average.__setitem__, 0, self.average[place])
+        run(anomaly_score.__setitem__, 0, self.anomaly_score[place])
+        alone = type(self)(self.table, average, anomaly_score, self.bounds)
+        return alone, np.zeros(1, np.int64), np.zeros(1, np.bool_)
 
-    def follow(self, rows: Rows, places: Ints, new: Flags) -> None:
+    def follow(self, rows: Rows, places: Ints, new: Flags, run: Run = at_once) -> None:
         """Fill in `rows.changes`, and move the slow averages."""
-        _follow(rows.values, places, new, self.bounds, self.average, rows.changes)
+        run(_follow, rows.values, places, new, self.bounds, self.average, rows.changes)
 
-    def recall(self, places: Ints, new: Flags, anomaly_score: Floats, cap: float) -> Floats:
+    def recall(
+        self, places: Ints, new: Flags, anomaly_score: Floats, cap: float, run: Run
+    ) -> Floats:
         """Return the two averages of the anomaly score before each event, and take that in."""
         before = np.empty((2, len(places)), np.float32)
-        _recall(places, new, anomaly_score, cap, self.anomaly_score, before)
+        run(_recall, places, new, anomaly_score, cap, self.anomaly_score, before)
         return before
 
 

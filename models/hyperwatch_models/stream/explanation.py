@@ -8,6 +8,7 @@ from hyperwatch_models.stream.evidence.kind import Batch, Blame
 from hyperwatch_models.stream.fit import Fit
 from hyperwatch_models.stream.kernel import Ints, filled
 from hyperwatch_models.stream.labelled import LabelledExamples
+from hyperwatch_models.stream.neighbours import GROUP, grouped, nearest
 from hyperwatch_models.stream.normality import batch_of
 from hyperwatch_models.stream.rows import Rows
 from hyperwatch_models.stream.view import BLAME
@@ -76,12 +77,12 @@ def nearest_example(fit: Fit, labelled: LabelledExamples, row: Rows) -> tuple[in
     """Return the place of the nearest example that holds for this entity, and its similarity."""
     places = labelled.rows.used()
     places = places[labelled.shared[places] | (labelled.rows.entity[places] == row.entity[0])]
-    if not len(places) or fit.window is None:
+    if not len(places):
         return None
     levels = fit.encoder.levels
     point = filled(fit.encoder.encode(row)[:levels])
     examples = filled(fit.encoder.encode(labelled.rows, places)[:levels])
     distances = np.sqrt(((examples - point) ** 2).sum(axis=0))
-    reach = fit.window.weighting.reach(point)
+    reach = nearest(point, grouped(fit.normal[:, :GROUP]))[1][0]
     best = int(distances.argmin())
-    return int(places[best]), float(closeness(distances[best : best + 1], reach)[0])
+    return int(places[best]), float(closeness(distances[best : best + 1], reach, reach)[0])

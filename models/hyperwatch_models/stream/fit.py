@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from hyperwatch_models.stream import mistakes, probability
-from hyperwatch_models.stream.acceptance import Acceptances, ranges
+from hyperwatch_models.stream.acceptance import EXCUSED, Acceptances, ranges
 from hyperwatch_models.stream.encoding import Encoder, quantiles
 from hyperwatch_models.stream.evidence import ANOMALY_SCORE
 from hyperwatch_models.stream.evidence.burst import SPAN
@@ -16,9 +16,10 @@ from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, filled
 from hyperwatch_models.stream.labelled import is_odd
 from hyperwatch_models.stream.local import LocalVerdicts
-from hyperwatch_models.stream.memory import MARGIN, MIN_THRESHOLD
+from hyperwatch_models.stream.memory import MARGIN, MIN_THRESHOLD, sustained
 from hyperwatch_models.stream.normality import Normality, batch_of
 from hyperwatch_models.stream.parameters import Parameters
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import UNUSED, Rows
 from hyperwatch_models.stream.view import BLAME
 from hyperwatch_models.stream.weighting import NORMAL_POINTS
@@ -29,6 +30,10 @@ SAMPLE = 1000
 THRESHOLD_STEP = 0.1
 """How far the threshold moves to its new estimate at a refit. Scores stay comparable over time."""
 MOST_ACCEPTED = 32
+OUTDATED = 1 / 3
+"""The share of the memory that may be newer than the fit."""
+NEWS = 30
+"""Towards that, an event that the fit did not expect counts as this many plain ones."""
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Fit:
     encoder: Encoder
     isolating: Forest
     normality: Normality
+    normal: Floats
+    """The levels of some shuffled normal points, beside which similarity is measured."""
     window: Window | None
     """The hypergraph only carries verdicts, so there is none before the first."""
     acceptances: Acceptances
@@ -93,6 +100,7 @@ class Fit:
             encoder,
             isolating,
             normality,
+            normal[:, :NORMAL_POINTS].copy(),
             None,
             acceptances,
             local,
@@ -110,19 +118,18 @@ class Fit:
         self, history: History, size: int, last: Window | None, random: np.random.Generator
     ) -> Window:
         """Make the hypergraph of the latest events, and of the examples taken up so far."""
-        memory, recent, labelled = history.memory, history.recent, history.labelled
+        recent, labelled = history.recent, history.labelled
         latest, shared = recent.latest(size), labelled.rows.used()
         shared = shared[labelled.shared[shared] & ~labelled.changed[shared]]
         tables = (recent.rows, latest), (labelled.rows, shared)
         points = np.hstack([self.encoder.encode(rows, index) for rows, index in tables])
         evidence = np.concatenate([rows.evidence[index] for rows, index in tables])
-        normal = self.encoder.encode(memory.rows, memory.sample(NORMAL_POINTS, random))
         self.window = Window.build(
             size,
             np.concatenate([recent.rows.position[latest] % size, size + shared]),
             self._vertices(points, evidence),
             labelled.anomalous[shared],
-            filled(normal[: self.encoder.levels]),
+            self.normal,
             last.graph.scores[:size] if last else np.zeros((size, 2)),
             self.parameters,
             self.normality.autocorrelation,
@@ -135,6 +142,13 @@ class Fit:
         points = vertex_points(points, evidence)
         leaves = self.isolating.leaves(points)
         return Vertices(points, leaves, self.isolating.isolation(leaves))
+
+    def is_outdated(self, history: History) -> bool:
+        """Tell whether the memory has taken in enough since the last `refresh` for another."""
+        rows = history.memory.rows
+        new = rows.evidence[rows.position >= self.refreshed_at]
+        unexpected = np.count_nonzero((new[:, ANOMALY_SCORE] >= EXCUSED) | sustained(new))
+        return bool(len(new) + NEWS * unexpected >= OUTDATED * len(rows))
 
     def refresh(self, history: History, random: np.random.Generator) -> None:
         """Fit the kinds of evidence anew, and keep the encoding and the hypergraph."""
@@ -155,10 +169,8 @@ class Fit:
 
     def take_up_verdicts(self, history: History, size: int, random: np.random.Generator) -> None:
         """Learn from the labelled examples that have changed, with a window of `size`."""
-        labelled, window = (
-            history.labelled,
-            self.window or self._connect(history, size, None, random),
-        )
+        window = self.window or self._connect(history, size, None, random)
+        labelled = history.labelled
         changed, retracted = np.flatnonzero(labelled.changed), labelled.retracted
         labelled.changed[:] = labelled.retracted = False
         new = changed[labelled.rows.position[changed] != UNUSED]
@@ -200,7 +212,9 @@ class Fit:
         return found[False] or found[True]
 
 
-def vertex_points(points: Floats, evidence: Floats) -> Floats:
+def vertex_points(points: Floats, evidence: Floats, run: Run = at_once) -> Floats:
     """Add the anomaly score as a last column, so that label trees can split on it too."""
-    score = evidence[:, ANOMALY_SCORE]
-    return filled(np.concatenate([points, (score / (score + MIN_THRESHOLD))[None]]))
+    out, score = filled(points, run, spare=1), evidence[:, ANOMALY_SCORE]
+    run(np.add, score, np.array([MIN_THRESHOLD], np.float32), out[-1])
+    run(np.divide, score, out[-1], out[-1])
+    return out

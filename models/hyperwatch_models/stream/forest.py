@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_models.stream.kernel import Cells, Floats, Ints, bare_kernel, helper
+from hyperwatch_models.stream.recording import Run, at_once
 
 NODES = 520
 """Enough for a full tree of depth 8, and no power of two, which would thrash the cache."""
@@ -78,18 +79,26 @@ class Forest:
         work = state, order, np.zeros((3, NODES), np.int64)
         self.depth[tree] = _grow(points, sample, votes, tries, max_depth, *work, *nodes)
 
-    def leaves(self, points: Floats, trees: Ints | None = None, count: int | None = None) -> Cells:
+    def leaves(
+        self,
+        points: Floats,
+        trees: Ints | None = None,
+        count: int | None = None,
+        run: Run = at_once,
+    ) -> Cells:
         """Return the leaf of each point, or of the first `count`, with shape (trees, events)."""
         trees = np.arange(len(self.depth)) if trees is None else trees
         count = points.shape[1] if count is None else count
-        leaves, walking = np.zeros((len(trees), count), np.uint16), np.empty(_TILE, np.uint32)
-        _walk(points, trees, self.column, self.threshold, self.child, walking, leaves)
+        leaves, walking = np.empty((len(trees), count), np.uint16), np.empty(_TILE, np.uint32)
+        run(leaves.fill, 0)
+        run(_walk, points, trees, self.column, self.threshold, self.child, walking, leaves)
         return leaves
 
-    def isolation(self, leaves: Cells) -> Floats:
+    def isolation(self, leaves: Cells, run: Run = at_once) -> Floats:
         """Return the isolation score, from 0 to 1, of points that fell into these leaves."""
-        scores = np.zeros(leaves.shape[1], np.float32)
-        _isolation(leaves, self.path, scores)
+        scores = np.empty(leaves.shape[1], np.float32)
+        run(scores.fill, 0)
+        run(_isolation, leaves, self.path, scores)
         return scores
 
 

@@ -11,6 +11,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from hyperwatch_models.stream.cache import cache_for
+from hyperwatch_models.stream.recording import Run, at_once
 
 Doubles = NDArray[np.float64]
 Floats = NDArray[np.float32]
@@ -69,14 +70,14 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def filled(points: Floats) -> Floats:
-    """Return a copy with the centre, 0, in place of each missing number."""
-    out = points.copy()
-    _fill(out.ravel())
+def filled(points: Floats, run: Run = at_once, spare: int = 0) -> Floats:
+    """Return a copy with the centre, 0, in place of each missing number, and `spare` more rows."""
+    out = np.empty((len(points) + spare, points.shape[1]), np.float32)
+    run(_fill, points.ravel(), out.ravel())
     return out
 
 
 @bare_kernel
-def _fill(values: Floats) -> None:
+def _fill(values: Floats, out: Floats) -> None:
     for i in range(len(values)):
-        values[i] = np.float32(0) if np.isnan(values[i]) else values[i]
+        out[i] = np.float32(0) if np.isnan(values[i]) else values[i]

@@ -8,12 +8,14 @@ import numpy as np
 from hyperwatch_models.shapes import require
 from hyperwatch_models.stream.evidence import ANOMALY_SCORE
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, kernel
-from hyperwatch_models.stream.memory import ODD
+from hyperwatch_models.stream.memory import MIN_THRESHOLD
 from hyperwatch_models.stream.rows import UNUSED, Rows, lengthened, selected
 
 CAPACITY = 2000
 CANDIDATES, RIVALS = 16, 256
 """When an example must leave, so many are weighed by their nearest twin among so many."""
+ODD = MIN_THRESHOLD / 2
+"""The anomaly score from which a "normal" verdict accepts something."""
 
 
 def is_odd(rows: Rows) -> Flags:

@@ -30,10 +30,10 @@ class LocalVerdicts:
         levels = filled(encoder.encode(labelled.rows, places)[: encoder.levels])
         return cls(labelled.rows.entity[places], labelled.anomalous[places], levels.T.copy())
 
-    def lean(self, points: Floats, entity: Ints, reach: float) -> Floats:
-        """Return from -1 to 1 how near each event is to its entity's anomalies, not its normals."""
-        first, last = (np.searchsorted(self.entity, entity, side) for side in ("left", "right"))
-        return _lean(points, first, last, self.anomalous, self.levels, reach + 0.005)
+    def lean(self, points: Floats, entity: Ints, reach: float, out: Floats) -> None:
+        """Write from -1 to 1 how near each event is to its entity's anomalies, not its normals."""
+        first, last = self.entity.searchsorted(entity), self.entity.searchsorted(entity, "right")
+        out[:] = _lean(points, first, last, self.anomalous, self.levels, reach + 0.005)
 
 
 @kernel

@@ -14,10 +14,6 @@ RATE = 0.4
 FEWEST = 1000
 MIN_THRESHOLD = 9.0
 """The least score threshold. Clean Gaussian data passes it once in 10,000 events."""
-ODD = MIN_THRESHOLD / 2
-"""The anomaly score from which an event is odd, so that a "normal" verdict accepts something."""
-NEWS = 30
-"""An odd event that enters changes what is normal as much as this many plain ones."""
 MARGIN = 1.4
 LEAK = 0.5
 """The chance that a suspect just over the threshold enters. It falls as the cube of the excess."""
@@ -49,32 +45,29 @@ class NormalMemory:
         anomaly_score = np.sort(self.rows.evidence[self.rows.used(), ANOMALY_SCORE])
         return max(MIN_THRESHOLD, MARGIN * float(anomaly_score[-max(5, len(anomaly_score) // 500)]))
 
-    def novelty(self, since: int) -> float:
-        """Return the share of the rows that came from this position on, the odd ones many times."""
-        evidence = self.rows.evidence[self.rows.position >= since]
-        odd = np.count_nonzero((evidence[:, ANOMALY_SCORE] > ODD) | sustained(evidence))
-        return (len(evidence) + NEWS * odd) / len(self.rows.used())
-
     def forget(self, places: Ints) -> None:
         """Free these places, but keep enough rows to fit on."""
         self.rows.position[places[: max(len(self.rows.used()) - FEWEST, 0)]] = UNUSED
 
-    def admit(self, rows: Rows, over: Doubles, barred: Flags, seed: int, in_alarm: int) -> None:
+    def admit(
+        self, rows: Rows, probability: Doubles, barred: Flags, seed: int, in_alarm: int
+    ) -> None:
         """Let some of `rows` replace random older ones.
 
-        `over` is each event's suspicion, where 1 is the score threshold. A suspect enters less
-        often the further out it is, so heavy tails are learned and spikes are not. While suspicion
+        An event over the score threshold, or with a `probability` over a third, enters less often
+        the further out it is, so heavy tails are learned and spikes are not. While suspicion
         of its entity is sustained hardly any event enters, so a long fault is not learned,
         until the stream has been `in_alarm` for longer than `LONGEST_FAULT`.
         """
         # There is always a free place, until the memory has its full size.
-        self.rows.lengthen(min((int(rows.position[-1]) // FEWEST + 1) * FEWEST, CAPACITY))
-        places, is_rebaselined = np.empty(len(rows), np.int64), in_alarm > LONGEST_FAULT
-        events = rows.position, rows.evidence, over, barred
-        if _draw(*events, is_rebaselined, seed, self.rows.position, places):
-            entering = rows[sources := (places >= 0).nonzero()[0]]
+        if len(self.rows) < CAPACITY:
+            self.rows.lengthen(min((int(rows.position[-1]) // FEWEST + 1) * FEWEST, CAPACITY))
+        drawn, is_rebaselined = np.empty((2, len(rows)), np.int64), in_alarm > LONGEST_FAULT
+        events, held = (rows.position, rows.evidence, probability, barred), self.rows
+        if count := _draw(*events, is_rebaselined, seed, held.position, drawn):
+            entering = rows[drawn[0, :count]]
             entering.evidence[sustained(entering.evidence), ANOMALY_SCORE] = 0
-            self.rows[places[sources]] = entering  # Of two that drew one place, the later stays.
+            held[drawn[1, :count]] = entering  # Of two that drew one place, the later stays.
 
 
 @helper
@@ -101,24 +94,24 @@ def _hash(position: int, seed: int) -> int:
 def _draw(
     position: Ints,
     evidence: Floats,
-    over: Doubles,
+    probability: Doubles,
     barred: Flags,
     is_rebaselined: bool,
     seed: int,
     held: Ints,
-    places: Ints,
+    drawn: Ints,
 ) -> int:
-    """Write the place that each event takes, or -1, and count those that do. Free ones go first."""
+    """Write the events that enter and their places, and count them. Free places go first."""
     free = count = 0
     for i in range(len(position)):
+        over = max(evidence[i, ANOMALY_SCORE] / evidence[i, THRESHOLD], 3 * probability[i])
         while free < len(held) and held[free] >= 0:
             free += 1
-        places[i] = -1
-        if barred[i] or (over[i] > 1 and evidence[i, SIMILARITY] > ALIKE):
+        if barred[i] or (over > 1 and evidence[i, SIMILARITY] > ALIKE):
             continue
-        chance = np.maximum(_chance(evidence[i], over[i]), is_rebaselined)
+        chance = np.maximum(_chance(evidence[i], over), is_rebaselined)
         bits = _hash(position[i], _hash(seed, 1))
         if bits / 2**53 < chance * (1 if free < len(held) else RATE):
-            places[i] = free if free < len(held) else bits % len(held)
+            drawn[0, count], drawn[1, count] = i, free if free < len(held) else bits % len(held)
             free, count = free + 1, count + 1
     return count

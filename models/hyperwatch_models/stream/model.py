@@ -22,9 +22,10 @@ from hyperwatch_models.stream.evidence.kind import Batch
 from hyperwatch_models.stream.fit import SAMPLE, Fit, vertex_points
 from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel
-from hyperwatch_models.stream.memory import ODD
+from hyperwatch_models.stream.labelled import ODD
 from hyperwatch_models.stream.normality import batch_of
 from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
+from hyperwatch_models.stream.recording import Recording, Run, at_once
 from hyperwatch_models.stream.rows import Rows
 from hyperwatch_models.stream.window import Entrants, Vertices
 
@@ -32,8 +33,6 @@ WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
 """From this many events on, the memory changes so slowly that refits are fewer."""
-OUTDATED = 1 / 3
-"""The novelty of the memory from which the kinds of evidence are fitted anew."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 CAP = 3
@@ -59,6 +58,21 @@ class Judgement(NamedTuple):
     accepted_locally: Flags
     score: Doubles
     probability: Doubles
+
+
+class Single(NamedTuple):
+    """The two halves of a step, for one event of the default entity after another.
+
+    They hold until the next refit is due, or anything else changes the model.
+    """
+
+    row: Rows
+    """Takes the event's values and position before `score`, and its key and time before `learn`."""
+    log_odds: Doubles
+    probability: Doubles
+    score: Recording
+    """Fills in those two, and changes nothing of the model."""
+    learn: Recording
 
 
 @dataclass
@@ -116,31 +130,26 @@ class StreamModel:
             history.recent.append(rows)
             return Step(*np.full((3, len(rows)), np.nan))
 
-        self._keep(
-            judged := self._judge(fit, rows, history.entities, *history.entities.place(rows))
-        )
+        judged = self._judge(fit, rows, history.entities, *history.entities.place(rows))
+        self._keep(judged)
         interest = probability.interest(rows.evidence, judged.probability)
         return Step(judged.score, judged.probability, interest)
 
-    def preview(self, row: Rows) -> Judgement | None:
-        """Score one event as `step` would, and change nothing. The model must be settled."""
-        if self.fit is None:
+    def single(self) -> Single | None:
+        """Record `step` for single events, unless in warm-up. The model must be settled."""
+        history, fit, entities = self.history, self.fit, self.history.entities
+        if fit is None:
             return None
-        row.position[0] = self.seen
-        alone = self.history.entities.alone(int(row.entity[0]))
-        return self._judge(self.fit, row, *alone, is_preview=True)
-
-    def learn(self, preview: Judgement) -> None:
-        """Do the rest of `step`, for a preview since which nothing has changed."""
-        history, fit, row = self.history, self.fit, preview.rows
-        assert fit is not None
-        places, new = history.entities.place(row)
-        history.entities.follow(row, places, new)
-        history.entities.recall(places, new, preview.own_score, CAP * fit.threshold(history))
-        fit.normality.count_in(Batch(*preview.batch[:-1], is_preview=False))
-        if fit.window and preview.entrants:
-            fit.window.advance(self.seen, preview.entrants)
-        self._keep(preview)
+        row, score, learn = history.blank(1), Recording(), Recording()
+        judged = self._judge(fit, row, *entities.alone(0, score.add), score.add, is_preview=True)
+        places, new = entities.place(row, run := learn.add)
+        entities.follow(row, places, new, run)
+        entities.recall(places, new, judged.own_score, CAP * fit.threshold(history), run)
+        fit.normality.count_in(judged.batch._replace(is_preview=False, run=run))
+        if fit.window and judged.entrants:
+            fit.window.advance(judged.entrants, run)
+        run(self._keep, judged)
+        return Single(row, judged.score, judged.probability, score, learn)
 
     def _judge(
         self,
@@ -149,41 +158,45 @@ class StreamModel:
         entities: Entities,
         places: Ints,
         new: Flags,
+        run: Run = at_once,
         is_preview: bool = False,
     ) -> Judgement:
         """Fill in the changes and the evidence, and move all that follows the stream.
 
         A preview moves only `entities`.
         """
-        seen, window, parameters, evidence = self.seen, fit.window, self.parameters, rows.evidence
-        entities.follow(rows, places, new)
-        points = fit.encoder.encode(rows)
-        batch = batch_of(fit.encoder, fit.isolating, points, rows, seen, is_preview)
-        rated, accepted_locally = _rate(fit, batch, rows)
+        window, parameters, evidence = fit.window, self.parameters, rows.evidence
+        entities.follow(rows, places, new, run)
+        points = fit.encoder.encode(rows, run=run)
+        batch = batch_of(fit.encoder, fit.isolating, points, rows, run)
+        batch = batch._replace(positions=rows.position, is_preview=is_preview)
+        rated, accepted_locally = fit.normality.rate(batch), np.zeros(len(rows), np.bool_)
+        if len(fit.acceptances.entity):
+            run(_excuse, fit, points, rows, rated, accepted_locally)
 
         now, threshold = rated[ANOMALY_SCORE], fit.threshold(self.history)
-        before = entities.recall(places, new, now, CAP * threshold)
+        before = entities.recall(places, new, now, CAP * threshold, run)
         series = float(fit.normality.autocorrelation)
         carry, linger = parameters.carry * series, float(parameters.linger)
-        _record_own(rated, before, threshold, series, carry, linger, evidence)
+        run(_record_own, rated, before, threshold, series, carry, linger, evidence)
 
         entrants = None
         if window:
-            points = vertex_points(points, evidence)
-            entrants = window.entrants(Vertices(points, batch.leaves, batch.isolation))
-            found = (window.preview if is_preview else window.advance)(seen, entrants)
+            points = vertex_points(points, evidence, run)
+            vertices = Vertices(points, batch.leaves, batch.isolation)
+            entrants = window.entrants(rows.position, vertices, run)
+            found = (window.preview if is_preview else window.advance)(entrants, run)
             of_window = window.ambient, parameters.propagation, window.normals
-            _record_verdicts(entrants.similarity, found, *of_window, evidence)
+            run(_record_verdicts, entrants.similarity, found, *of_window, evidence)
             if len(fit.local.entity):
                 reach = 2 * window.weighting.usual_reach
-                evidence[:, OWN_VERDICTS] = fit.local.lean(points, rows.entity, reach)
-        score, chance = probability.predict(evidence, fit.trust, parameters)
+                run(fit.local.lean, points, rows.entity, reach, evidence[:, OWN_VERDICTS])
+        score, chance = probability.predict(evidence, fit.trust, parameters, run)
         return Judgement(rows, batch, now, entrants, accepted_locally, score, chance)
 
     def _keep(self, judged: Judgement) -> None:
         history, rows, chance = self.history, judged.rows, judged.probability
-        over = np.maximum(rows.evidence[:, ANOMALY_SCORE] / rows.evidence[:, THRESHOLD], 3 * chance)
-        history.memory.admit(rows, over, judged.accepted_locally, self.seed, history.in_alarm)
+        history.memory.admit(rows, chance, judged.accepted_locally, self.seed, history.in_alarm)
         if len(notable := (chance > NOTABLE).nonzero()[0]):
             history.suspects.append(rows[notable])
         history.recent.append(rows)
@@ -221,28 +234,27 @@ class StreamModel:
             ):
                 fit = self.fit = Fit.build(history, self.window_size, fit, parameters, random)
             else:
-                if history.memory.novelty(fit.refreshed_at) >= OUTDATED:
+                if seen <= MATURE or fit.is_outdated(history):
                     fit.refresh(history, random)
                 fit.calibrate(history)
             history.fitted_at, history.is_stale = seen, False
         if history.labelled.changed.any():
-            fit.take_up_verdicts(
-                history, self.window_size, np.random.default_rng([self.seed, seen, 1])
-            )
+            random = np.random.default_rng([self.seed, seen, 1])
+            fit.take_up_verdicts(history, self.window_size, random)
         return fit
 
 
-def _rate(fit: Fit, batch: Batch, rows: Rows) -> tuple[Floats, Flags]:
-    """Return `Normality.rate`, less what verdicts accept, and which events a local one accepted."""
-    rated, local = fit.normality.rate(batch), np.zeros(len(rows), np.bool_)
-    if len(fit.acceptances.entity):
-        matched, examples = fit.acceptances.match(rows, np.flatnonzero(rated[ANOMALY_SCORE] > ODD))
-        if len(matched):
-            rest = fit.acceptances.excuse(batch.points[:, matched], examples, fit.encoder)
-            left = fit.normality.rate(batch_of(fit.encoder, fit.isolating, rest))
-            rated[:, matched] = np.minimum(rated[:, matched], np.maximum(left, EXCUSED))
-            local[matched] = fit.acceptances.entity[examples] != EVERY_ENTITY
-    return rated, local
+def _excuse(fit: Fit, points: Floats, rows: Rows, rated: Floats, local: Flags) -> None:
+    """Take from `rated` what verdicts accept, and mark the events that a `local` one accepted."""
+    local.fill(False)
+    if not len(odd := (rated[ANOMALY_SCORE] > ODD).nonzero()[0]):
+        return
+    matched, examples = fit.acceptances.match(rows, odd)
+    if len(matched):
+        rest = fit.acceptances.excuse(points[:, matched], examples, fit.encoder)
+        left = fit.normality.rate(batch_of(fit.encoder, fit.isolating, rest))
+        rated[:, matched] = np.minimum(rated[:, matched], np.maximum(left, EXCUSED))
+        local[matched] = fit.acceptances.entity[examples] != EVERY_ENTITY
 
 
 @bare_kernel

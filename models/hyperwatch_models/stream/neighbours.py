@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_models.stream.kernel import Cells, Floats, bare_kernel
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.tiles import LANES, ROWS, squared_gaps
 
 GROUP = 128
@@ -26,14 +27,14 @@ def grouped(points: Floats) -> Floats:
     return anchors
 
 
-def nearest(points: Floats, anchors: Floats) -> tuple[Cells, Floats]:
+def nearest(points: Floats, anchors: Floats, run: Run = at_once) -> tuple[Cells, Floats]:
     """Return, with shape (groups, events), the nearest anchor and the distance to it."""
     groups, columns, _ = anchors.shape
     assert columns == len(points)
     count = points.shape[1]
     index, distance = np.empty((groups, count), np.uint16), np.empty((groups, count), np.float32)
     squares = np.empty((ROWS, GROUP), np.float32)
-    _nearest(points, anchors, squares, squares.view(np.uint32), index, distance)
+    run(_nearest, points, anchors, squares, squares.view(np.uint32), index, distance)
     return index, distance
 
 
@@ -61,15 +62,14 @@ def _nearest(
                 distance[g, first + r] = np.sqrt(squares[r, best % GROUP])
 
 
-def mean_distance(points: Floats, anchors: Floats) -> Floats:
-    """Return the mean distance to the nearest anchor of each run of `SUBSAMPLE`.
+def mean_distance(points: Floats, anchors: Floats, zeros: Floats, run: Run) -> None:
+    """Write to `zeros` the mean distance to the nearest anchor of each run of `SUBSAMPLE`.
 
     A small subsample seldom holds an anomaly, so a cluster of them cannot vouch for itself
     (Pang, Ting and Albrecht 2015).
     """
-    total, squares = np.zeros(points.shape[1], np.float32), np.empty((ROWS, GROUP), np.float32)
-    _mean_distance(points, anchors, squares, squares.view(np.uint32), total)
-    return total
+    squares = np.empty((ROWS, GROUP), np.float32)
+    run(_mean_distance, points, anchors, squares, squares.view(np.uint32), zeros)
 
 
 @bare_kernel

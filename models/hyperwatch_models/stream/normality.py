@@ -22,6 +22,7 @@ from hyperwatch_models.stream.history import History
 from hyperwatch_models.stream.inflation import inflate
 from hyperwatch_models.stream.kernel import Cells, Doubles, Flags, Floats, bare_kernel, filled
 from hyperwatch_models.stream.memory import MIN_THRESHOLD
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import Rows
 
 SAMPLE = 1500
@@ -110,7 +111,7 @@ class Normality:
         the 90th percentile. The anomaly score is their root mean square, so one strong sign is
         enough and many weak ones add up.
         """
-        return self._rate(self._distances(batch))
+        return self._rate(self._distances(batch), batch.run)
 
     def count_in(self, batch: Batch) -> None:
         """Change as `rate` does for the next events, where these have had a preview."""
@@ -122,12 +123,13 @@ class Normality:
         distances = np.zeros((len(MEASURES), len(batch.isolation)), np.float32)
         for kind, (start, stop) in zip(self.kinds, _SPANS, strict=True):
             if self.in_use[start]:
-                distances[start:stop] = kind.measure(batch)
+                batch.run(distances.__setitem__, slice(start, stop), kind.measure(batch))
         return distances
 
-    def _rate(self, distances: Floats) -> Floats:
-        rated = np.zeros((len(distances) + 1, distances.shape[1]), np.float32)
-        _neg_log_p(distances, self.tails, self.weights, self.in_use & _HAS_TAIL, rated)
+    def _rate(self, distances: Floats, run: Run = at_once) -> Floats:
+        rated = np.empty((len(distances) + 1, distances.shape[1]), np.float32)
+        run(rated[-1].fill, 0)
+        run(_neg_log_p, distances, self.tails, self.weights, self.in_use & _HAS_TAIL, rated)
         return rated
 
     def rate_unscored(
@@ -148,11 +150,10 @@ def batch_of(
     isolating: Forest,
     points: Floats,
     rows: Rows | None = None,
-    position: int | None = None,
-    is_preview: bool = False,
+    run: Run = at_once,
 ) -> Batch:
-    leaves = isolating.leaves(filled(points))
-    return Batch(encoder, points, leaves, isolating.isolation(leaves), rows, position, is_preview)
+    leaves = isolating.leaves(filled(points, run), run=run)
+    return Batch(encoder, points, leaves, isolating.isolation(leaves, run), rows, run=run)
 
 
 @bare_kernel

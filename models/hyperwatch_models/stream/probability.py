@@ -26,6 +26,7 @@ from hyperwatch_models.stream.evidence.burst import MOST
 from hyperwatch_models.stream.kernel import Doubles, Floats, bare_kernel
 from hyperwatch_models.stream.memory import MIN_THRESHOLD
 from hyperwatch_models.stream.parameters import Parameters
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.weights import Weights
 
 BREAK_EVEN = 1 / 10
@@ -42,7 +43,9 @@ TERMS = len(Weights._fields)
 FIRST_KNOWN, ALIKE = map(Weights._fields.index, ("known", "similarity"))
 
 
-def predict(evidence: Floats, trust: float, parameters: Parameters) -> tuple[Doubles, Doubles]:
+def predict(
+    evidence: Floats, trust: float, parameters: Parameters, run: Run = at_once
+) -> tuple[Doubles, Doubles]:
     """Return the log odds and the probability of each event.
 
     `trust` is the share of "anomalous" verdicts that are right. With 0, resemblance to them counts
@@ -50,7 +53,7 @@ def predict(evidence: Floats, trust: float, parameters: Parameters) -> tuple[Dou
     """
     weights = _table(parameters.independent, parameters.time_series, trust)
     log_odds, chance = np.empty(len(evidence)), np.empty(len(evidence))
-    _predict(evidence, terms_of(evidence), weights, trust, log_odds, chance)
+    run(_predict, evidence, terms_of(evidence, run), weights, trust, log_odds, chance)
     return log_odds, chance
 
 
@@ -71,10 +74,10 @@ def interest(evidence: Floats, chance: Doubles) -> Doubles:
     return weight
 
 
-def terms_of(evidence: Floats) -> Floats:
+def terms_of(evidence: Floats, run: Run = at_once) -> Floats:
     """Return what each of `Weights` multiplies, with shape (events, terms)."""
     terms = np.empty((len(evidence), TERMS), np.float32)
-    _write_terms(evidence, terms)
+    run(_write_terms, evidence, terms)
     return terms
 
 

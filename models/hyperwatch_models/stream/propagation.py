@@ -11,11 +11,12 @@ one pass over that vertex's hyperedges, whatever their size.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from hyperwatch_models.stream.kernel import Cells, Doubles, Floats, Ints, bare_kernel, helper
+from hyperwatch_models.stream.recording import Run, at_once
 
 FIDELITY = 0.5
 WORK_PER_EVENT, ROUND = 2, 32
@@ -59,22 +60,33 @@ class Hypergraph:
     def _arrays(self) -> tuple[Cells, Doubles, Doubles, Doubles, Doubles]:
         return self.incidence, self.vertex_weights, self.targets, self.scores, self.sums
 
-    def advance(self, position: int, cells: Cells, weights: Floats) -> Floats:
+    def advance(self, positions: Ints, cells: Cells, weights: Floats, run: Run = at_once) -> Floats:
         """Score each event, then let it replace the oldest.
 
         `cells` has shape (partitions, events). Returns shape (events, 2): the mean score that each
         event found in its hyperedges.
         """
         found = np.empty((len(weights), 2), np.float32)
-        graph = self.window, self.cells, *self._arrays()
-        self.cursor = _advance(position, self.cursor, cells, weights, *graph, found)
+        run(
+            self._advance,
+            positions,
+            cells,
+            weights,
+            self.window,
+            self.cells,
+            *self._arrays(),
+            found,
+        )
         return found
 
-    def preview(self, position: int, cells: Cells, weights: Floats) -> Floats:
+    def _advance(self, *arguments: Any) -> None:
+        self.cursor = _advance(self.cursor, *arguments)
+
+    def preview(self, positions: Ints, cells: Cells, weights: Floats, run: Run) -> Floats:
         """Return what `advance` would for one event, and change nothing."""
         found = np.empty((1, 2), np.float32)
-        graph = self.cells, self.incidence, self.vertex_weights, self.scores, self.sums
-        _preview(position % self.window, cells, weights, *graph, found)
+        graph = self.window, self.cells, self.incidence, self.vertex_weights, self.scores, self.sums
+        run(_preview, positions, cells, weights, *graph, found)
         return found
 
     def connect(self, vertices: Ints, cells: Cells) -> None:
@@ -206,8 +218,8 @@ def _relax(
 
 @bare_kernel
 def _advance(
-    position: int,
     cursor: int,
+    positions: Ints,
     cells: Cells,
     new_weights: Floats,
     window: int,
@@ -220,7 +232,7 @@ def _advance(
     found: Floats,
 ) -> int:
     partitions = len(cells)
-    v = position % window - 1
+    v = positions[0] % window - 1
     for i in range(len(new_weights)):
         v = v + 1 if v + 1 < window else 0
         u = weights[v]
@@ -237,7 +249,7 @@ def _advance(
         curvature = 1 + FIDELITY * u - u * own
         scores[v, 0], scores[v, 1] = yes / curvature, no / curvature
         _add(incidence, v, u * scores[v, 0], u * scores[v, 1], u, sums)
-        if (position + i) % ROUND == 0:
+        if positions[i] % ROUND == 0:
             for _ in range(ROUND * WORK_PER_EVENT):
                 due = cursor if cursor < len(weights) else 0
                 _relax(due, TOLERANCE, incidence, weights, targets, scores, sums)
@@ -247,9 +259,10 @@ def _advance(
 
 @bare_kernel
 def _preview(
-    oldest: int,
+    positions: Ints,
     cells: Cells,
     new_weights: Floats,
+    window: int,
     width: int,
     incidence: Cells,
     weights: Doubles,
@@ -257,7 +270,8 @@ def _preview(
     sums: Doubles,
     found: Floats,
 ) -> None:
-    """The sums of `_advance`, in its order, as if the `oldest` vertex had left."""
+    """The sums of `_advance`, in its order, as if the oldest vertex had left."""
+    oldest = positions[0] % window
     yes = no = 0.0
     for p in range(len(cells)):
         edge = p * width + cells[p, 0]

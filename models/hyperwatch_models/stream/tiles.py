@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hyperwatch_models.stream.kernel import Floats, bare_kernel
+from hyperwatch_models.stream.recording import Run, at_once
 
 _WIDE = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
 ROWS, LANES = 4, 32 if _WIDE else 16
@@ -62,12 +63,12 @@ def _tile(squared_gaps: bool) -> Any:
 products, squared_gaps = _tile(False), _tile(True)
 
 
-def product(left: Floats, right: Floats) -> Floats:
+def product(left: Floats, right: Floats, run: Run = at_once) -> Floats:
     """Return `left.T @ right`, with zeros after the columns of each row, up to a whole tile."""
     rows, (depth, width) = left.shape[1], right.shape
     out = np.empty((rows + ROWS, width + -width % LANES), np.float32)
     panel = np.empty((depth, LANES), np.float32)
-    _product(np.ascontiguousarray(left), np.ascontiguousarray(right), panel, out)
+    run(_product, np.ascontiguousarray(left), np.ascontiguousarray(right), panel, out)
     return out[:rows]
 
 

@@ -17,6 +17,7 @@ from hyperwatch_models.stream.kernel import (
     reordering_helper,
 )
 from hyperwatch_models.stream.neighbours import GROUP, grouped, mean_distance
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.tiles import product
 
 MIN_SPREAD = 0.025
@@ -70,28 +71,33 @@ class View:
         view.anchors = grouped(some)[: anchors // GROUP]
         return view
 
-    def standardise(self, points: Floats) -> Floats:
+    def standardise(self, points: Floats, run: Run = at_once) -> Floats:
         """Return standard units, with what the other columns suggest in place of each NaN."""
         columns, count = points.shape
         standard = np.empty((columns, count), np.float32)
-        work = np.zeros(count, np.int32), np.empty(columns, np.float32)
-        _standardise(points, self.mean, self.spread, self.precision, *work, standard)
+        gaps, x = np.empty(count, np.int32), np.empty(columns, np.float32)
+        run(gaps.fill, 0)
+        run(_standardise, points, self.mean, self.spread, self.precision, gaps, x, standard)
         return standard
 
-    def spatial(self, standard: Floats) -> Floats:
+    def spatial(self, standard: Floats, run: Run = at_once) -> Floats:
         """Return the units for distances, in which nearly constant columns count for less."""
-        return standard * np.sqrt(self.spread)[:, None]
+        spatial = np.empty_like(standard)
+        run(np.multiply, standard, np.sqrt(self.spread)[:, None], spatial)
+        return spatial
 
-    def measure(self, standard: Floats) -> Floats:
+    def measure(self, standard: Floats, run: Run = at_once) -> Floats:
         """Return four distances from normal, with shape (4, events).
 
         They are the distance to the nearest normal points, the Mahalanobis distance, the worst
         misfit of one column given the others, and the furthest excursion into one column's tail.
         """
-        out = np.zeros((4, standard.shape[1]), np.float32)
+        out = np.empty((4, standard.shape[1]), np.float32)
+        run(out.fill, 0)
         if len(self.anchors):
-            out[0] = mean_distance(self.spatial(standard), self.anchors)
-        _measure(standard, product(self.precision, standard), self.precision, self.tails, out)
+            mean_distance(self.spatial(standard, run), self.anchors, out[0], run)
+        pulls = product(self.precision, standard, run)
+        run(_measure, standard, pulls, self.precision, self.tails, out)
         return out
 
     def suspicion(self, standard: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 from hyperwatch_models.stream.kernel import Flags, Floats, bare_kernel
 from hyperwatch_models.stream.neighbours import GROUP, grouped, nearest
 from hyperwatch_models.stream.parameters import Parameters
+from hyperwatch_models.stream.recording import Run, at_once
 
 NORMAL_POINTS = 3 * GROUP
 """The anchors, and the points whose distance to those is measured."""
@@ -50,24 +51,20 @@ class Weighting:
         """Return the columns in which distances are measured."""
         return points[: self.anchors.shape[1]]
 
-    def reach(self, points: Floats) -> Floats:
-        """Return the distance to the nearest normal anchor."""
-        reach: Floats = nearest(self.levels(points), self.anchors)[1][0]
-        return reach
-
-    def similarity(self, points: Floats) -> Floats:
+    def similarity(self, points: Floats, run: Run = at_once) -> Floats:
         """Return from 0 to 1 how much nearer a known anomaly is than anything normal."""
         if not len(self.examples):
             return np.zeros(points.shape[1], np.float32)
-        anomaly, normal = nearest(self.levels(points), self.examples)[1]
+        anomaly, normal = nearest(self.levels(points), self.examples, run)[1]
+        (reach,) = nearest(self.levels(points), self.anchors, run)[1]
         # A known normal may be nearer than the memory, as after a fault.
-        return closeness(anomaly, np.minimum(self.reach(points), normal))
+        return closeness(anomaly, reach, normal, run)
 
-    def unlabelled(self, isolation: Floats, similarity: Floats) -> Floats:
+    def unlabelled(self, isolation: Floats, similarity: Floats, run: Run = at_once) -> Floats:
         """Return the weights of events without a verdict."""
         weights, span = np.empty(len(isolation), np.float32), max(self.most - self.least, 1e-6)
         switches = self.parameters.isolation_weights, self.parameters.similarity_weights
-        _weigh(isolation, similarity, self.least, span, *switches, weights)
+        run(_weigh, isolation, similarity, self.least, span, *switches, weights)
         return weights
 
     def labelled(self, anomalous: Flags, suspicion: Floats) -> Floats:
@@ -99,7 +96,15 @@ def _weigh(
         weights[i] = np.maximum(normality * normality, np.float32(LEAST_WEIGHT))
 
 
-def closeness(distance: Floats, reach: Floats) -> Floats:
-    """Return 1 for no distance, falling to 1/2 at `reach`."""
-    ratio = distance / (reach + 0.005)
-    return np.asarray(1 / (1 + ratio * ratio), np.float32)
+def closeness(distance: Floats, reach: Floats, other_reach: Floats, run: Run = at_once) -> Floats:
+    """Return 1 for no distance, falling to 1/2 at the lesser reach."""
+    out = np.empty_like(distance)
+    run(_write_closeness, distance, reach, other_reach, out)
+    return out
+
+
+@bare_kernel
+def _write_closeness(distance: Floats, reach: Floats, other_reach: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        ratio = distance[i] / (min(reach[i], other_reach[i]) + np.float32(0.005))
+        out[i] = np.float32(1) / (np.float32(1) + ratio * ratio)

@@ -15,6 +15,7 @@ from hyperwatch_models.stream.kernel import Cells, Doubles, Flags, Floats, Ints
 from hyperwatch_models.stream.neighbours import GROUP, cluster, grouped
 from hyperwatch_models.stream.parameters import Parameters
 from hyperwatch_models.stream.propagation import Hypergraph
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.weighting import Weighting
 
 TREES = 24
@@ -39,6 +40,7 @@ class Vertices(NamedTuple):
 class Entrants(NamedTuple):
     """Events that are ready to enter the window."""
 
+    positions: Ints
     points: Floats
     cells: Cells
     weights: Floats
@@ -93,10 +95,12 @@ class Window:
         window._settle(2)
         return window
 
-    def _cells(self, vertices: Vertices) -> Cells:
-        if self.trees is None:
-            return vertices.leaves.take(_IN_TURN, axis=0)
-        return self.trees.leaves(vertices.points)
+    def _cells(self, vertices: Vertices, run: Run = at_once) -> Cells:
+        if self.trees is not None:
+            return self.trees.leaves(vertices.points, run=run)
+        cells = np.empty((TREES, len(vertices.isolation)), np.uint16)
+        run(vertices.leaves.take, _IN_TURN, 0, cells)
+        return cells
 
     def _settle(self, sweeps: int) -> None:
         """Propagate after the hypergraph has been changed."""
@@ -110,23 +114,26 @@ class Window:
         middle = np.sort(scores)[[(len(scores) - 1) // 2, len(scores) // 2]]
         self.ambient = float(middle.sum() / 2)  # `np.median` takes several times as long.
 
-    def entrants(self, vertices: Vertices) -> Entrants:
-        similarity = self.weighting.similarity(vertices.points)
-        weights = self.weighting.unlabelled(vertices.isolation, similarity)
-        return Entrants(vertices.points, self._cells(vertices), weights, similarity)
+    def entrants(self, positions: Ints, vertices: Vertices, run: Run) -> Entrants:
+        similarity = self.weighting.similarity(vertices.points, run)
+        weights = self.weighting.unlabelled(vertices.isolation, similarity, run)
+        return Entrants(positions, vertices.points, self._cells(vertices, run), weights, similarity)
 
-    def advance(self, position: int, entrants: Entrants) -> Floats:
+    def advance(self, entrants: Entrants, run: Run) -> Floats:
         """Let events in, and return the scores that they found."""
-        start, count = position % self.graph.window, len(entrants.weights)
-        fit = min(count, self.graph.window - start)
-        self.points[:, start : start + fit] = entrants.points[:, :fit]
-        if fit < count:
-            self.points[:, : count - fit] = entrants.points[:, fit:]
-        return self.graph.advance(position, entrants.cells, entrants.weights)
+        run(self._hold, entrants.positions, entrants.points)
+        return self.graph.advance(entrants.positions, entrants.cells, entrants.weights, run)
 
-    def preview(self, position: int, entrants: Entrants) -> Floats:
+    def preview(self, entrants: Entrants, run: Run) -> Floats:
         """Return what `advance` would for one event, and change nothing."""
-        return self.graph.preview(position, entrants.cells, entrants.weights)
+        return self.graph.preview(entrants.positions, entrants.cells, entrants.weights, run)
+
+    def _hold(self, positions: Ints, points: Floats) -> None:
+        start, count = positions.item(0) % self.graph.window, len(positions)
+        fit = min(count, self.graph.window - start)
+        self.points[:, start : start + fit] = points[:, :fit]
+        if fit < count:
+            self.points[:, : count - fit] = points[:, fit:]
 
     def relabel(
         self,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
-from operator import attrgetter
+from operator import attrgetter, is_
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -24,7 +24,7 @@ from hyperwatch.errors import ConfigError, InputError, SnapshotError, UnknownEve
 from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.frames import event_from_record, events_from_frame
 from hyperwatch_models.stream.fit import Fit
-from hyperwatch_models.stream.model import Judgement
+from hyperwatch_models.stream.model import REFIT_EVERY, Single
 from hyperwatch_models.stream.parameters import DEFAULTS
 
 _Settings = TypeVar("_Settings")
@@ -45,12 +45,18 @@ class DetectorState(msgspec.Struct):
 
 
 class _Ahead(NamedTuple):
-    """What the latest `score_one` has worked out."""
+    """What `score_one` and `learn_one` work with, from one event to the next."""
 
     scorer: Scorer
     """Settled."""
+    single: Single | None
+
+
+class _Scored(NamedTuple):
+    """The event whose preview is the latest."""
+
+    items: tuple[object, ...]
     event: Events
-    preview: Judgement | None
 
 
 class Detector(AnomalyDetector):  # type: ignore[misc]
@@ -99,7 +105,12 @@ class Detector(AnomalyDetector):  # type: ignore[misc]
         self._scorer = Scorer(_checked(model, ModelSettings))
         self._outlook = Outlook()
         self._ahead: _Ahead | None = None
-        """Whatever changes the scorer clears it."""
+        """Whatever else changes the scorer clears it."""
+        self._scored: _Scored | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the recordings, whose arrays would no longer share memory in a copy."""
+        return vars(self) | {"_ahead": None, "_scored": None}
 
     # River reads the parameters back under their own names, to clone and to print.
     miss_cost = property(attrgetter("_costs.miss"))
@@ -147,25 +158,35 @@ class Detector(AnomalyDetector):  # type: ignore[misc]
 
         In warm-up the score is -50 or less, which no real one is, in place of NaN.
         """
-        event = _event(x, 0)
-        scorer = self._ahead.scorer if self._ahead else self._scorer.settled()
-        self._ahead = _Ahead(scorer, event, preview := scorer.preview(event))
-        return float(preview.score[0]) if preview else _WARM_UP_SCORE - scorer.seen / 1e6
+        event, self._scored = _event(x, 0), None
+        if self._ahead is None:
+            self._ahead = _Ahead(scorer := self._scorer.settled(), scorer.single())
+        scorer, single = self._ahead
+        if single is None:
+            return _WARM_UP_SCORE - scorer.seen / 1e6
+        score = scorer.preview(single, event)
+        self._scored = _Scored((*x, *x.values()), event)
+        return score
 
     def learn_one(self, x: Mapping[Hashable, Any], event: Hashable | None = None) -> None:
         """Learn from one event, as `process` does from a row.
 
         `event` is its id for `label` and `explain`: by default, how many were learned before it.
         """
-        given = _event(x, self._scorer.seen if event is None else _key(event))
-        if self._ahead and _have_same_values(given, self._ahead.event):
-            scorer, _, preview = self._ahead
-            if preview and scorer.learn(given, preview):
-                self._scorer, self._ahead = scorer, None
-                if self._costs.f_beta is not None:
-                    next_thresholds(preview.probability, self._costs, self._outlook)
-                return
-        self._learn(given)
+        seen = self._scorer.seen
+        key = seen if event is None else _key(event)
+        if self._ahead and not (self._scored and _is_unchanged(x, self._scored.items)):
+            self.score_one(x)
+        scored, self._scored = self._scored, None
+        scorer, single = self._ahead or (self._scorer, None)
+        if not (single and scored and scorer.learn(single, scored.event, key)):
+            self._learn(_event(x, key))
+            return
+        self._scorer = scorer
+        if self._costs.f_beta is not None:
+            next_thresholds(single.probability, self._costs, self._outlook)
+        if (seen + 1) % REFIT_EVERY == 0:
+            self._ahead = None
 
     def _learn(
         self, events: Events
@@ -250,7 +271,8 @@ class Detector(AnomalyDetector):  # type: ignore[misc]
         except archive.OtherKind:
             raise SnapshotError(f"{path} was not written by Detector.save") from None
         detector = cls.__new__(cls)
-        detector._costs, detector._outlook, detector._ahead = state.costs, state.outlook, None
+        detector._costs, detector._outlook = state.costs, state.outlook
+        detector._ahead = detector._scored = None
         with archive.refusing(str(path)):
             settings = msgspec.convert(state.size, ModelSettings, from_attributes=True)
             detector._scorer = Scorer(settings, state=state.scorer, fit=fits[0] if fits else None)
@@ -277,9 +299,13 @@ def _event(x: Mapping[Hashable, Any], key: int) -> Events:
         raise InputError(str(error)) from None
 
 
-def _have_same_values(one: Events, other: Events) -> bool:
-    is_alike = one.names == other.names and one.texts == other.texts
-    return is_alike and one.numbers.tobytes() == other.numbers.tobytes()
+def _is_unchanged(x: Mapping[Hashable, Any], items: tuple[object, ...]) -> bool:
+    """Tell whether an event's names and values are these very objects, and none is mutable."""
+    try:
+        hash(own := (*x, *x.values()))
+    except (TypeError, AttributeError):
+        return False
+    return len(own) == len(items) and all(map(is_, own, items))
 
 
 def _listed(ids: Iterable[Hashable]) -> list[Hashable]:

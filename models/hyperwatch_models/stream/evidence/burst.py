@@ -46,16 +46,17 @@ class Burst(Kind):
 
     def measure(self, batch: Batch) -> Floats:
         nats = np.zeros((1, batch.leaves.shape[1]), np.float32)
-        if batch.position is not None:
-            counts_in, state = (
-                not batch.is_preview,
-                (self.expected, self.latest, self.counts, self.usual),
-            )
-            self.usual = _advance(batch.position, batch.leaves, counts_in, *state, nats[0])
+        if batch.positions is not None:
+            batch.run(self._advance, batch.positions, batch.leaves, not batch.is_preview, nats[0])
         return nats
 
     def count_in(self, batch: Batch) -> None:
         self.measure(batch)
+
+    def _advance(self, positions: Ints, leaves: Cells, counts_in: bool, nats: Floats) -> None:
+        nats.fill(0)
+        state = self.expected, self.latest, self.counts, self.usual
+        self.usual = _advance(positions, leaves, counts_in, *state, nats)
 
 
 def occupancy(leaves: Cells) -> Ints:
@@ -65,7 +66,7 @@ def occupancy(leaves: Cells) -> Ints:
 
 @bare_kernel
 def _advance(
-    position: int,
+    positions: Ints,
     leaves: Cells,
     counts_in: bool,
     expected: Floats,
@@ -77,7 +78,7 @@ def _advance(
     """Sum each event's excess in `nats`, then scale it there. Return the new `usual`."""
     trees, count = leaves.shape
     for tree in range(trees):
-        slot = position % SPAN
+        slot = positions[0] % SPAN
         for i in range(count):
             leaf = leaves[tree, i]
             found, due = np.float32(counts[tree, leaf]), expected[tree, leaf]

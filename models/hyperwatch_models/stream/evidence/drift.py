@@ -8,6 +8,7 @@ import numpy as np
 from hyperwatch_models.stream.encoding import HUGE, NUMBER, WIDTH, quantiles
 from hyperwatch_models.stream.evidence.kind import Batch, Blame, Kind, Measure, Training
 from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, bare_kernel
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import Rows
 from hyperwatch_models.stream.view import BLAME
 
@@ -46,16 +47,16 @@ class Drift(Kind):
         slack = encoder.scale[columns] * (SLACK / WIDTH + 2 * training.inflation[columns])
         return cls(fields, centre, 1 / (low - centre - slack), 1 / (high - centre + slack))
 
-    def furthest(self, rows: Rows) -> tuple[Floats, Ints]:
-        """Return each event's furthest average, in usual ranges, and its index in `fields`."""
+    def furthest(self, rows: Rows, run: Run = at_once) -> tuple[Floats, Ints]:
+        """Return each event's furthest average, up to `FURTHEST`, and its index in `fields`."""
         furthest, which = np.empty(len(rows), np.float32), np.zeros(len(rows), np.int64)
-        _measure(rows.values, rows.changes, furthest, which, *vars(self).values())
+        run(_measure, rows.values, rows.changes, furthest, which, *vars(self).values())
         return furthest, which
 
     def measure(self, batch: Batch) -> Floats:
         if batch.rows is None:
             return np.zeros((1, len(batch.isolation)), np.float32)
-        return np.minimum(self.furthest(batch.rows)[0], np.float32(FURTHEST))[None]
+        return self.furthest(batch.rows, batch.run)[0][None]
 
     def blame(self, batch: Batch, most: int) -> list[Blame]:
         assert batch.rows is not None
@@ -92,4 +93,4 @@ def _measure(
             # After a huge value the subtraction above leaves only rounding error.
             if distance > most and abs(changes[i, j]) * above[k] < 1e5:
                 most, which[i] = distance, k
-        furthest[i] = min(most, 100)
+        furthest[i] = min(most, FURTHEST)

@@ -7,6 +7,7 @@ import numpy as np
 
 from hyperwatch_models.stream.encoding import Encoder
 from hyperwatch_models.stream.kernel import Cells, Doubles, Floats, Ints
+from hyperwatch_models.stream.recording import Run, at_once
 from hyperwatch_models.stream.rows import Rows
 
 
@@ -31,10 +32,12 @@ class Batch(NamedTuple):
     isolation: Floats
     rows: Rows | None = None
     """None if the events are to be judged without what came before them."""
-    position: int | None = None
+    positions: Ints | None = None
     """Given only for the next events of the stream, which a kind may then count in."""
     is_preview: bool = False
     """If so, there is one event, and it is not to be counted in."""
+    run: Run = at_once
+    """Takes each step of `measure` and `count_in` that reads the events."""
 
 
 class Training(NamedTuple):
@@ -78,7 +81,10 @@ class Kind(ABC):
 
     @abstractmethod
     def measure(self, batch: Batch) -> Floats:
-        """Return shape (measures, events), higher if more suspect. Batching must change nothing."""
+        """Return shape (measures, events), higher if more suspect. Batching must change nothing.
+
+        The array is filled by steps that are given to `batch.run`, which may do them later.
+        """
 
     def blame(self, batch: Batch, most: int) -> list[Blame]:
         """Return the fields that drive the score of the batch's one event, the worst first."""

@@ -32,8 +32,8 @@ class _OfColumns(Kind):
         return cls(View.fit(points, training.noise[columns], cls.ANCHORS))
 
     def measure(self, batch: Batch) -> Floats:
-        standard = self.view.standardise(batch.points[self.columns(batch.encoder)])
-        return self.view.measure(standard)[-len(self.MEASURES) :]
+        standard = self.view.standardise(batch.points[self.columns(batch.encoder)], batch.run)
+        return self.view.measure(standard, batch.run)[-len(self.MEASURES) :]
 
     def suspects(self, batch: Batch) -> tuple[Ints, Floats]:
         if not len(self.view.mean):

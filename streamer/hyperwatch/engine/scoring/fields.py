@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     """Where the numbers of events with certain names go."""
 
     sources: NDArray[np.int64] | slice
-    columns: NDArray[np.int64]
+    columns: NDArray[np.int64] | slice
     strangers: list[int]
     """Which of the names have no column."""
 
@@ -73,7 +73,9 @@ class Fields(msgspec.Struct, dict=True):
             columns = np.array([self.column.get((name, False), -1) for name in names], np.int64)
             strangers = np.flatnonzero(columns < 0).tolist()
             sources = np.flatnonzero(columns >= 0) if strangers else slice(None)
-            latest = vars(self)["latest"] = names, Layout(sources, columns[sources], strangers)
+            is_in_order = (columns == np.arange(len(names))).all()
+            targets = slice(len(names)) if is_in_order else columns[sources]
+            latest = vars(self)["latest"] = names, Layout(sources, targets, strangers)
         return latest[1]
 
     @property
@@ -112,6 +114,8 @@ class Fields(msgspec.Struct, dict=True):
 
     def knows(self, events: Events) -> bool:
         """Tell whether all of these events' values have a column, so `admit` has nothing to do."""
+        if not (events.texts or self.layout(events.names).strangers):
+            return True
         return not any(total for _, total, _ in self._strangers(events))
 
     def candidates_at(self, position: int) -> Iterator[tuple[Field, float | str]]:

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from hyperwatch.engine.codes import MAX_FIELDS, code_of
 from hyperwatch.engine.types import Example, Label
 from hyperwatch_models.stream.evidence import ANOMALY_SCORE, EVIDENCE
-from hyperwatch_models.stream.labelled import CAPACITY, RIVALS, twin_gaps
-from hyperwatch_models.stream.memory import ODD
+from hyperwatch_models.stream.labelled import CAPACITY, ODD, RIVALS, twin_gaps
 
 TOTAL = 16 * CAPACITY
 """Examples of all kinds together. Each kind keeps `CAPACITY`, as its model would."""

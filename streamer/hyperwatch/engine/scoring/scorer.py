@@ -23,7 +23,7 @@ from hyperwatch_models.stream import explanation, labelled
 from hyperwatch_models.stream.evidence import by_name
 from hyperwatch_models.stream.fit import Fit
 from hyperwatch_models.stream.history import History
-from hyperwatch_models.stream.model import REFIT_EVERY, WARM_UP, Judgement, StreamModel
+from hyperwatch_models.stream.model import REFIT_EVERY, WARM_UP, Single, StreamModel
 from hyperwatch_models.stream.parameters import DEFAULTS, Parameters
 from hyperwatch_models.stream.propagation import Hypergraph
 from hyperwatch_models.stream.rows import NEW, Rows
@@ -98,7 +98,7 @@ class Scorer:
             run = events[start : start + self._model.room]
             start += len(run)
             admitted = self._admit(run)
-            rows = self._rows(run, self._vocabulary.encode)
+            self._write(rows := self._history.blank(len(run)), run, self._vocabulary.encode)
             for field, row, _ in admitted:  # As if the events before had come in a batch by itself.
                 rows.values[:row, self._fields.column[field]] = np.nan
             step = self._model.step(rows)
@@ -168,10 +168,14 @@ class Scorer:
         self._select(kept)
         history.is_stale = True
 
-    def _rows(
-        self, events: Events, encode: Callable[[Sequence[str | None]], NDArray[np.float64]]
-    ) -> Rows:
-        rows, column = self._history.blank(len(events)), self._fields.column
+    def _write(
+        self,
+        rows: Rows,
+        events: Events,
+        encode: Callable[[Sequence[str | None]], NDArray[np.float64]],
+    ) -> None:
+        """Put events into rows that have no values."""
+        column = self._fields.column
         values, (sources, columns, _) = rows.values, self._fields.layout(events.names)
         values[:, columns] = events.numbers[:, sources]
         values[np.isinf(values)] = np.nan
@@ -182,7 +186,6 @@ class Scorer:
             rows.entity[:] = encode(events.entities)
         rows.key[:] = events.keys
         rows.time[:] = events.times if events.stamps is None else events.stamps
-        return rows
 
     def _forget_texts(self) -> None:
         history = self._history
@@ -368,15 +371,20 @@ class Scorer:
         ahead._settle()
         return ahead
 
-    def preview(self, event: Events) -> Judgement | None:
-        """Score one event as if it came next, changing nothing, or give None in warm-up.
+    def single(self) -> Single | None:
+        """Once `settled`, return what `preview` and `learn` work with, or None in warm-up."""
+        return self._model.single()
 
-        The scorer must be `settled`.
-        """
-        return self._model.preview(self._rows(event, lambda texts: Vocabulary().encode(texts)))
+    def preview(self, single: Single, event: Events) -> float:
+        """Score one event of the default entity as if it came next, and change nothing."""
+        single.row.values.fill(np.nan)
+        self._write(single.row, event, _codes)
+        single.row.position[0] = self.seen
+        single.score.play()
+        return float(single.log_odds[0])
 
-    def learn(self, event: Events, preview: Judgement) -> bool:
-        """Learn an event from the preview of its values, since which nothing has changed.
+    def learn(self, single: Single, event: Events, key: int) -> bool:
+        """Learn the event of the latest `preview`, under this key.
 
         If it has a new field, do nothing and return False: `score` must take it then.
         """
@@ -384,6 +392,11 @@ class Scorer:
             return False
         for texts in event.texts.values():
             self._vocabulary.encode(texts)
-        preview.rows.key, preview.rows.time = event.keys, event.times
-        self._model.learn(preview)
+        single.row.key[0] = key
+        single.learn.play()
         return True
+
+
+def _codes(texts: Sequence[str | None]) -> NDArray[np.float64]:
+    """Encode texts, and remember none."""
+    return Vocabulary().encode(texts)
