@@ -54,6 +54,7 @@ class Fit:
     """For each field, in its own units: its least and greatest value, and its ordinary size."""
     trust: float
     """The share of the "anomalous" verdicts that are probably right."""
+    refreshes: int = 0
 
     @classmethod
     def build(
@@ -153,6 +154,7 @@ class Fit:
     def refresh(self, history: History, random: np.random.Generator) -> None:
         """Fit the kinds of evidence anew, and keep the encoding and the hypergraph."""
         without, self.refreshed_at = self.parameters.without_evidence, history.recent.count
+        self.refreshes += 1
         self.normality = Normality.fit(
             history, self.encoder, self.isolating, None, self.normality, without, random
         )

@@ -183,6 +183,8 @@ class History:
         arrived = present.any(axis=0)
         self.first_seen[unseen[arrived]] = seen - len(latest) + present.argmax(axis=0)[arrived]
         ready = np.flatnonzero(~self.active & (self.first_seen <= seen - FIELD_WARM_UP))
+        if not len(ready):
+            return False
         self.active[ready] = True
         for since in np.unique(self.first_seen[ready]):
             older = np.flatnonzero((remembered.position != UNUSED) & (remembered.position < since))
@@ -194,7 +196,7 @@ class History:
         examples = self.labelled.rows
         has_any = ~np.isnan(examples.values[:, ready]).all(axis=1)
         self.labelled.changed |= has_any & (examples.position != UNUSED)
-        return len(ready) > 0
+        return True
 
     def autocorrelated(self, numbers: Ints) -> Ints:
         """Return those of these fields that follow their own past, entity by entity."""

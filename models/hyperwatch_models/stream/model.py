@@ -32,7 +32,9 @@ from hyperwatch_models.stream.window import Entrants, Vertices
 WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
-"""From this many events on, the memory changes so slowly that refits are fewer."""
+"""From this many events on, the memory changes so slowly that a refit waits until it is outdated."""
+MOST_REFRESHES = 7
+"""After so many refits of the kinds of evidence alone, the next is of everything."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 CAP = 3
@@ -201,6 +203,12 @@ class StreamModel:
             history.suspects.append(rows[notable])
         history.recent.append(rows)
 
+    def _is_worn(self, fit: Fit) -> bool:
+        """Tell whether the encoding and the trees are to be made anew too."""
+        if self.seen <= MATURE:
+            return self.seen - fit.built_at >= min(fit.built_at, self.window_size)
+        return fit.refreshes >= MOST_REFRESHES and fit.is_outdated(self.history)
+
     def unlabel(self, places: Ints) -> None:
         """Withdraw examples, and forget the events that were learned because they accepted them."""
         examples, memory = self.history.labelled, self.history.memory
@@ -216,8 +224,7 @@ class StreamModel:
         if seen < WARM_UP:
             return None
         fresh = seen - history.fitted_at
-        slower = 2 if seen > MATURE else 1
-        is_due = fresh >= slower * REFIT_EVERY and seen % REFIT_EVERY == 0
+        is_due = fresh >= (2 if seen > MATURE else 1) * REFIT_EVERY and seen % REFIT_EVERY == 0
         if fit is None or history.is_stale or is_due:
             random = np.random.default_rng([self.seed, seen, 0])
             if fit is None:
@@ -226,12 +233,7 @@ class StreamModel:
                 history.count_texts(fresh)
                 history.count_alarms(fresh)
             grew = history.activate_fields(max(fresh, 1), random)
-            if (
-                fit is None
-                or grew
-                or history.is_stale
-                or seen - fit.built_at >= min(fit.built_at, slower**2 * self.window_size)
-            ):
+            if fit is None or grew or history.is_stale or self._is_worn(fit):
                 fit = self.fit = Fit.build(history, self.window_size, fit, parameters, random)
             else:
                 if seen <= MATURE or fit.is_outdated(history):
