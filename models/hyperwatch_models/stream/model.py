@@ -32,7 +32,7 @@ from hyperwatch_models.stream.window import Entrants, Vertices
 WARM_UP = 1000
 REFIT_EVERY = 1000
 MATURE = 20_000
-"""From this many events on, the memory changes so slowly that a refit waits until it is outdated."""
+"""From this many events on, the memory changes so slowly that a fit is kept until outdated."""
 MOST_REFRESHES = 7
 """After so many refits of the kinds of evidence alone, the next is of everything."""
 NOTABLE = 0.05
