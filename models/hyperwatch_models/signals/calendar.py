@@ -17,7 +17,7 @@ def compare(
     """
     slots = WEEK_SLOTS if weekly else DAY_SLOTS
     length = (WEEK if weekly else DAY) / slots
-    slot = int(pace.local // length)
+    slot = int(np.floor(pace.local / length))
     place = weekly * DAY_SLOTS + slot % slots
     median, latest = calendar[column, place, 0], calendar[column, place, 1]
     if not weekly:

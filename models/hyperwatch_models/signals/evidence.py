@@ -142,7 +142,8 @@ def measure(row: Row, peers: Doubles) -> None:
             floor = max(row.tags[j].floor, LEAST_VARIANCE * signal.centre * (k == VARIANCE))
             if k == RELATION:  # The ridge alone leaves a residual.
                 floor = max(floor, 3 * relations.RIDGE * row.tags[j].fitted_deviation)
-            side, other, sign = (upper, lower, 1) if value > signal.centre else (lower, upper, -1)
+            below = int(value <= signal.centre)  # A branch on this would be guessed wrong often.
+            side, other, sign = row.sides[j, k, below], row.sides[j, k, 1 - below], 1 - 2 * below
             other.stands = False
             if k == DRIFT:  # It is over when the tag is back, long before the average is.
                 value = sign * min(sign * value, sign * row.tags[j].short)

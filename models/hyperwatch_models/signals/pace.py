@@ -1,5 +1,7 @@
 """A machine's own time, from which every window and block takes its length."""
 
+import numpy as np
+
 from hyperwatch_models.signals.state import DAY, HOUR, WEEK, Record
 from hyperwatch_models.stream.kernel import helper
 
@@ -39,6 +41,11 @@ def advance(pace: Record, time: float, local: float) -> bool:
 @helper
 def quiet(pace: Record) -> float:
     return float(max(QUIET_SECONDS, QUIET_ROWS * pace.interval))
+
+
+@helper
+def time_of_week(pace: Record) -> float:
+    return float(pace.local - WEEK * np.floor(pace.local / WEEK))  # `%` takes ten times as long.
 
 
 @helper

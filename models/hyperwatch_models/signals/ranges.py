@@ -6,7 +6,7 @@ happened, while whatever happens every few days is. `sides` are a signal's upper
 
 import numpy as np
 
-from hyperwatch_models.signals.pace import quiet
+from hyperwatch_models.signals.pace import quiet, time_of_week
 from hyperwatch_models.signals.state import DAY, HOUR, PEAKS, WEEK, Record
 from hyperwatch_models.stream.kernel import helper
 
@@ -65,7 +65,7 @@ def ratio(
         return 1.0
     if not is_same_run:
         side.run_began = pace.age
-        side.run_phase, side.allowance = pace.local % WEEK, _scheduled(pace, side)
+        side.run_phase, side.allowance = time_of_week(pace), _scheduled(pace, side)
     side.beyond_at = pace.age
     half_width = max((side.bound + other.bound) / 2, floor)
     standing = min(STANDING + WANDERING * signal.wander / half_width, 2 * STANDING)
@@ -91,7 +91,8 @@ def _scheduled(pace: Record, side: Record) -> float:
     for period in (DAY, WEEK):
         found = 0
         for rank in range(PEAKS):
-            off = (pace.local - 60.0 * side.phases[rank] + period / 2) % period - period / 2
+            off = pace.local - 60.0 * side.phases[rank]
+            off -= period * np.rint(off / period)
             is_recent = 2 * ON_TIME < pace.age - side.ages[rank] < 5 * period
             if is_recent and abs(off) <= max(ON_TIME, pace.interval):
                 found += 2 if side.ages[rank] < FIRST_PERIOD * period else 1
@@ -116,8 +117,8 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
             min(value, max(upper.bound, upper.allowance)), -max(lower.bound, lower.allowance)
         )
     signal.values += 1
-    if (value > signal.centre) != signal.is_above:
-        signal.is_above, signal.has_crossed = not signal.is_above, True
+    signal.has_crossed |= (value > signal.centre) != signal.is_above
+    signal.is_above = value > signal.centre
     rate = max(1 / signal.values, pace.interval / _memory(pace))
     signal.centre += rate * (value - signal.centre)
     signal.block_sum += value
@@ -128,7 +129,7 @@ def learn(pace: Record, signal: Record, upper: Record, lower: Record, value: flo
 def raise_peak(pace: Record, side: Record, value: float) -> None:
     if value > side.block_peak:
         side.block_peak = value
-        side.block_phase = side.run_phase if side.beyond_at == pace.age else pace.local % WEEK
+        side.block_phase = side.run_phase if side.beyond_at == pace.age else time_of_week(pace)
 
 
 @helper
