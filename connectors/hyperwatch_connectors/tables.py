@@ -145,10 +145,10 @@ def _spans(
         yield slice(start, stop), names
 
 
-def coded(values: Sequence[_Value]) -> tuple[list[_Value], NDArray[np.intp]]:
+def coded(values: Iterable[_Value]) -> tuple[list[_Value], NDArray[np.intp]]:
     """The distinct values in order of appearance, and where each value stands among them."""
     codes: dict[_Value, int] = defaultdict(count().__next__)
-    found = np.fromiter(map(codes.__getitem__, values), np.intp, len(values))
+    found = np.fromiter(map(codes.__getitem__, values), np.intp)
     return list(codes), found
 
 

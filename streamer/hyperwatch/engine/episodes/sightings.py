@@ -60,15 +60,15 @@ class Sightings:
         if not len(readings := self.excursions.readings):
             return
         rows, scores = readings["row"], readings["score"]
-        entities = [batch.entities[row] for row in rows.tolist()]
+        entities = list(map(batch.entities.__getitem__, rows.tolist()))
         hits, near = (
             set(assets.worth_alerts(expit(scores + bonus), thresholds[rows], entities).tolist())
             for bonus in (0, math.log(DEADBAND))
         )
         names = "row", "score", "deviation", "stands", "is_rebaselined"
-        each = zip(*(readings[name].tolist() for name in names), strict=True)
-        for index, (row, score, deviation, stands, is_rebaselined) in enumerate(each):
-            if stands or index in near:
-                field, finding = self.excursions.name(index)
-                flags = index in hits, index in near, stands, is_rebaselined
-                yield row, Sighting(field, score, deviation, finding, *flags)
+        chosen = sorted(near.union(np.flatnonzero(readings["stands"]).tolist()))
+        each = zip(chosen, *(readings[name][chosen].tolist() for name in names), strict=True)
+        for index, row, score, deviation, stands, is_rebaselined in each:
+            field, finding = self.excursions.name(index)
+            flags = index in hits, index in near, stands, is_rebaselined
+            yield row, Sighting(field, score, deviation, finding, *flags)

@@ -72,8 +72,7 @@ class Readings:
 
     def _sort(self) -> None:
         records = self.records
-        order = np.lexsort((records["tag"], -records["score"], records["row"]))
-        self.records = records.view(f"V{records.itemsize}")[order].view(records.dtype)  # Faster.
+        self.records = records.take(np.lexsort((records["tag"], -records["score"], records["row"])))
 
     def _weigh(self, seconds: Doubles, quiet_score: float) -> bool:
         """Return whether any score has changed."""

@@ -39,7 +39,7 @@ class Table:
         columns = places_of(names, self.columns)
         if not self.columns:
             return np.full((len(rows), len(names)), np.nan)
-        return np.where(columns < 0, np.nan, self.values[rows[:, None], columns])
+        return np.where(columns < 0, np.nan, self.values.take(rows, 0).take(columns, 1))
 
     def texts_and_modes(self) -> dict[int, dict[str, str]]:
         """Return them by row, where it has any."""

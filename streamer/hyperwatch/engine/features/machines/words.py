@@ -22,6 +22,11 @@ class Words:
     def __getitem__(self, number: int) -> str:
         return "" if number == NONE else self._words[number]
 
+    def of(self, numbers: Ints) -> list[str]:
+        """Return the word of each. Few differ."""
+        listed = numbers.tolist()
+        return list(map({number: self[number] for number in set(listed)}.__getitem__, listed))
+
     def number(self, word: str) -> int:
         if (number := self._numbers.get(word)) is None:
             if not self._free:
