@@ -1,13 +1,12 @@
 """One bit pattern for each quantity, however it was written."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from hyperwatch_connectors.compiled import kernel
 
 _LEAST_DECADE = -14
 _TINY = 1e-14
@@ -17,26 +16,6 @@ _DECADES = np.array([float(f"1e{exponent}") for exponent in range(_LEAST_DECADE,
 _TYPED_DIGITS = 10
 _BLOCK = 512
 """So many numbers stay in the fastest cache between passes."""
-
-
-def _kernel(function: Callable[..., Any]) -> Any:
-    """Numba keys its cache by this file alone, so these kernels may use no other of ours.
-
-    They make no arrays, which spares them numba's reference counts and most of its compile time.
-    """
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    try:
-        kernel: Any = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder is writable, which the model's kernels report.
-        return numba.njit(**options)(function)
-    save = kernel._cache.save_overload
-
-    def try_to_save(*compiled: object) -> None:
-        with suppress(OSError):  # They report a full disk too.
-            save(*compiled)
-
-    kernel._cache.save_overload = try_to_save
-    return kernel
 
 
 def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
@@ -60,7 +39,7 @@ def canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
     return result
 
 
-@_kernel
+@kernel
 def _settle(
     flat: NDArray[np.float64],
     marks: NDArray[np.bool_],

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, count, repeat
 from typing import Any, TypeVar
@@ -89,6 +89,9 @@ class Cells:
     values: NDArray[Any]
     """Floats, or objects."""
     names: Sequence[str]
+    others: NDArray[np.object_] | None = None
+    other_of: NDArray[np.intp] | None = None
+    """Where each value stands in `others`, or -1 if it is in `values`. Floats are much faster."""
 
     def tables(
         self, positions: Sequence[int], common: Mapping[str, Sequence[Any]]
@@ -120,12 +123,20 @@ class Cells:
         np.maximum.at(sources, targets, np.arange(len(targets)))
         grid = sources.reshape(len(codes), len(positions))
 
-        def column(name: str) -> NDArray[Any]:
-            found: NDArray[Any] = values[grid[places[codes[name]]]]
-            return found
+        other_of = None if self.other_of is None else np.append(self.other_of[within], -1)
 
-        table = Table.of(positions, codes, lambda name: column(name).tolist())
-        return table if values.dtype == object else replace(table, read=lambda n: (column(n), None))
+        def column(name: str) -> NDArray[Any]:
+            cells = grid[places[codes[name]]]
+            found: NDArray[Any] = values[cells]
+            if self.others is None or other_of is None or ((own := other_of[cells]) < 0).all():
+                return found
+            return np.where(own < 0, found, self.others[own])
+
+        def read(name: str) -> Column:
+            found = column(name)
+            return read_column(found.tolist()) if found.dtype == object else (found, None)
+
+        return Table(positions, tuple(codes), cache(lambda name: column(name).tolist()), read)
 
 
 def _spans(

@@ -14,7 +14,7 @@ from hyperwatch_connectors.settings import InputSettings
 from tests.connectors.reading import Read, exact, one_by_one
 
 NAMES = ["pump", "opcua", r"a\ b", "é"]
-TAGS = ["asset", "host", "id", r"k\=1"], ["P1", "P2", r"ns\=3;s\=T", r"a\,b"]
+TAGS = ["asset", "host", "id", r"k\=1"], ["P1", "P2", r"ns\=3;s\=T", r"a\,b", "x=y"]
 FIELDS = ["a", "value", "Quality", r"c\ d"]
 VALUES = ["1.5", "-2e3", "5.", "-07i", f"{2**64 - 1}u", "t", "FALSE", '"Bad, x=1"', r'"a\"b"', '""']
 DAMAGE = [

@@ -50,14 +50,19 @@ def read(payload: bytes) -> list[Record | RecordError]:
 
 def _record(name: str, tags: str, fields: str, time: str | None) -> Record:
     record: Record = {"name": name_of(name), "timestamp": time and int(time)}
-    for key, value in (pairs := _TAGS.findall(tags)):
-        record[f"tags.{plain(key)}"] = plain(value)
-    if len(record) < 2 + len(pairs):
-        raise _malformed(name + tags, "a series: it repeats a tag")
+    record |= tags_of(name, tags)
     for key, value in _FIELDS.findall(fields):
         record[f"fields.{plain(key)}"] = value_of(value)
     check_names(record)
     return record
+
+
+def tags_of(name: str, text: str) -> dict[str, str]:
+    pairs = _TAGS.findall(text)
+    tags = {f"tags.{plain(key)}": plain(value) for key, value in pairs}
+    if len(tags) < len(pairs):
+        raise _malformed(name + text, "a series: it repeats a tag")
+    return tags
 
 
 def name_of(text: str) -> str:

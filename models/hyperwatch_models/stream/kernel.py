@@ -42,7 +42,7 @@ def bare_kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile only as a part of the kernels that call it. To Python it stays a plain function."""
+    """Compile only inline, in the kernels that call it. To Python it stays a plain function."""
     return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 
 

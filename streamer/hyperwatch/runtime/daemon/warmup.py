@@ -12,6 +12,7 @@ from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch_connectors.events import Events, event_keys
 from hyperwatch_connectors.floats import canonical
+from hyperwatch_connectors.framings import influx_tokens
 from hyperwatch_models.signals.peers import LEAST_PEERS
 
 _EVENTS = 2200
@@ -19,6 +20,8 @@ _EVENTS = 2200
 
 def compile_kernels(config: Config) -> None:
     """Take a throwaway pipeline through warm-up, an alert, a verdict and a refit."""
+    if config.input.load_feed().framing == "influx":
+        influx_tokens.cut(b"pump flow=1\n")
     rows = np.arange(_EVENTS)
     numbers = canonical(np.random.default_rng(0).normal(size=(_EVENTS, 3)))
     numbers[1100:1110] += 50
