@@ -143,7 +143,8 @@ class Lead(NamedTuple):
     """Tells its excursion from others. Several hosts may share it."""
     signature: Signature
     score: float
-    why: str
+    why: object
+    """Its `str` is a clause."""
     explain: Callable[[], Explanation]
     domain: str | None
     addresses: tuple[str, ...]

@@ -188,7 +188,7 @@ def _add(batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
 
 def _describe(batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
     episode.top = batch.top_of(lead).at_least(episode.top)
-    episode.finding, episode.why = lead.finding, lead.why
+    episode.finding, episode.why = lead.finding, str(lead.why)
     episode.direction, episode.domain = lead.signature.direction, lead.domain
     episode.largest = max(episode.largest, lead.size)
 

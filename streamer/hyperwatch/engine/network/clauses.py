@@ -54,7 +54,7 @@ class _Kind(NamedTuple):
     is_on_target: bool = False
 
 
-_KINDS = {
+_KINDS: dict[int, _Kind] = {
     Signal.UNREACHABLE: _Kind(
         "unreachable",
         "{port}",
@@ -120,24 +120,39 @@ _KINDS = {
 
 def identify(evidence: Evidence, ends: Ends) -> tuple[str, str, str]:
     """Return the entity, the finding and the subject."""
-    kind, direction = _KINDS[Signal(evidence.signal)], DIRECTIONS[ends.direction]
+    kind, direction = _KINDS[evidence.signal], DIRECTIONS[ends.direction]
     subject = kind.subject.format(target=ends.target, port=ends.port, direction=direction)
     return ends.target if kind.is_on_target else ends.source, kind.finding, subject
 
 
-def describe(evidence: Evidence, ends: Ends, excursion: Excursion) -> tuple[str, list[Reason]]:
+class Clause(NamedTuple):
+    """It is put into words only when an episode takes it, as most never are."""
+
+    evidence: Evidence
+    ends: Ends
+    addresses: tuple[str, ...]
+    ports: tuple[str, ...]
+    """Both are its excursion's."""
+
+    def __str__(self) -> str:
+        evidence, ends = self.evidence, self.ends
+        kind = _KINDS[evidence.signal]
+        spell = size if kind.unit.startswith("bytes") else _whole
+        return kind.clause.format(
+            count=spell(evidence.size),
+            within=_WITHIN.get(evidence.seconds, ""),
+            usually=f", usually up to {spell(evidence.usual)}" if evidence.usual >= 1 else "",
+            service=ends.service,
+            reach=_reach(ends, self.addresses, list(self.ports)),
+            users=_users(evidence.callers),
+            rhythm=_rhythm(evidence, ends) if evidence.signal == Signal.BEACON else "",
+        )
+
+
+def describe(evidence: Evidence, ends: Ends, excursion: Excursion) -> tuple[Clause, list[Reason]]:
     """Return a `Suspicion`'s clause and reasons."""
-    kind, within = _KINDS[Signal(evidence.signal)], _WITHIN.get(evidence.seconds, "")
-    spell = size if kind.unit.startswith("bytes") else _whole
-    why = kind.clause.format(
-        count=spell(evidence.size),
-        within=within,
-        usually=f", usually up to {spell(evidence.usual)}" if evidence.usual >= 1 else "",
-        service=ends.service,
-        reach=_reach(ends, excursion),
-        users=_users(evidence.callers),
-        rhythm=_rhythm(evidence, ends) if evidence.signal == Signal.BEACON else "",
-    )
+    kind, within = _KINDS[evidence.signal], _WITHIN.get(evidence.seconds, "")
+    why = Clause(evidence, ends, excursion.addresses, excursion.ports)
     figures = {kind.unit: float(round(evidence.size))}
     if evidence.signal == Signal.BEACON:
         figures |= {"seconds between calls": evidence.seconds, "jitter": evidence.jitter}
@@ -162,11 +177,10 @@ def _users(callers: float) -> str:
     return "no other host calls it" if callers <= 1 else f"{_whole(callers)} hosts call it"
 
 
-def _reach(ends: Ends, excursion: Excursion) -> str:
-    is_cut = len(excursion.addresses) == LISTED
-    targets = [each for each in excursion.addresses if each != ends.source]
+def _reach(ends: Ends, addresses: tuple[str, ...], ports: list[str]) -> str:
+    is_cut = len(addresses) == LISTED
+    targets = [each for each in addresses if each != ends.source]
     whom = ends.peer if targets in ([], [ends.target]) else _some(targets, "host", is_cut)
-    ports = list(excursion.ports)
     if len(ports) <= 1:
         return f"to {whom} on port {ports[0]}" if ports else f"to {whom}"
     return f"to {whom} on ports {_some(ports, 'port', len(ports) == LISTED)}"

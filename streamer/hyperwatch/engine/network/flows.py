@@ -11,12 +11,14 @@ from hyperwatch.engine.network.addresses import Share, Zone, Zones
 from hyperwatch.engine.network.services import role_of
 from hyperwatch.engine.types import Example
 from hyperwatch_connectors.events import NO_TIME, RECORD, Events
+from hyperwatch_connectors.tables import coded
 from hyperwatch_models.network.duplicates import EXPORT
 from hyperwatch_models.network.state import FLOW, Direction
 from hyperwatch_models.signals.state import Records
 from hyperwatch_models.stream.kernel import Doubles, Flags
 
 INBOUND, EXPORTER = "inbound", "observer.ip"
+_DIRECTIONS = sorted(Direction)
 LARGEST = 1e18
 """Sizes are cut off here, so that their sums fit 32 bits."""
 MIDSTREAM = "OTH"
@@ -44,18 +46,22 @@ class Batch:
         self.is_other = np.array(events.ids.get(RECORD, nothing), np.bool_)
         owns_source, owns_target = _owned(self.sources, share), _owned(self.targets, share)
         self.own_flows = np.flatnonzero(owns_source & ~self.is_other)
-        origin, zone = (_small(map(zones.of, each)) for each in (self.sources, self.targets))
+        (sources, by_source), (targets, by_target) = coded(self.sources), coded(self.targets)
+        origin = _small(map(zones.of, sources))[by_source]
+        zone = _small(map(zones.of, targets))[by_target]
         inward = np.where(origin == Zone.OUTSIDE, Direction.INBOUND, Direction.LATERAL)
-        is_judged = ((zone != Zone.GROUP) | ~np.array(self.targets, np.bool_)) & ~self.is_other
-        is_broadcast = [bool(each and each.endswith(".255")) for each in self.targets]
+        is_judged = (
+            (zone != Zone.GROUP) | ~np.array(targets, np.bool_)[by_target]
+        ) & ~self.is_other
+        is_broadcast = np.array([(each or "").endswith(".255") for each in targets])[by_target]
         is_judged &= ~(
             (zone == Zone.HOME) & is_broadcast & ~(self._numbers("destination.bytes") > 0)
         )
         duration, sent = np.nan_to_num(self._numbers("duration")), self._numbers("source.bytes")
         columns = {
-            "source": _hashes(self.sources),
-            "target": _hashes(self.targets),
-            "port": _hashes(self.ports),
+            "source": _hashes(sources)[by_source],
+            "target": _hashes(targets)[by_target],
+            "port": _few_hashes(self.ports),
             "now": now,
             "began": ended - duration,
             "duration": duration,
@@ -72,6 +78,7 @@ class Batch:
         self.flows = np.zeros(len(events), FLOW)
         for name, column in columns.items():
             self.flows[name] = column
+        self._directions = self.flows["direction"].tobytes()
 
     def drop_duplicates(self, find: Callable[[Records], Flags]) -> None:
         """Have the flows that `find` picks from their `EXPORT` records judge and teach nothing."""
@@ -105,6 +112,9 @@ class Batch:
             events = replace(events, kinds=[INBOUND if each else kind for kind, each in kinds])
         return events if len(rows) == len(events) else events.take(rows).without_gaps()
 
+    def direction(self, row: int) -> Direction:
+        return _DIRECTIONS[self._directions[row]]
+
     def example(self, row: int) -> Example:
         """Return what verdicts on single flows are compared with."""
         sent, received = np.nan_to_num(self.flows[["sent", "received"]][row].item()).tolist()
@@ -123,12 +133,12 @@ def _hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:
 
 def _few_hashes(texts: Sequence[str | None]) -> NDArray[np.int64]:
     """The same, for a column that may have few distinct texts."""
-    places = {text: place for place, text in enumerate(set(texts))}
-    return _hashes(list(places))[np.fromiter(map(places.__getitem__, texts), np.intp)]
+    distinct, codes = coded(texts)
+    return _hashes(distinct)[codes]
 
 
 def _small(values: Iterable[int]) -> NDArray[np.int8]:
-    return np.fromiter(values, np.int8)
+    return np.frombuffer(bytes(values), np.int8)
 
 
 def _owned(addresses: Sequence[str | None], share: Share) -> NDArray[np.bool_]:

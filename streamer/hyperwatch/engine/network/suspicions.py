@@ -17,8 +17,8 @@ class Suspicion(NamedTuple):
     """The log odds that it is an incident, before verdicts."""
     size: float
     """Positive, in the finding's own unit. "Normal" covers a return that is a little larger."""
-    why: str
-    """What an analyst needs in order to act, as a clause."""
+    why: object
+    """Its `str` is a clause with what an analyst needs in order to act."""
     reasons: list[Reason]
     pause: float = 0.0
     """Seconds that may pass between its records, whatever has been seen of it so far."""

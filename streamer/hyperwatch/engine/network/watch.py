@@ -134,17 +134,20 @@ class Network:
         flows, is_other = batch.flows[start:stop], batch.is_other[start:stop]
         flows["oddness"] = oddness
         evidence = watch(self._state.memory, flows)
-        leads = []
-        for place in np.flatnonzero(is_other | (evidence["signal"] >= 0)).tolist():
-            row, now = start + place, float(flows["now"][place])
+        leads: list[Lead] = []
+        places = np.flatnonzero(is_other | (evidence["signal"] >= 0))
+        columns = places, flows["now"][places], is_other[places], evidence[places]
+        for place, now, has_names, record in zip(*(c.tolist() for c in columns), strict=True):
+            row = start + place
             found = (
                 self._on_names(batch, row, now)
-                if is_other[place]
-                else [self._on_flow(batch, row, now, Evidence(*evidence[place].item()))]
+                if has_names
+                else [self._on_flow(batch, row, now, Evidence(*record))]
             )
-            for each in found:
-                leads.append(lead := self._weigh(batch, row, place, each))
-                score[place], interest[place] = np.fmax(score[place], lead.score), np.nan
+            leads += [self._weigh(batch, row, place, each) for each in found]
+        led = np.array([lead.row for lead in leads], np.intp)
+        np.fmax.at(score, led, [lead.score for lead in leads])
+        interest[led] = np.nan
         return Scored(batch.events[start:stop], score, expit(score), interest, leads=leads)
 
     def _on_flow(self, batch: Batch, row: int, now: float, evidence: Evidence) -> _Found:
@@ -164,9 +167,11 @@ class Network:
             )
 
     def _ends(self, batch: Batch, row: int) -> Ends:
-        columns = batch.sources, batch.targets, batch.ports
-        source, target, port = ((column[row] or "")[:MAX_TEXT] for column in columns)
-        direction = Direction(batch.flows["direction"][row])
+        source, target = (
+            (batch.sources[row] or "")[:MAX_TEXT],
+            (batch.targets[row] or "")[:MAX_TEXT],
+        )
+        port, direction = (batch.ports[row] or "")[:MAX_TEXT], batch.direction(row)
         return Ends(source, target, port, direction, self._names.domain_of(target))
 
     def _follow(
