@@ -84,6 +84,8 @@ def check_names(names: Collection[str]) -> None:
     """Raise `RecordError` if one record may not have these fields."""
     if len(names) > MAX_FIELDS:
         raise too_many_fields()
+    if len("".join(names)) <= MAX_NAME:  # That is quicker than finding the longest.
+        return
     if len(longest := max(names, key=len, default="")) > MAX_NAME:
         raise RecordError(
             Reason.TOO_LARGE, f"the name {quoted(longest)} is longer than {MAX_NAME} characters"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME
+from hyperwatch_connectors.iso_times import read_iso
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.values import MISSING_WORDS
 
@@ -84,14 +85,18 @@ class TimeReader:
                 whole = np.floor(seconds)
                 fractions = np.rint((seconds - whole) * 10**9 / 1000).astype(np.int64)
                 return whole.astype(np.int64) * 10**9 + fractions * 1000, {}
-        times, errors = [], {}
-        for row, value in enumerate(values):
+        times, errors = np.full(len(values), NO_TIME), dict[int, RecordError]()
+        if str in kinds:
+            texts = values if len(kinds) == 1 else [v if type(v) is str else "" for v in values]
+            times = read_iso(texts, is_utc=self._zone is UTC)
+        if kinds == {type(None)}:
+            return times, errors
+        for row in np.flatnonzero(times == NO_TIME).tolist():
             try:
-                times.append(NO_TIME if value is None else self.read(value))
+                times[row] = self.read(values[row])
             except RecordError as error:
-                times.append(NO_TIME)
                 errors[row] = error.with_traceback(None)
-        return np.array(times, dtype=np.int64), errors
+        return times, errors
 
     def read(self, value: Any) -> int:
         """Nanoseconds; `NO_TIME` if the value is missing or outside the years 1678 to 2261.

@@ -117,6 +117,8 @@ def read_categories(cells: Sequence[Any]) -> list[str | None]:
 
 def _spell_each(cells: Sequence[Any], spell: Callable[[Any], str | None]) -> list[str | None]:
     distinct = set(cells)
+    if set(map(type, distinct)) == {int} and max(map(abs, distinct)) < 2**1000:
+        spell = str
     return list(map(dict(zip(distinct, map(spell, distinct), strict=True)).get, cells))
 
 

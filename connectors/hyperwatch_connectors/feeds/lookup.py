@@ -65,9 +65,11 @@ class Lookup:
 
 def _joined(columns: list[Sequence[Any]], mark: str) -> list[Any]:
     """A row with only one of the values keeps it as it is, as it would in a table by itself."""
+    labels = list(map(read_labels, columns))
+    if all(map(all, labels)):
+        return list(map(mark.join, zip(*labels, strict=True)))
     joined = []
-    labels = zip(*map(read_labels, columns), strict=True)
-    for cells, texts in zip(zip(*columns, strict=True), labels, strict=True):
+    for cells, texts in zip(zip(*columns, strict=True), zip(*labels, strict=True), strict=True):
         present = [cell for cell in cells if not is_missing(cell)]
         joined.append(present[0] if len(present) == 1 else mark.join(filter(None, texts)))
     return joined

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -16,6 +17,7 @@ from hyperwatch_connectors.feeds.names import listed, matches
 from hyperwatch_connectors.framings import connect, goflow, influx, influx_batch, opcua
 from hyperwatch_connectors.framings.json import framing_of, not_an_object, read_json
 from hyperwatch_connectors.framings.registry import Registry
+from hyperwatch_connectors.framings.sparkplug import batch
 from hyperwatch_connectors.framings.sparkplug.reader import SparkplugReader
 from hyperwatch_connectors.framings.uniform import UniformReader
 from hyperwatch_connectors.framings.zeek import ZeekRows
@@ -67,6 +69,11 @@ class Framer:
             lambda name: self._unwraps(name) or self._is_tag(name),
             self._text_keys.__contains__,
         )
+        self._openers: list[Callable[[Record], list[Record]]] = [
+            *[self._shipped] * bool(self._text_keys),
+            *[self._unwrapped] * bool(feed.unwrap or self._tags),
+            *[opcua.data_sets] * (feed.framing == "opcua"),
+        ]
         self._read_text: Callable[[bytes], Records] | None = None
         if feed.framing == "zeek":
             self._read_text = ZeekRows(
@@ -88,6 +95,8 @@ class Framer:
         """
         if reader := self.sparkplug:
             beside = metadata or [NO_METADATA] * len(payloads)
+            if len(payloads) >= batch.FEWEST_MESSAGES:
+                return Framed(*batch.read_all(reader, payloads, positions, beside, enough))
             messages = list(zip(payloads, positions, beside, strict=True))
             return frame_each(lambda message: reader.read(*message), messages, positions, enough)
         if self._feed.framing == "influx" and (
@@ -149,25 +158,25 @@ class Framer:
                 return self._read_text(parsed)
             parsed = read_json(parsed)
         items = parsed if type(parsed) is list else [parsed]
-        if not all(type(item) is dict for item in items):
+        if type(parsed) is not dict and not all(type(item) is dict for item in items):
             raise not_an_object(parsed)
-        if self._text_keys:
-            items = [inner for item in items for inner in self._shipped(item)]
-        if self._feed.unwrap or self._tags:
-            items = [inner for item in items for inner in self._unwrapped(item)]
-        if self._feed.framing == "opcua":
-            items = [inner for item in items for inner in opcua.data_sets(item)]
+        for opened in self._openers:
+            items = (
+                opened(*items) if len(items) == 1 else [*chain.from_iterable(map(opened, items))]
+            )
         if len(items) > MAX_EVENTS_A_MESSAGE:
             raise too_many_events()
         return list(map(self._flat, items))
 
     def _unwrapped(self, outer: Record) -> list[Record]:
         """The records inside an envelope, each with the few plain values that stand beside them."""
-        for name, value in outer.items():
-            if type(value) in (dict, list) and self._unwraps(name):
+        for name in filter(self._unwraps, outer):
+            if type(value := outer[name]) in (dict, list):
                 items = value if type(value) is list else [value]
                 if all(type(item) is dict for item in items):
                     return _inheriting(items, outer)
+        if not self._tags:
+            return [outer]
         # ECS has objects under names such as `dns` too, but beside others.
         objects = [name for name, value in outer.items() if type(value) is dict]
         is_tagged = len(objects) == 1 and self._is_tag(objects[0])

@@ -14,6 +14,7 @@ _WRAPPER_KEYS = frozenset(
         *("SourcePicoseconds", "ServerPicoseconds", "SourcePicoSeconds", "ServerPicoSeconds"),
     )
 )
+_PLAIN_KEYS = frozenset(("Value", "SourceTimestamp", "ServerTimestamp"))
 _STATUS_KEYS = frozenset(("Code", "Symbol"))
 _STATUS_TYPES = (19, "StatusCode")
 _NUMBER_TYPES = range(1, 12)
@@ -26,6 +27,8 @@ def data_sets(message: Record) -> list[Record]:
     kind, inner = message.get("MessageType"), message.get("Messages", message)
     if inner is not message and kind not in (None, "ua-data"):
         return [{"MessageType": kind}]
+    if type(inner) is dict:
+        return [_data_set(inner, message.get("PublisherId"))]
     inner = inner if type(inner) is list else [inner]
     if not all(type(one) is dict for one in inner):
         raise RecordError(Reason.MALFORMED, "`Messages` holds something other than data sets")
@@ -41,28 +44,32 @@ def _data_set(message: Record, publisher: Any) -> Record:
     headers, payload = ({}, message) if is_bare else (message, message.get("Payload"))
     if type(payload) is not dict:
         return {"MessageType": kind or "ua-keepalive"}
-    shared = _doubt(headers)
-    readings: Record = {}
-    times = []
-    for name, value in payload.items():
-        doubt = None
-        if type(value) is dict:
-            if _is_wrapper(value):
-                times.append(_time(value.get("SourceTimestamp") or value.get("ServerTimestamp")))
-            value, doubt = _reading(value, 1)
-        if doubt := doubt or shared:
-            readings[f"{name}.quality"] = doubt
-        else:
-            readings[name] = value
-    return {
+    record = {
         "MessageType": "ua-keyframe" if kind in (None, "ua-data") else kind,
         "PublisherId": headers.get("PublisherId", publisher),
         "DataSetWriter": writer,
         "Timestamp": _time(headers.get("Timestamp")),
-        # These are all in UTC, so the latest is the last in text order.
-        "SourceTimestamp": max(filter(None, times), key=lambda t: t.rstrip("Z"), default=None),
-        "Payload": readings,
+        "SourceTimestamp": None,
     }
+    shared, times = _doubt(headers), set()
+    for name, value in payload.items():
+        doubt = shared
+        if type(value) is dict:
+            if value.keys() <= _WRAPPER_KEYS:
+                times.add(_time(value.get("SourceTimestamp") or value.get("ServerTimestamp")))
+            if value.keys() <= _PLAIN_KEYS and type(inner := value.get("Value")) is not dict:
+                value = inner
+            else:
+                value, own = _reading(value, 1)
+                doubt = own or shared
+        if doubt:
+            record[f"Payload.{name}.quality"] = doubt
+        else:
+            record["Payload." + name] = value
+    if times:  # These are all in UTC, so the latest is the last in text order.
+        latest = max(filter(None, times), key=lambda time: time.rstrip("Z"), default=None)
+        record["SourceTimestamp"] = latest
+    return record
 
 
 def _of_sample(sample: Record) -> Record:
