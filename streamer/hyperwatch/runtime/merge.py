@@ -182,7 +182,7 @@ class Merge:
     def _leaves_out_birth(self, queues: Iterable[deque[Message]], last: Order) -> bool:
         """A round begins again for one, once, as it may hold data that was sent after it."""
         if self._may_restart:
-            for queue in queues:
+            for queue in (queue for queue in queues if queue[-1].sending):
                 later = takewhile(lambda message: message.order > last, reversed(queue))
                 if any(message.is_birth for message in later):
                     return True
