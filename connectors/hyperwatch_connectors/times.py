@@ -68,6 +68,8 @@ class TimeReader:
         self._unit = settings.time_unit
         self._order = settings.date_order
         self._format = settings.time_format
+        self.has_read_local = False
+        """Whether a time has come that names no zone."""
 
     def read_all(self, values: Sequence[Any]) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
         """`read` of each value, and the rows of those that are not times."""
@@ -178,6 +180,7 @@ class TimeReader:
     def _from_iso(self, text: str) -> int:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
+            self.has_read_local = True
             moment = datetime.combine(moment, moment.time(), self._zone)  # faster than replace
         nanoseconds = (moment - _EPOCH) // _MICROSECOND * 1000
         if len(text) > 26 and (digits := _BEYOND_MICROSECONDS.search(text)):

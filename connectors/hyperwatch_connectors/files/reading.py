@@ -137,7 +137,9 @@ def _chunks(
             if held is not None:
                 yield held
             known = None if labels is None else labels.read(batch, rows)
-            held = Chunk(stamps.put_on(events), [], known, batch.progress, Counter())
+            held = Chunk(
+                stamps.put_on(clock.unfolded(events)), [], known, batch.progress, Counter()
+            )
         errors = sorting.errors.items()
         rejects = batch.rejects + [e.reject(table.positions[r], batch.place(r)) for r, e in errors]
         rejects.sort(key=lambda reject: reject.position)

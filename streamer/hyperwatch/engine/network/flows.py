@@ -45,7 +45,10 @@ class Batch:
         )
         self.is_other = np.array(events.ids.get(RECORD, nothing), np.bool_)
         (sources, by_source), (targets, by_target) = coded(self.sources), coded(self.targets)
-        owns_source, owns_target = _owned(sources, share)[by_source], _owned(targets, share)[by_target]
+        owns_source, owns_target = (
+            _owned(sources, share)[by_source],
+            _owned(targets, share)[by_target],
+        )
         self.own_flows = np.flatnonzero(owns_source & ~self.is_other)
         origin = _small(map(zones.of, sources))[by_source]
         zone = _small(map(zones.of, targets))[by_target]
