@@ -10,7 +10,7 @@ from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.types import Example
 from hyperwatch.engine.verdicts import StoredVerdict, VerdictRequest
 from tests.pipeline.feeds import as_events, readings
-from tests.snapshots import restarted
+from tests.snapshots import bits, restarted
 
 PLAIN, ODD = {"strangeness": 1.0}, {"strangeness": 30.0}
 
@@ -45,6 +45,7 @@ def first_model(pipeline):
         (("anomalous", [90]), ("normal", 70, ODD, 600, 8)),
         (("anomalous", [90]), ("anomalous", 10)),
         (("anomalous", [90]), ("anomalous", 90, ODD, 2700, 1, "another kind")),
+        (("anomalous", [90]), ("anomalous", 10, ODD, 1500, 8)),
         (("normal", [90]), ("anomalous", 10)),
         (("normal", [90]), ("normal", 50, PLAIN)),
         (("normal", [50], PLAIN), ("anomalous", 10)),
@@ -63,15 +64,30 @@ def test_the_verdicts_kept_are_bounded_however_many_kinds_they_are_on():
 
 
 def test_a_restored_pipeline_keeps_the_same_verdicts_and_knows_a_repeat_of_a_thinned_one():
-    verdicts = flood("anomalous", 90, ODD, 800, 8)
-    whole, cut = taught(verdicts), taught(verdicts[:400])
+    verdicts = flood("anomalous", 90, ODD, 2000, 8)
+    whole, cut = taught(verdicts), taught(verdicts[:1100])
     cut = restarted(cut)
-    thinned = [v for v in verdicts[:400] if 0 < len(examples_kept(cut, v.id)) < 8]
+    thinned = [v for v in verdicts[:1100] if 0 < len(examples_kept(cut, v.id)) < 8]
     assert thinned
     assert not any(map(cut.apply, thinned))
-    for each in verdicts[400:]:
+    for each in verdicts[1100:]:
         cut.apply(each)
     assert dict(cut.models.labels) == dict(whole.models.labels)
+
+
+def test_a_warm_model_learns_what_is_kept_of_a_flood_whenever_it_is_restarted():
+    verdicts = [verdict("first", "anomalous", [90]), *flood("anomalous", 10, ODD, 400, 8)]
+    whole, cut = taught([]), taught([])
+    for pipeline in whole, cut:
+        first_model(pipeline)
+    for number, each in enumerate(verdicts):
+        cut = restarted(cut) if number == 350 else cut
+        for pipeline in whole, cut:
+            pipeline.apply(each)
+    model = first_model(whole)
+    assert model.examples_of("first")
+    assert all(len(model.examples_of(v.id)) == len(examples_kept(whole, v.id)) for v in verdicts)
+    assert bits(first_model(cut)) == bits(model)
 
 
 def examples_kept(pipeline, name):

@@ -122,6 +122,9 @@ class Tracker:
     def _score(self, events: Events, first: int) -> Iterator[Outcome]:
         times, rebaselining = Times(*self._clock.read(events.seconds)), self._rebaselining
         if self._network:
+            assert isinstance(self.models, Models)
+            if self.models.settle():
+                self._network.heed_verdicts()
             for scored, origins in self._network.score(events, times):
                 yield Outcome(scored, first + origins, ())
             return

@@ -106,6 +106,8 @@ class Monitors:
 
     def score(self, events: Events, seconds: Doubles) -> Scored:
         """Score rows at these times, and learn from them."""
+        if self.labels.trim():
+            self._heed_verdicts()
         out = self._judging.judge(events, seconds, self._verdicts)
         self._readings = readings = Readings(out, seconds, self._precedents, self._quiet_score)
         self._recent.extend(out.kept)

@@ -39,15 +39,18 @@ def fill(
     """Write an example's values into one row. Return those that have no column, if any."""
     texts = {name: text for name, text in example.texts.items() if (name, True) in column}
     codes = dict(zip(texts, vocabulary.encode(list(texts.values())).tolist(), strict=True))
-    for table, is_text, cells in (
-        (row.values, False, example.numbers),
-        (row.values, True, codes),
-        (row.changes, False, example.changes),
+    is_whole = len(texts) == len(example.texts)
+    for cells, is_text, given in (
+        (row.values[0], False, example.numbers),
+        (row.values[0], True, codes),
+        (row.changes[0], False, example.changes),
     ):
-        for name, value in cells.items():
-            if (name, is_text) in column:
-                table[0, column[name, is_text]] = value
-    return only(example, lambda field: field not in column)
+        for name, value in given.items():
+            if (place := column.get((name, is_text))) is None:
+                is_whole = False
+            else:
+                cells[place] = value
+    return None if is_whole else only(example, lambda field: field not in column)
 
 
 def only(example: Example, is_kept: Callable[[Field], bool]) -> Example | None:

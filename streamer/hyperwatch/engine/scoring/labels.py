@@ -3,8 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, islice, repeat
 
 import msgspec
 import numpy as np
@@ -19,12 +18,14 @@ TOTAL = 16 * CAPACITY
 """Examples of all kinds together. Each kind keeps `CAPACITY`, as its model would."""
 SLACK = 1.25
 """A limit is passed by this factor before examples are dropped, as many at once cost less."""
+FLOOD = 4
+"""Until the next event, a kind may pass its limit by this factor."""
 _PLAIN, _ACCEPTED, _ANOMALOUS = range(3)
 _NO_EXAMPLE = [Example("", {}, {}, {}, {})]
 """Takes up the room of a verdict that has none."""
 
 
-class _Held(NamedTuple):
+class _Held(msgspec.Struct, gc=False):
     verdict_id: str
     place: int
     example: Example
@@ -44,6 +45,7 @@ class Labels(Mapping[str, Label]):
         """Of the verdicts that have lost some of their examples, as they were given."""
         self._sizes = Counter(kind for label in held.values() for kind in _kinds(label))
         self._total = self._sizes.total()
+        self._has_grown = True
 
     def __getitem__(self, verdict_id: str) -> Label:
         return self.held[verdict_id]
@@ -61,15 +63,22 @@ class Labels(Mapping[str, Label]):
         return self.held.get(verdict_id) == label
 
     def add(self, verdict_id: str, label: Label) -> None:
-        """Keep a verdict whose id is not held."""
-        self.held[verdict_id] = label
+        """Keep a verdict whose id is not held. Call `trim` before the next event."""
+        self.held[verdict_id], self._has_grown = label, True
         self._count(kinds := _kinds(label), 1)
-        if full := {kind: CAPACITY for kind in kinds if self._sizes[kind] > SLACK * CAPACITY}:
-            self._thin(full, code_of(verdict_id))
+        if full := {kind: CAPACITY for kind in kinds if self._sizes[kind] > FLOOD * CAPACITY}:
+            self._thin(full)
         if self._total > SLACK * TOTAL:
             kinds = list(dict.fromkeys(k for each in self.held.values() for k in _kinds(each)))
             shares = _fair_shares([self._sizes[kind] for kind in kinds], TOTAL)
-            self._thin(dict(zip(kinds, shares, strict=True)), code_of(verdict_id))
+            self._thin(dict(zip(kinds, shares, strict=True)))
+
+    def trim(self) -> bool:
+        """Bring each kind within its limit. Return whether any examples were dropped."""
+        sizes, self._has_grown = self._sizes.items() if self._has_grown else (), False
+        if full := {kind: CAPACITY for kind, size in sizes if size > SLACK * CAPACITY}:
+            self._thin(full)
+        return bool(full)
 
     def remove(self, verdict_id: str) -> bool:
         """Forget a verdict. Return whether it was held."""
@@ -85,7 +94,7 @@ class Labels(Mapping[str, Label]):
             if not self._sizes[kind]:
                 del self._sizes[kind]
 
-    def _thin(self, room: Mapping[str, int], seed: int) -> None:
+    def _thin(self, room: Mapping[str, int]) -> None:
         """Cut each of these kinds down to so many examples."""
         crowded: dict[str, tuple[list[_Held], ...]] = {
             kind: ([], [], []) for kind, size in room.items() if self._sizes[kind] > size
@@ -94,8 +103,9 @@ class Labels(Mapping[str, Label]):
             for place, example in enumerate(label.examples or _NO_EXAMPLE):
                 if sorts := crowded.get(example.kind):
                     sorts[_sort(example, label)].append(_Held(verdict_id, place, example, label))
-        random, dropped = np.random.default_rng(seed), defaultdict(set)
+        dropped = defaultdict(set)
         for kind, sorts in crowded.items():
+            random = np.random.default_rng(code_of(next(reversed(self.held))))
             for sort, share in enumerate(_fair_shares(list(map(len, sorts)), room[kind])):
                 members, excess = sorts[sort], len(sorts[sort]) - share
                 by_age = sort == _PLAIN or not excess or share < 2
@@ -120,7 +130,7 @@ def _kinds(label: Label) -> list[str]:
 
 
 def _digest(label: Label) -> str:
-    return hashlib.blake2b(msgspec.json.encode(label, order="sorted"), digest_size=8).hexdigest()
+    return hashlib.sha256(msgspec.msgpack.encode(label, order="sorted")).hexdigest()[:16]
 
 
 def _sort(example: Example, label: Label) -> int:
@@ -148,9 +158,12 @@ def _redundant(members: list[_Held], keep: int, random: np.random.Generator) -> 
     scope = np.array([scopes.setdefault(_scope(each), len(scopes)) for each in members])
     left = np.arange(len(members))
     while len(left) > keep:
-        rivals, candidates = np.split(random.permutation(left), [min(RIVALS, len(left) // 2)])
+        excess = len(left) - keep
+        is_flood = excess > CAPACITY // 2  # Then they all leave at once, and on a rougher look.
+        most = RIVALS // 4 if is_flood else RIVALS
+        rivals, candidates = np.split(random.permutation(left), [min(most, len(left) // 2)])
         gaps = twin_gaps(values, is_text, scope, candidates, rivals)
-        count = min(len(left) - keep, len(candidates) // 4 + 1)
+        count = excess if is_flood else min(excess, len(candidates) // 4 + 1)
         left = np.setdiff1d(left, candidates[np.lexsort((candidates, gaps))[:count]])
     return [members[i] for i in np.setdiff1d(np.arange(len(members)), left).tolist()]
 
@@ -164,14 +177,16 @@ def _table(examples: list[Example]) -> tuple[NDArray[np.float64], NDArray[np.boo
     """Return the examples' values, one example a row, and which columns hold codes of texts."""
     numbers = [example.deviations or example.numbers for example in examples]
     texts = [example.texts for example in examples]
-    columns = [[each.get(name, np.nan) for each in numbers] for name in _names(numbers)]
-    first_text = len(columns)
+    names = _names(numbers)
+    cells = chain.from_iterable(map(each.get, names, repeat(np.nan)) for each in numbers)
+    columns = [np.fromiter(cells, np.float64).reshape(len(examples), len(names))]
     for name in _names(texts):
-        codes: dict[str | None, float] = {}
-        columns.append([codes.setdefault(each.get(name), len(codes)) for each in texts])
-    values = np.array(columns, np.float64).reshape(len(columns), len(examples))
-    return values.T.copy(), np.arange(len(columns)) >= first_text
+        codes: dict[str | None, int] = {}
+        columns.append(np.array([codes.setdefault(each.get(name), len(codes)) for each in texts]))
+    values = np.column_stack(columns)
+    return values, np.arange(values.shape[1]) >= len(names)
 
 
 def _names(cells: Sequence[Mapping[str, object]]) -> list[str]:
-    return sorted(islice(dict.fromkeys(chain.from_iterable(cells)), MAX_FIELDS))
+    layouts = dict.fromkeys(map(tuple, cells))
+    return sorted(islice(dict.fromkeys(chain.from_iterable(layouts)), MAX_FIELDS))

@@ -37,6 +37,8 @@ class ModelsState(msgspec.Struct, tag="events"):
     labels: dict[str, Label]
     digests: dict[str, str]
     budget: BudgetState
+    untaught: list[str] = []
+    """The verdicts that have come since the latest event."""
 
 
 @dataclass
@@ -59,7 +61,8 @@ class _Queue:
 class Models:
     """Scores each event with the model of its kind, and takes each verdict to the models it fits.
 
-    A model learns the verdicts when its warm-up ends, as it then knows its fields.
+    A model learns the verdicts when its warm-up ends, as it then knows its fields. Later ones it
+    learns before the next event, so that of a flood it need learn only those that are kept.
     """
 
     def __init__(
@@ -80,14 +83,15 @@ class Models:
             for kind, each in state.scorers.items()
         }
         self.labels = Labels(state.labels, state.digests)
+        self._untaught = dict.fromkeys(state.untaught)
         self._budget = Budget(settings, source, state.budget)
         self._queues: list[_Queue] = []
         self._first_row = 0
 
     def state(self) -> ModelsState:
         scorers = {kind: scorer.state() for kind, scorer in self.scorers.items()}
-        size, labels = Size.of(self._settings), self.labels
-        return ModelsState(size, scorers, labels.held, labels.digests, self._budget.state)
+        size, labels, budget = Size.of(self._settings), self.labels, self._budget.state
+        return ModelsState(size, scorers, labels.held, labels.digests, budget, list(self._untaught))
 
     @property
     def fits(self) -> Fits:
@@ -108,6 +112,7 @@ class Models:
 
     def score(self, events: Events) -> Iterator[Scored]:
         """Yield the events in order, in runs within which no model is refitted."""
+        self.settle()
         start, budget = 0, self._budget
         while start < len(events):
             if budget.state.rows and budget.room == PERIOD:
@@ -178,13 +183,24 @@ class Models:
         if self.labels.has(verdict_id, label):
             return False
         self.retract(verdict_id)
-        for kind in self.fits:
-            self._teach(kind, verdict_id, label)
         self.labels.add(verdict_id, label)
+        self._untaught[verdict_id] = None
+        if len(self._untaught) > 2 * len(self.labels):
+            self._untaught = {each: None for each in self._untaught if each in self.labels}
         return True
+
+    def settle(self) -> bool:
+        """Teach the verdicts that have come. Return whether examples were dropped for them."""
+        has_dropped = self.labels.trim()
+        for verdict_id in filter(self.labels.held.__contains__, self._untaught):
+            for kind in self.fits:
+                self._teach(kind, verdict_id, self.labels[verdict_id])
+        self._untaught.clear()
+        return has_dropped
 
     def retract(self, verdict_id: str) -> bool:
         """Undo a verdict. Return whether it was known."""
+        self._untaught.pop(verdict_id, None)
         held = [scorer.retract(verdict_id) for scorer in self.scorers.values()]
         return self.labels.remove(verdict_id) or any(held)
 
