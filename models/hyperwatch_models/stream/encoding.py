@@ -33,6 +33,8 @@ RARITY_SIZE = MARK_SPREAD / 25
 FARTHEST = 1e15
 HUGE = 1e150
 """Statistics take larger numbers as this, so that their squares stay finite."""
+_TILE = 64
+"""So many rows stay in the cache while their columns are encoded."""
 
 
 @dataclass
@@ -95,7 +97,10 @@ class Encoder:
         """Return points of shape (columns, events), which are NaN where a number is missing."""
         index = np.arange(len(rows)) if index is None else index
         points = np.empty((len(self.field), len(index)), np.float32)
-        run(_encode, rows.values, rows.changes, index, points, *vars(self).values())
+        columns, levels = (self.field, self.kind, self.centre, self.scale), self.levels
+        run(_encode_numbers, rows.values, rows.changes, index, points, *columns)
+        if levels and self.kind[levels - 1] != NUMBER:
+            run(_encode_marks, rows.values, index, points, *vars(self).values())
         return points
 
     def decode(self, column: int, encoded: float) -> float:
@@ -134,9 +139,34 @@ def _number_columns(kind: int, fields: Ints, table: Doubles) -> list[tuple[float
 
 
 @bare_kernel
-def _encode(
+def _encode_numbers(
     values: Doubles,
     changes: Floats,
+    index: Ints,
+    points: Floats,
+    field: Ints,
+    kind: Ints,
+    centre: Doubles,
+    scale: Doubles,
+) -> None:
+    for first in range(0, len(index), _TILE):
+        start, stop = np.uint64(first), np.uint64(min(first + _TILE, len(index)))
+        for c in range(len(field)):
+            j, middle, unit = np.uint64(field[c]), centre[c], 1 / scale[c]
+            if kind[c] == NUMBER:
+                for i in range(start, stop):
+                    points[c, i] = (values[np.uint64(index[i]), j] - middle) * unit
+            elif kind[c] == CHANGE:
+                for i in range(start, stop):
+                    points[c, i] = (changes[np.uint64(index[i]), j] - middle) * unit
+    for c in range(len(field)):
+        if kind[c] == NUMBER or kind[c] == CHANGE:
+            _asinh(points[c])
+
+
+@bare_kernel
+def _encode_marks(
+    values: Doubles,
     index: Ints,
     points: Floats,
     field: Ints,
@@ -147,35 +177,21 @@ def _encode(
     rarity: Floats,
     starts: Ints,
 ) -> None:
-    for first in range(0, len(index), 64):  # in tiles, so that the rows stay in the cache
-        tile = index[first : first + 64]
+    for first in range(0, len(index), _TILE):
         for c in range(len(field)):
-            out, j, middle, unit = (
-                points[c, first:],
-                field[c],
-                centre[c],
-                1 / max(scale[c], 1 / HUGE),
-            )
-            if kind[c] == NUMBER:
-                for i in range(len(tile)):
-                    out[i] = (values[np.uint64(tile[i]), j] - middle) * unit
-            elif kind[c] == CHANGE:
-                for i in range(len(tile)):
-                    out[i] = (changes[np.uint64(tile[i]), j] - middle) * unit
-            elif kind[c] == MISSING:
-                for i in range(len(tile)):
-                    out[i] = MISSING_MARK * np.isnan(values[tile[i], j])
-            else:
-                for i in range(len(tile)):
-                    code = NO_TEXT if np.isnan(values[tile[i], j]) else values[tile[i], j]
-                    if kind[c] == CATEGORY:
-                        out[i] = TEXT_SIZE * (code == middle)
-                    else:
-                        found = _look_up(code, codes, starts[j], starts[j + 1])
-                        out[i] = scale[c] if found < 0 else rarity[found]
-    for c in range(len(field)):
-        if kind[c] == NUMBER or kind[c] == CHANGE:
-            _asinh(points[c])
+            if kind[c] == NUMBER or kind[c] == CHANGE:
+                continue
+            j, sort = field[c], kind[c]
+            for i in range(first, min(first + _TILE, len(index))):
+                value = values[index[i], j]
+                code = NO_TEXT if np.isnan(value) else value
+                if sort == MISSING:
+                    points[c, i] = MISSING_MARK * np.isnan(value)
+                elif sort == CATEGORY:
+                    points[c, i] = TEXT_SIZE * (code == centre[c])
+                else:
+                    found = _look_up(code, codes, starts[j], starts[j + 1])
+                    points[c, i] = scale[c] if found < 0 else rarity[found]
 
 
 @helper

@@ -48,10 +48,9 @@ class Forest:
     def isolating(cls, points: Floats, trees: int, random: np.random.Generator) -> Self:
         """Grow isolation trees (Liu, Ting and Zhou 2008), each on its own sample."""
         forest, count = cls.stumps(trees), points.shape[1]
-        no_labels = np.zeros(count, np.float32)
         for tree in range(trees):
             sample = random.choice(count, min(count, ISOLATION_SAMPLE), replace=False)
-            forest._grow(tree, points, sample, no_labels, 0, ISOLATION_DEPTH, random)
+            forest._grow(tree, points, sample, None, 1, ISOLATION_DEPTH, random)
         return forest
 
     def separate(
@@ -69,7 +68,7 @@ class Forest:
         tree: int,
         points: Floats,
         sample: Ints,
-        votes: Floats,
+        votes: Floats | None,
         tries: int,
         max_depth: int,
         random: np.random.Generator,
@@ -131,11 +130,11 @@ def _purity(x: Floats, cut: float, members: Ints, votes: Floats, yes: float, no:
 
 @helper
 def _choose_cut(
-    points: Floats, members: Ints, votes: Floats, tries: int, order: Ints, state: Ints
+    points: Floats, members: Ints, votes: Floats | None, tries: int, order: Ints, state: Ints
 ) -> tuple[int, float]:
-    """Return the best of `tries` random cuts, any cut if `tries` is 0, or column -1 for a leaf."""
+    """Return the best of `tries` random cuts, or column -1 for a leaf."""
     yes = no = 0.0
-    if tries:
+    if votes is not None:
         for member in members:
             yes += max(votes[member], 0)
             no += max(-votes[member], 0)
@@ -152,7 +151,9 @@ def _choose_cut(
         cut = float(np.float32(low + _uniform(state) * (high - low)))
         if cut >= high:
             continue
-        purity = _purity(x, cut, members, votes, yes, no) if tries else 0.0
+        purity = 0.0
+        if votes is not None:
+            purity = _purity(x, cut, members, votes, yes, no)
         if purity > best:
             best, best_column, best_cut = purity, order[k], cut
         tries -= 1
@@ -165,7 +166,7 @@ def _choose_cut(
 def _grow(
     points: Floats,
     sample: Ints,
-    votes: Floats,
+    votes: Floats | None,
     tries: int,
     max_depth: int,
     state: Ints,

@@ -71,17 +71,6 @@ class NormalMemory:
 
 
 @helper
-def _chance(evidence: Floats, over: float) -> float:
-    """Return how readily an event is learned, from 0 to 1."""
-    lately, one = (
-        evidence[PERSISTENCE] / (np.float32(SUSTAINED) * evidence[THRESHOLD]),
-        np.float32(1),
-    )
-    calm = np.maximum(one / (one + np.square(lately * lately)), np.float32(SUSTAINED_LEAK))
-    return float((LEAK / (over * over * over) if over > 1 else 1.0) * calm)
-
-
-@helper
 def _hash(position: int, seed: int) -> int:
     """Return 53 bits that look random (SplitMix64), so that no draw depends on an earlier one."""
     x = (np.uint64(position) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
@@ -104,14 +93,18 @@ def _draw(
     """Write the events that enter and their places, and count them. Free places go first."""
     free = count = 0
     for i in range(len(position)):
-        over = max(evidence[i, ANOMALY_SCORE] / evidence[i, THRESHOLD], 3 * probability[i])
+        row = evidence[i]
+        over = max(np.float64(row[ANOMALY_SCORE] / row[THRESHOLD]), 3 * probability[i])
         while free < len(held) and held[free] >= 0:
             free += 1
-        if barred[i] or (over > 1 and evidence[i, SIMILARITY] > ALIKE):
+        if barred[i] or (over > 1 and row[SIMILARITY] > ALIKE):
             continue
-        chance = np.maximum(_chance(evidence[i], over), is_rebaselined)
+        lately = row[PERSISTENCE] / (SUSTAINED * row[THRESHOLD])
+        calm = max(1 / (1 + lately * lately * lately * lately), SUSTAINED_LEAK)
+        leak = LEAK / (over * over * over) if over > 1 else 1.0
+        chance = 1.0 if is_rebaselined else calm * leak
         bits = _hash(position[i], _hash(seed, 1))
-        if bits / 2**53 < chance * (1 if free < len(held) else RATE):
+        if bits / 2.0**53 < chance * (1 if free < len(held) else RATE):
             drawn[0, count], drawn[1, count] = i, free if free < len(held) else bits % len(held)
             free, count = free + 1, count + 1
     return count

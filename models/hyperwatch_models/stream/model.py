@@ -274,7 +274,7 @@ def _record_own(
         row, now = evidence[i], rated[ANOMALY_SCORE, i]
         for measure in range(ANOMALY_SCORE):
             row[measure] = rated[measure, i]
-        lingering = np.minimum(before[0, i], np.float32(linger) * now)
+        lingering = min(before[0, i], np.float32(linger) * now)
         row[ANOMALY_SCORE] = np.float32(1 - carry) * now + np.float32(carry) * lingering
         row[PERSISTENCE], row[THRESHOLD], row[AUTOCORRELATION] = before[1, i], threshold, series
         for of_verdicts in range(SIMILARITY, len(row)):

@@ -31,6 +31,7 @@ CALIBRATION = 480
 """Those of them, none an anchor, whose distances show what the tails look like."""
 WIDE = 15
 """With fewer points a column than this, a fit flatters its own, so those must be left out of it."""
+_LOG_2, _LOG_5, _LOG_10 = np.log([2, 5, 10]).tolist()
 _FINEST_TAILS = np.array([measure.finest_tail or 1 for measure in MEASURES])
 _HAS_TAIL = np.array([measure.finest_tail is not None for measure in MEASURES])
 _SPANS = tuple(pairwise(accumulate((len(kind.MEASURES) for kind in KINDS), initial=0)))
@@ -166,12 +167,12 @@ def _neg_log_p(
         median, high, nat, is_tailed = tails[m, 0], tails[m, 1], tails[m, 2], has_tail[m]
         for i in range(count):  # With no branch, it is vectorised.
             x = distances[m, i]
-            beyond = np.log(10) + (x - high) / nat
-            above = np.log(2) + np.log(5) * (x - median) / (high - median)
-            below = np.log(2) / (1 + 2 * (median - x) / (high - median))
+            beyond = _LOG_10 + (x - high) / nat
+            above = _LOG_2 + _LOG_5 * (x - median) / (high - median)
+            below = _LOG_2 / (1 + 2 * (median - x) / (high - median))
             rated = beyond if x > high else above if x > median else below
             out[m, i] = rated if is_tailed else x
         for i in range(count):
-            out[measures, i] += weights[m] * out[m, i] ** 2
+            out[measures, i] += weights[m] * (out[m, i] * out[m, i])
     for i in range(count):
         out[measures, i] = np.sqrt(out[measures, i])

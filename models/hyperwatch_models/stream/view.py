@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from hyperwatch_models.stream.encoding import MARK_SPREAD, quantiles
 from hyperwatch_models.stream.kernel import (
     Doubles,
-    Flags,
     Floats,
     Ints,
     bare_kernel,
-    helper,
     reordering_helper,
 )
 from hyperwatch_models.stream.neighbours import GROUP, grouped, mean_distance
@@ -73,12 +71,14 @@ class View:
 
     def standardise(self, points: Floats, run: Run = at_once) -> Floats:
         """Return standard units, with what the other columns suggest in place of each NaN."""
-        columns, count = points.shape
-        standard = np.empty((columns, count), np.float32)
-        gaps, x = np.empty(count, np.int32), np.empty(columns, np.float32)
-        run(gaps.fill, 0)
-        run(_standardise, points, self.mean, self.spread, self.precision, gaps, x, standard)
+        standard = np.empty(points.shape, np.float32)
+        run(self._standardise, points, standard)
         return standard
+
+    def _standardise(self, points: Floats, standard: Floats) -> None:
+        if _standardise(points, self.mean, self.spread, standard):
+            gaps, x = np.zeros(points.shape[1], np.int32), np.empty(len(points), np.float32)
+            _impute(points, self.precision, gaps, x, standard)
 
     def spatial(self, standard: Floats, run: Run = at_once) -> Floats:
         """Return the units for distances, in which nearly constant columns count for less."""
@@ -107,14 +107,32 @@ class View:
         return given + standard * standard
 
     def blame(self, point: Floats, at_least: int, at_most: int) -> tuple[Ints, Doubles, Floats]:
-        """Return the columns to blame, how much each, and the point as it would usually be."""
-        standard = self.standardise(point)[:, 0].astype(np.float64)
-        present: Flags = ~np.isnan(point[:, 0])
-        work = self.precision.astype(np.float64), np.ones(len(point), bool)
-        columns, amounts, usual = np.empty(at_most, np.int64), np.empty(at_most), standard.copy()
-        found = _blame(standard, present, at_least, *work, columns, amounts, usual)
-        usual = usual * self.spread + self.mean
-        return columns[:found], amounts[:found], usual.astype(np.float32)
+        """Return the columns to blame, how much each, and the point as it would usually be.
+
+        The worst column is set aside until the rest look normal. Those that are set aside are
+        predicted from the rest, by conjugate directions.
+        """
+        x, left = self.standardise(point)[:, 0].astype(np.float64), ~np.isnan(point[:, 0])
+        usual, pull = both = np.array([x, (self.precision * x).sum(axis=1)])
+        alone, diagonal = x * x, self.precision.diagonal().astype(np.float64)
+        amounts, directions = dict[int, float](), list[Doubles]()
+        for _ in range(min(at_most, np.count_nonzero(left))):
+            given = pull * pull / diagonal
+            worst = int(np.where(left, given + alone, -1).argmax())
+            amount = max(given[worst], alone[worst])
+            if len(amounts) >= at_least and amount < BLAME**2:
+                break
+            direction = np.zeros(both.shape)
+            direction[0, worst], direction[1] = 1, self.precision[worst]
+            for earlier in directions:
+                direction -= earlier[1, worst] * earlier
+            direction /= (length := np.sqrt(direction[1, worst]))
+            both -= pull[worst] / length * direction
+            diagonal -= direction[1] ** 2
+            amounts[worst], left[worst], diagonal[worst] = amount, False, np.inf
+            directions.append(direction)
+        usual = (usual * self.spread + self.mean).astype(np.float32)
+        return np.array(list(amounts), np.int64), np.array(list(amounts.values())), usual
 
 
 @bare_kernel
@@ -152,24 +170,9 @@ def correlation(standard: Floats) -> Floats:
     return product(by_event, by_event)[:, :columns] / np.float32(count)
 
 
-@helper
-def _eliminate(matrix: Doubles, k: int) -> None:
-    """Sweep `matrix` on pivot `k` (Goodnight 1979)."""
-    pivot, row = matrix[k, k], matrix[k]
-    for j in range(len(matrix)):
-        if j != k:
-            factor, target = row[j] / pivot, matrix[j]
-            for i in range(len(matrix)):
-                target[i] -= factor * row[i]
-            target[k] = factor
-    for j in range(len(matrix)):
-        row[j] /= pivot
-    matrix[k, k] = -1 / pivot
-
-
 @bare_kernel
 def _invert(matrix: Doubles, row: Doubles) -> None:
-    """Sweep on every pivot, in the lower half. LAPACK's bits would depend on its threads."""
+    """Sweep on every pivot (Goodnight 1979). LAPACK's bits would depend on its threads."""
     size = len(matrix)
     for k in range(size):
         for j in range(size):
@@ -187,23 +190,26 @@ def _invert(matrix: Doubles, row: Doubles) -> None:
 
 
 @bare_kernel
-def _standardise(
-    points: Floats,
-    mean: Floats,
-    spread: Floats,
-    precision: Floats,
-    gaps: NDArray[np.int32],
-    x: Floats,
-    standard: Floats,
+def _standardise(points: Floats, mean: Floats, spread: Floats, standard: Floats) -> bool:
+    """Write 0 for each NaN, and return whether there was any."""
+    has_gaps = False
+    for j in range(len(points)):
+        centre, unit = mean[j], np.float32(1) / spread[j]
+        for i in range(points.shape[1]):
+            is_gap = np.isnan(points[j, i])
+            standard[j, i] = np.float32(0) if is_gap else (points[j, i] - centre) * unit
+            has_gaps |= is_gap
+    return has_gaps
+
+
+@bare_kernel
+def _impute(
+    points: Floats, precision: Floats, gaps: NDArray[np.int32], x: Floats, standard: Floats
 ) -> None:
     columns, count = points.shape
     for j in range(columns):
-        centre, unit = mean[j], np.float32(1) / spread[j]
         for i in range(count):
             gaps[i] += np.isnan(points[j, i])
-            standard[j, i] = (
-                np.float32(0) if np.isnan(points[j, i]) else (points[j, i] - centre) * unit
-            )
     for i in range(count):
         if 0 < gaps[i] < columns:
             for j in range(columns):
@@ -238,38 +244,3 @@ def _measure(
             excursion[i] = max(excursion[i], max((lower - x[i]) * below, (x[i] - upper) * above))
     for i in range(count):
         joint[i] = np.sqrt(abs(joint[i]))
-
-
-@bare_kernel
-def _blame(
-    x: Doubles,
-    present: Flags,
-    at_least: int,
-    matrix: Doubles,
-    left: Flags,
-    columns: Ints,
-    amounts: Doubles,
-    usual: Doubles,
-) -> int:
-    """Set the worst column aside until the rest look normal, then predict those from the rest.
-
-    `matrix` begins as the precision. Returns how many of `columns` and `amounts` it has filled.
-    """
-    found, at_most = 0, len(columns)
-    while True:
-        worst, worst_sum, worst_amount = -1, -1.0, 0.0
-        for j in range(len(x)):
-            pull = 0.0
-            for k in range(len(x)):
-                pull += matrix[j, k] * x[k] * left[k]
-            if not left[j]:
-                usual[j] = -pull
-                continue
-            given, alone = pull * pull / matrix[j, j], x[j] * x[j]
-            if present[j] and given + alone > worst_sum:
-                worst, worst_sum, worst_amount = j, given + alone, max(given, alone)
-        if worst < 0 or found == at_most or (found >= at_least and worst_amount < BLAME**2):
-            return found
-        columns[found], amounts[found], left[worst] = worst, worst_amount, False
-        found += 1
-        _eliminate(matrix, worst)
