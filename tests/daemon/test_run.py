@@ -218,10 +218,12 @@ def test_state_survives_compaction_which_bounds_it(broker, topic, start):
     broker.create(topic)
     daemon = start(config="[daemon]\nsnapshot_events = 1000").wait_ready()
     events = make_events(25_500, faults=[24_990])
+    written = []
     for first in range(0, 25_000, 1000):
         broker.produce(topic, events[first : first + 1000])
         daemon.wait_metric("snapshots_total", first // 1000 + 1)
-    written = daemon.metric("snapshot_bytes_total")
+        written.append(daemon.metric("snapshot_bytes_total"))
+    bound = 1.02 * (written[-1] - written[-3])  # The last two snapshots, and the journal.
     daemon.kill()
 
     def kept():
@@ -232,9 +234,7 @@ def test_state_survives_compaction_which_bounds_it(broker, topic, start):
     resource = ConfigResource("topic", f"{topic}.state", incremental_configs=[entry])
     broker.admin.incremental_alter_configs([resource])[resource].result()
     stray = Producer(broker.client)
-    wait_for(
-        lambda: stray.produce(f"{topic}.state", b"", b"x") or stray.flush() or kept() < written / 8
-    )
+    wait_for(lambda: stray.produce(f"{topic}.state", b"", b"x") or stray.flush() or kept() < bound)
 
     broker.produce(topic, events[25_000:])
     daemon = start()

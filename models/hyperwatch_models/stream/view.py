@@ -116,7 +116,7 @@ class View:
         usual, pull = both = np.array([x, (self.precision * x).sum(axis=1)])
         alone, diagonal = x * x, self.precision.diagonal().astype(np.float64)
         amounts, directions = dict[int, float](), list[Doubles]()
-        for _ in range(min(at_most, np.count_nonzero(left))):
+        for _ in range(min(at_most, int(left.sum()))):
             given = pull * pull / diagonal
             worst = int(np.where(left, given + alone, -1).argmax())
             amount = max(given[worst], alone[worst])
