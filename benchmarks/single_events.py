@@ -34,15 +34,19 @@ def by_row(detector: Detector, events: pd.DataFrame) -> float:
 def main() -> None:
     values = np.random.default_rng(0).normal(size=(SETTLED + ROUNDS * TIMED, 40))
     frame = pd.DataFrame(values).add_prefix("f")
-    of_rows, of_records = Detector(), Detector()
+    of_rows, of_records, taught = Detector(), Detector(), Detector()
     trees = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0)
-    of_rows.process(frame[:SETTLED])
+    for detector in of_rows, taught:
+        detector.process(frame[:SETTLED])
+    taught.label([SETTLED - 2, SETTLED - 1], [True, False])
     for model in of_records, trees:
         by_record(model, frame[:SETTLED])
 
     parts = (frame[start : start + TIMED] for start in range(SETTLED, len(frame), TIMED))
-    rounds = [(by_row(of_rows, p), by_record(of_records, p), by_record(trees, p)) for p in parts]
-    for n, name in enumerate(["process", "score_one and learn_one", "River's half-space trees"]):
+    models = of_records, taught, trees
+    rounds = [(by_row(of_rows, part), *(by_record(m, part) for m in models)) for part in parts]
+    names = "process", "score_one and learn_one", "the same, after verdicts"
+    for n, name in enumerate([*names, "River's half-space trees"]):
         cost = statistics.median(each[n] for each in rounds)
         ratio = statistics.median(each[n] / each[-1] for each in rounds)
         print(f"{name:26}{cost * 1e6:5.0f} µs, {ratio:.1f} times River's")

@@ -155,3 +155,32 @@ def test_a_text_field_that_comes_late_scores_alike_in_any_batches():
     detector = Detector()
     parts = [detector.process(events[start : start + 100]) for start in range(0, 5000, 100)]
     pd.testing.assert_frame_equal(pd.concat(parts), Detector().process(events), check_exact=True)
+
+
+def fits_made(detector, events):
+    """Count the refits of the model of normal events, and the encodings."""
+    refits, encodings = set(), set()
+    for start in range(0, len(events), 1000):
+        detector.process(events[start : start + 1000])
+        refits.add(detector._scorer.fit.refreshed_at)
+        encodings.add(detector._scorer.fit.built_at)
+    return len(refits) - 1, len(encodings) - 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_mature_model_is_refitted_as_often_as_its_stream_changes(seed):
+    events, detector = boiler(50_000, seed), Detector(seed=seed)
+    events.loc[40_000:, "pressure"] += 4
+    detector.process(events[:20_000])
+    refits, encodings = fits_made(detector, events[20_000:40_000])
+    assert 2 <= refits <= 5  # of ten checks
+    assert not encodings
+    detector.process(events[40_000:40_400])
+    detector.label([40_200], False)
+    assert fits_made(detector, events[40_400:44_400])[0] == 2
+
+
+def test_a_mature_model_of_texts_is_encoded_anew_however_steady():
+    events, detector = boiler(40_000).assign(mode="run"), Detector()
+    detector.process(events[:20_000])
+    assert fits_made(detector, events[20_000:])[1] == 1

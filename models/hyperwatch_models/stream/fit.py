@@ -30,7 +30,7 @@ SAMPLE = 1000
 THRESHOLD_STEP = 0.1
 """How far the threshold moves to its new estimate at a refit. Scores stay comparable over time."""
 MOST_ACCEPTED = 32
-OUTDATED = 1 / 3
+OUTDATED = 0.5
 """The share of the memory that may be newer than the fit."""
 NEWS = 30
 """Towards that, an event that the fit did not expect counts as this many plain ones."""
@@ -179,8 +179,9 @@ class Fit:
         rows = labelled.rows[new]
         points = self.encoder.encode(rows)
         odd = np.zeros(rows.values.shape, np.bool_)
-        for i in np.flatnonzero(~labelled.anomalous[new] & self._alarmed(rows)):
-            odd[i, self._odd_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
+        if len(dismissed := np.flatnonzero(~labelled.anomalous[new] & is_odd(rows))):
+            for i in dismissed[self._alarmed(rows.evidence[dismissed])]:
+                odd[i, self._odd_fields(points[:, i : i + 1].copy(), rows[i : i + 1])] = True
         for verdict in set(labelled.verdict[new[odd.any(axis=1)]].tolist()):
             own = np.flatnonzero(labelled.verdict[new] == verdict)
             labelled.accept(
@@ -198,11 +199,11 @@ class Fit:
         )
         self.trust = mistakes.trust(labelled, self.parameters)
 
-    def _alarmed(self, rows: Rows) -> Flags:
+    def _alarmed(self, evidence: Floats) -> Flags:
         """Tell which events stood out enough for an alert. Those of a warm-up may have."""
-        log_odds, _ = probability.predict(rows.evidence, 0.0, self.parameters)
+        log_odds, _ = probability.predict(evidence, 0.0, self.parameters)
         is_quiet: Flags = log_odds < np.log(probability.BREAK_EVEN)
-        return is_odd(rows) & ~is_quiet
+        return ~is_quiet
 
     def _odd_fields(self, point: Floats, row: Rows) -> list[int]:
         """Return the fields that are plainly off: those that are so at once, if there are any."""

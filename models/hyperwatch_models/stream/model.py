@@ -7,6 +7,7 @@ import numpy as np
 
 from hyperwatch_models.stream import labelled, probability
 from hyperwatch_models.stream.acceptance import EVERY_ENTITY, EXCUSED, Acceptances
+from hyperwatch_models.stream.encoding import NUMBER
 from hyperwatch_models.stream.entities import Entities
 from hyperwatch_models.stream.evidence import (
     ANOMALY_SCORE,
@@ -35,6 +36,8 @@ MATURE = 20_000
 """From this many events on, the memory changes so slowly that a fit is kept until outdated."""
 MOST_REFRESHES = 7
 """After so many refits of the kinds of evidence alone, the next is of everything."""
+LONGEST_ENCODING = 4
+"""In windows, where there are texts or numbers without a scale."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 CAP = 3
@@ -205,9 +208,14 @@ class StreamModel:
 
     def _is_worn(self, fit: Fit) -> bool:
         """Tell whether the encoding and the trees are to be made anew too."""
+        age, history = self.seen - fit.built_at, self.history
         if self.seen <= MATURE:
-            return self.seen - fit.built_at >= min(fit.built_at, self.window_size)
-        return fit.refreshes >= MOST_REFRESHES and fit.is_outdated(self.history)
+            return age >= min(fit.built_at, self.window_size)
+        # The memory hardly shows that a rare text has become usual, or a sparse field common.
+        has_others = np.count_nonzero(history.active) > np.count_nonzero(fit.encoder.kind == NUMBER)
+        if has_others and age >= LONGEST_ENCODING * self.window_size:
+            return True
+        return fit.refreshes >= MOST_REFRESHES and fit.is_outdated(history)
 
     def unlabel(self, places: Ints) -> None:
         """Withdraw examples, and forget the events that were learned because they accepted them."""

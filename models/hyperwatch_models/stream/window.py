@@ -162,7 +162,8 @@ class Window:
         # The more the trees were wrong, the more of them are regrown.
         surprise = ((anomalous - suspected) ** 2).sum() + (retracted or had_anomalies)
         self._gather_examples(had_anomalies or bool(anomalous.any()), random)
-        self._regrow(round(min(surprise, 1) * TREES), random)
+        if trees := round(min(surprise, 1) * TREES):
+            self._regrow(trees, random)
         self._settle(8 if retracted else 1)  # A retraction must fade at once.
 
     def _gather_examples(self, new_anomalies: bool, random: np.random.Generator) -> None:
@@ -194,14 +195,17 @@ class Window:
     def _regrow(self, trees: int, random: np.random.Generator) -> None:
         graph = self.graph
         anomalies, normals = self._examples()
-        if not trees or not len(anomalies):
+        if not len(anomalies):
             return
         if self.trees is None:
             self.trees, trees = Forest.stumps(TREES), TREES
         unlabelled = np.flatnonzero(graph.vertex_weights[: graph.window] > 0)
         backgrounds = unlabelled[random.integers(len(unlabelled), size=(trees, BACKGROUND))]
-        votes = (graph.targets[:, 0] - graph.targets[:, 1]).astype(np.float32)
-        weights = graph.vertex_weights[: graph.window]
+        votes, weights = (
+            np.empty(len(graph.targets), np.float32),
+            graph.vertex_weights[: graph.window],
+        )
+        votes[anomalies], votes[normals] = 1, -1
         votes[: graph.window] = -BACKGROUND_VOTE * weights / weights[unlabelled].mean()
         regrown = random.permutation(TREES)[:trees]
         for tree, background in zip(regrown.tolist(), backgrounds, strict=True):
