@@ -28,6 +28,7 @@ def compile_kernels(config: Config) -> None:
     rows = np.arange(_EVENTS)
     numbers = canonical(np.random.default_rng(0).normal(size=(_EVENTS, 3)))
     numbers[1100:1110] += 50
+    numbers[1050, 0] = np.nan
     times = rows * 10**9
     texts = {"kind": ["a", "b"] * (_EVENTS // 2)}
     peers = [str(row % LEAST_PEERS) for row in rows] if subject_of(config) is Machines else None
