@@ -1,5 +1,6 @@
 """Memory follows what is held: fields earn their columns, and the models keep to a budget."""
 
+import tracemalloc
 from dataclasses import replace
 
 import msgspec
@@ -8,6 +9,7 @@ import pytest
 
 from hyperwatch import UnknownEventError
 from hyperwatch.config.model import ModelSettings
+from hyperwatch.engine.monitoring import tag_settings
 from hyperwatch.engine.pipeline import Pipeline
 from hyperwatch.engine.scoring.fields import GONE
 from tests.features.stories import Story
@@ -176,6 +178,21 @@ def test_one_off_machines_take_no_model_and_no_room_from_a_known_one():
     story = Story("telegraf", capacity=100).play([*lines(rows[:300]), *flood])
     assert story.play(lines(rows[300:], start=300)).flagged[-10]
     assert story.widths() == [3]
+
+
+def test_the_settings_of_machines_that_are_gone_are_let_go():
+    story, rows = with_budget("telegraf", 1), records(3, [f"t{n}" for n in range(20)])
+    sent = [line for n in range(200) for line in lines(rows, f"M{n}", start=7200 * n)]
+    story.play(sent[:150])
+    tracemalloc.start()
+    try:
+        story.play(sent[150:])
+        traces = tracemalloc.take_snapshot()
+    finally:
+        tracemalloc.stop()
+    held = traces.filter_traces([tracemalloc.Filter(True, tag_settings.__file__)]).traces
+    assert story.pipeline.stats()["model_evictions"] > 150
+    assert 0 < sum(each.size for each in held) < 2**20 / 16
 
 
 def test_a_flood_of_names_leaves_the_same_fields_in_any_batches():

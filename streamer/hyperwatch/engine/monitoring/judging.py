@@ -20,7 +20,6 @@ from hyperwatch.engine.monitoring.kept import Kept
 from hyperwatch.engine.monitoring.peer_groups import ALONE, Compared, compare_peers
 from hyperwatch.engine.monitoring.roster import Roster
 from hyperwatch.engine.monitoring.table import Table, places_of
-from hyperwatch.engine.monitoring.tag_settings import TagRules
 from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.signals.batch import Batch, Judged, Run, Scratch
@@ -63,7 +62,6 @@ class _Run(NamedTuple):
 class Judging:
     def __init__(self, config: Config, roster: Roster, weights: Weights) -> None:
         self._roster, self._weights = roster, weights
-        self._rules = TagRules(config.entities.tags)
         self._accept_after = config.entities.accept_after_seconds
         self._zone = UTC if config.input.timezone == "UTC" else ZoneInfo(config.input.timezone)
         self._offset = lru_cache(4096)(self._offset_at)
@@ -90,7 +88,7 @@ class Judging:
             places = places_of(names, table.columns), peers, places_of(names, columns)
             judge(
                 task.baseline.memory,
-                verdicts.with_limits(self._rules.of(entity, names), entity, names),
+                verdicts.settings[entity, names],
                 Run(np.array(rows), *places, task.resumes),
                 batch,
                 judged if judges else learned,

@@ -17,6 +17,7 @@ from hyperwatch.engine.monitoring.readings import Readings
 from hyperwatch.engine.monitoring.recent import Recent
 from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster, RosterState
 from hyperwatch.engine.monitoring.rounds import Round
+from hyperwatch.engine.monitoring.tag_settings import SettingsCache, TagRules
 from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch.engine.precedents.graph import GraphState
 from hyperwatch.engine.precedents.weighing import Precedents
@@ -26,6 +27,7 @@ from hyperwatch.errors import UnknownEventError
 from hyperwatch_connectors.events import Events
 from hyperwatch_models import shapes
 from hyperwatch_models.clock import Clock
+from hyperwatch_models.signals.state import Memory
 from hyperwatch_models.stream.kernel import Doubles
 from hyperwatch_models.stream.parameters import Parameters
 
@@ -64,6 +66,8 @@ class Monitors:
         state = state or MonitorsState(Kept.blank(), {}, {}, RosterState())
         self.labels, self._round = Labels(state.labels, state.digests), state.round
         self._precedents = Precedents(self.labels, state.graph, parameters.influence, LARGER)
+        most_tags = budget // Memory.nbytes(1)  # More than the baselines have room for.
+        self._settings = SettingsCache(TagRules(config.entities.tags).of, most_tags)
         self._index: MachineVerdicts | None = None
         self.roster = Roster(
             state.roster or RosterState(),
@@ -94,7 +98,7 @@ class Monitors:
 
     @property
     def _verdicts(self) -> MachineVerdicts:
-        self._index = self._index or MachineVerdicts(self.labels)
+        self._index = self._index or MachineVerdicts(self.labels, self._settings)
         return self._index
 
     def warming_up(self) -> dict[str, tuple[int, int]]:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE
+from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.monitoring.baseline import TEXT
+from hyperwatch.engine.monitoring.tag_settings import SettingsCache
 from hyperwatch.engine.precedents.weighing import SAME
 from hyperwatch.engine.types import Label, Signature
 from hyperwatch_models.signals.excursions import ALARMING
@@ -22,34 +24,39 @@ _COMPARED = [Shape(each).name.lower() for each in COMPARED]
 class MachineVerdicts:
     """An index, to be made anew when the verdicts change."""
 
-    def __init__(self, labels: Mapping[str, Label]) -> None:
+    def __init__(self, labels: Mapping[str, Label], configured: SettingsCache) -> None:
         self._modes: dict[tuple[str | None, str], bool] = {}
-        self._limits: dict[str, list[_Limit]] = defaultdict(list)
-        self._settings: dict[tuple[str, tuple[str, ...]], Records] = {}
+        limits: dict[str, list[_Limit]] = defaultdict(list)
         for label in labels.values():
             for example in label.examples:
                 if (mode := example.texts.get(MODE)) and example.signatures:
                     is_shared = label.is_shared and not label.anomalous
                     self._modes[EVERYWHERE if is_shared else example.entity, mode] = label.anomalous
                 for each in example.signatures if label.anomalous else ():
-                    self._limits[each.entity] += _limit(each)
+                    limits[each.entity] += _limit(each)
+        make = partial(_with_limits, configured, limits)
+        self.settings = SettingsCache(make, configured.most_tags)
+        """Those that are `configured`, with the limits that confirmed faults have set."""
 
     def on_mode(self, entity: str, mode: str) -> bool | None:
         """Return whether the latest verdict on an excursion in a mode was "anomalous"."""
         return self._modes.get((entity, mode), self._modes.get((EVERYWHERE, mode)))
 
-    def with_limits(self, settings: Records, entity: str, names: tuple[str, ...]) -> Records:
-        """Have the faults reported that were confirmed on a machine, even once they are usual."""
-        if not (limits := self._limits.get(entity)):
-            return settings
-        if (entity, names) not in self._settings:
-            if len(self._settings) >= CACHED_NAMES:
-                self._settings.clear()
-            own = self._settings[entity, names] = settings.copy()
-            for tag, name, limit in (each for each in limits if each[0] in names):
-                wider, place = np.fmax if name in ("low", "calm") else np.fmin, names.index(tag)
-                own[name][place] = wider(own[name][place], limit)
-        return self._settings[entity, names]
+
+def _with_limits(
+    configured: SettingsCache,
+    limits: Mapping[str, list[_Limit]],
+    entity: str,
+    names: tuple[str, ...],
+) -> Records:
+    """Have the faults reported that were confirmed on a machine, even once they are usual."""
+    if not limits.get(entity):
+        return configured[entity, names]
+    settings = configured[entity, names].copy()
+    for tag, name, limit in (each for each in limits[entity] if each[0] in names):
+        wider, place = np.fmax if name in ("low", "calm") else np.fmin, names.index(tag)
+        settings[name][place] = wider(settings[name][place], limit)
+    return settings
 
 
 def _limit(each: Signature) -> list[_Limit]:
