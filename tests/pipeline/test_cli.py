@@ -228,6 +228,13 @@ def test_a_file_with_no_time_says_so_and_its_alerts_are_not_of_today(hyperwatch,
     assert "1970-01-01" not in page
 
 
+def test_the_summary_keeps_a_long_name_apart_from_its_count(hyperwatch, tmp_path):
+    wide = ",".join(f"t{n}={n}" for n in range(520))
+    lines = (f"pump,asset=P1 {wide} {1_767_225_600 + t}000000000\n" for t in range(3))
+    (tmp_path / "wide.lp").write_text("".join(lines))
+    assert re.search(r"\nvalues with no room \d", hyperwatch("replay wide.lp --feed telegraf")[2])
+
+
 def test_a_folder_replays_as_its_one_file_and_again_with_every_output_in_it(
     hyperwatch, table, tmp_path
 ):
@@ -248,6 +255,7 @@ def test_a_folder_replays_as_its_one_file_and_again_with_every_output_in_it(
     source.submit([Order(VerdictRequest(alert=alert, verdict="normal", by="me"))])
     (tmp_path / "week.verdicts.jsonl").rename(folder / "v.jsonl")
     (folder / "alerts.jsonl").write_text(out)
+    (folder / "findings.jsonl").write_text(hyperwatch(f"{line} --format ocsf")[1])
     (folder / "summary.txt").write_text(err)
     (folder / "site.toml").write_text(hyperwatch("inspect week")[1])
     (folder / "new.jsonl").touch()

@@ -205,6 +205,6 @@ def _print_summary(player: "Player", measured: bool) -> None:
         outcome = trial.outcome()
         rows |= incident_rows(outcome, trial.timelines)
         said += incident_remarks(outcome, trial.timelines)
-    lines = [f"{name:<19}{value}" for name, value in rows.items()]
+    lines = [f"{name:<18} {value}" for name, value in rows.items()]
     lines += [f"Rejected row {reject.position}: {reject.detail}" for reject in player.first_rejects]
     print(*lines, *said, sep="\n", file=sys.stderr)

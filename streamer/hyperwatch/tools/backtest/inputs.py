@@ -10,6 +10,7 @@ from hyperwatch_connectors.files.reading import head_of
 
 _OUTPUTS = {
     "alerts": rb'\{\s*"@timestamp".*"dataset":\s*"hyperwatch\.alerts"',
+    "alerts in OCSF": rb'\{\s*"category_uid".*"vendor_name":\s*"hyperwatch"',
     "verdicts": rb'\{\s*"after":\s*-?\d+,\s*"stored"',
     "scores": rb"id(.)score\1probability\1alert\s",
     "report": rb"<!doctype html>.*<title>Replay of ",
