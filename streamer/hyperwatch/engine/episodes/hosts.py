@@ -100,7 +100,8 @@ class HostEpisodes:
                 len(episode.members) < MAX_MEMBERS and self._ledger.covers(episode, lead.entity)
             ):
                 return episode
-        for episode in self._by_key.get(lead.entity, ()):  # It has yet to be told what it is.
+        # One from `HostEpisode.of` has no finding yet, and takes that of its host's next lead.
+        for episode in self._by_key.get(lead.entity, ()):
             if not episode.is_closed:
                 self._release(episode)
                 episode.key = lead.key

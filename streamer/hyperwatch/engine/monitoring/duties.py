@@ -4,26 +4,7 @@ import msgspec
 
 from hyperwatch.engine.monitoring.baseline import Baseline
 from hyperwatch.engine.monitoring.kept import Layout
-from hyperwatch_models import shapes
-from hyperwatch_models.signals.peers import Peers
-
-
-class PeerGroup(msgspec.Struct):
-    """The machines of one class."""
-
-    room: int
-    """For so many tags."""
-    names: list[str] = []
-    places: int = 0
-    free: list[int] = []
-    peers: Peers = msgspec.field(default_factory=Peers.blank)
-
-    def validate(self, taken: list[int]) -> None:
-        shapes.check(self.peers)
-        shapes.require(len(self.peers.fields) == len(self.names), "a tag of peers has no name")
-        places = sorted(taken + self.free)
-        is_whole = len(places) == self.places and places == list(range(len(places)))
-        shapes.require(is_whole, "the places of peers do not fit their machines")
+from hyperwatch.engine.monitoring.stored import PeerGroup
 
 
 class Task(msgspec.Struct, gc=False):

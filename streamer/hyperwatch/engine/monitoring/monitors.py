@@ -1,4 +1,4 @@
-"""The models of one source's machines, behind the face that episodes and verdicts use."""
+"""The models of one source's machines, with the interface that episodes and verdicts use."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
@@ -15,8 +15,9 @@ from hyperwatch.engine.monitoring.kept import Kept
 from hyperwatch.engine.monitoring.past import MachinesPast
 from hyperwatch.engine.monitoring.readings import Readings
 from hyperwatch.engine.monitoring.recent import Recent
-from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster, RosterState
+from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS, Roster
 from hyperwatch.engine.monitoring.rounds import Round
+from hyperwatch.engine.monitoring.stored import RosterState
 from hyperwatch.engine.monitoring.tag_settings import SettingsCache, TagRules
 from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch.engine.precedents.graph import GraphState

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperwatch.engine.monitoring.baseline import TEXT
-from hyperwatch.engine.monitoring.duties import Duty, PeerGroup
+from hyperwatch.engine.monitoring.duties import Duty
+from hyperwatch.engine.monitoring.stored import PeerGroup
 from hyperwatch.engine.monitoring.table import Table
 from hyperwatch_models.signals.monitor import LARGEST
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints

@@ -94,7 +94,8 @@ class Readings:
             elif weighed.shift:
                 scores[index] += weighed.shift
                 self._weighed[row, int(records["tag"][index])] = signature, weighed
-            changed += [row] * bool(weighed.shift)
+            if weighed.shift:
+                changed.append(row)
         if not changed:
             return False
         self._out.scores[changed] = -np.inf

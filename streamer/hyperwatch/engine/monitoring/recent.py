@@ -30,8 +30,10 @@ class Recent:
         self._source, self._has_warned = source, False
         self._horizon, self._budget = horizon, budget
         self._blocks: deque[Kept] = deque()
-        self._rows = self._bytes = self._gone = 0
-        """Of all blocks."""
+        self._rows = self._bytes = 0
+        """Of all blocks, with the rows that are gone."""
+        self._gone = 0
+        """How many of the oldest rows are gone."""
         self.latest = Kept.blank()
         """The latest batch. The rows that it has pushed out stay in their blocks until the next."""
         self.used = 0
@@ -39,31 +41,13 @@ class Recent:
         """How many rows it can hold now."""
 
     def extend(self, batch: Kept) -> None:
-        blocks, self.latest = self._blocks, batch
-        while blocks and len(blocks[0]) <= self._gone:
-            old = blocks.popleft()
-            self._rows, self._gone = self._rows - len(old), self._gone - len(old)
-            self._bytes -= _size(old)
-        self._rows, self._bytes = self._rows + len(batch), self._bytes + _size(batch)
-        while blocks and _size(blocks[-1]) <= min(2 * _size(batch), _BLOCK_BYTES - _size(batch)):
-            batch = joined([blocks.pop(), batch])
-        blocks.extend([batch] * bool(len(batch)))
-        self._gone = self._gone_before(len(self.latest))
-        self.used, self.horizon = self._bytes, self._horizon
-        for block, first in self._firsts(self._gone):
-            self.used -= int(block.spent[first])
-            if first < len(block):
-                break
-        if self.used > FULL * self._budget:
-            held = self._rows - self._gone
-            self.horizon = min(self._horizon, self._budget * held // self.used)
-        if self.horizon < self._horizon and not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "%s: verdicts can name only about the last %s rows; raise model.memory_mb, or "
-                "lower model.horizon",
-                *(self._source, f"{self.horizon:,}"),
-            )
+        """Add the newest rows, and let go of those that they push out."""
+        self._drop_gone_blocks()
+        self.latest = batch
+        if len(batch):
+            self._append(batch)
+        self._gone = self._gone_before(len(batch))
+        self._note_room()
 
     def rows_of(self, entity: str, after: int, last: int) -> list[tuple[Kept, int]]:
         """Return an entity's rows after one key, as they were held when `last` was the newest."""
@@ -106,6 +90,38 @@ class Recent:
     def state(self) -> Kept:
         """Return the rows that are held, in a form that does not depend on the batches."""
         return joined([Kept.blank(), *self._blocks]).part(self._gone, self._rows)
+
+    def _drop_gone_blocks(self) -> None:
+        while self._blocks and len(self._blocks[0]) <= self._gone:
+            old = self._blocks.popleft()
+            self._rows, self._gone = self._rows - len(old), self._gone - len(old)
+            self._bytes -= _size(old)
+
+    def _append(self, block: Kept) -> None:
+        """A block takes in the one before unless that is much larger, so rows are seldom copied."""
+        blocks = self._blocks
+        self._rows, self._bytes = self._rows + len(block), self._bytes + _size(block)
+        while blocks and _size(blocks[-1]) <= min(2 * _size(block), _BLOCK_BYTES - _size(block)):
+            block = joined([blocks.pop(), block])
+        blocks.append(block)
+
+    def _note_room(self) -> None:
+        """Bring `used` and `horizon` up to date."""
+        self.used, self.horizon = self._bytes, self._horizon
+        for block, first in self._firsts(self._gone):
+            self.used -= int(block.spent[first])
+            if first < len(block):
+                break
+        if self.used > FULL * self._budget:
+            held = self._rows - self._gone
+            self.horizon = min(self._horizon, self._budget * held // self.used)
+        if self.horizon < self._horizon and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s: verdicts can name only about the last %s rows; raise model.memory_mb, or "
+                "lower model.horizon",
+                *(self._source, f"{self.horizon:,}"),
+            )
 
     def _gone_before(self, row: int) -> int:
         """Return how many rows of the blocks were gone before one of the latest batch came."""

@@ -7,17 +7,17 @@ from itertools import chain, islice
 
 import msgspec
 
-from hyperwatch.engine.codes import MAX_FIELDS
 from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, Baseline
-from hyperwatch.engine.monitoring.duties import Duty, PeerGroup, Task
+from hyperwatch.engine.monitoring.duties import Duty, Task
 from hyperwatch.engine.monitoring.kept import Layout
+from hyperwatch.engine.monitoring.stored import PeerGroup, RosterState, Watched
 from hyperwatch.text import plain
-from hyperwatch_models import shapes
 from hyperwatch_models.sensors.intake import SETTLED_ROWS
+from hyperwatch_models.sensors.state import MAX_TAGS
 from hyperwatch_models.signals.pace import BLOCK_ROWS
 from hyperwatch_models.signals.peers import LEAST_PEERS
 from hyperwatch_models.signals.ranges import WARM_UP_BLOCKS
-from hyperwatch_models.signals.state import HOUR, WEEK, Memory
+from hyperwatch_models.signals.state import WEEK, Memory
 
 log = logging.getLogger(__name__)
 
@@ -25,70 +25,18 @@ WARM_UP_ROWS = WARM_UP_BLOCKS * BLOCK_ROWS
 MAX_MODES = 64
 KNOWN_VISITS = 3
 """A mode that a machine has entered so often is one of its normal ones."""
-GONE_INTERVALS = 10
-"""A machine that has missed so many rows, and an hour, gives up its room to one that needs it."""
 UNCLAIMED_SECONDS = WEEK
 """A saved model's machines that a source has not heard by then belong to another."""
 _CANDIDATES = 8
 
 
-class Watched(msgspec.Struct):
-    """A machine, or one type of its records."""
-
-    kind: str
-    entity: str
-    first_heard: float
-    heard: float
-    rows: int = 0
-    baselines: dict[str, Baseline] = {}
-    """By mode, the longest unused first."""
-    home: str | None = None
-    """The latest mode whose baseline is known and warm. It judges the modes that are not."""
-    group: str = ""
-    place: int = 0
-    is_new_to_group: bool = True
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.kind, self.entity
-
-    @property
-    def size(self) -> int:
-        return sum(baseline.size() for baseline in self.baselines.values())
-
-    def is_gone(self, time: float) -> bool:
-        interval = abs(self.heard - self.first_heard) / self.rows
-        return abs(time - self.heard) > max(GONE_INTERVALS * interval, HOUR)
-
-    def validate(self) -> None:
-        for baseline in self.baselines.values():
-            baseline.validate()
-        is_whole = self.rows > 0 and self.home in (None, *self.baselines)
-        shapes.require(is_whole, f"{self.entity!r} is incomplete")
-
-
-class RosterState(msgspec.Struct):
-    watched: list[Watched] = []
-    """The longest unheard first."""
-    unclaimed: list[Watched] = []
-    """Those of a saved model that this source has not heard."""
-    began: float | None = None
-    """The time of this source's first row."""
-    strangers: list[tuple[str, str]] = []
-    """Those heard only once, which have no baseline yet."""
-    groups: dict[str, PeerGroup] = {}
-    unwatched: int = 0
-    ignored: int = 0
-    evictions: int = 0
-
-    def for_any_source(self) -> "RosterState":
-        return RosterState(unclaimed=self.unclaimed + self.watched, groups=self.groups)
-
-
 Series = tuple[str, str, str, frozenset[str]]
 """A row's class of machines, its entity, its mode and its tags."""
 _Routine = tuple[tuple[str, str], Watched, Baseline, Duty]
-"""Of a machine whose next row, if it is of the same series as its last, only has to be counted."""
+"""A machine's key, itself, and the baseline and duty of its latest row.
+
+It is kept while `_assign` would give a row of the same series the same duty, and only count it.
+"""
 
 
 class Roster:
@@ -116,6 +64,7 @@ class Roster:
         self._state = state
         self._routines: dict[Series, _Routine] = {}
         self._series: dict[tuple[str, str], Series] = {}
+        """Of each machine that has a routine."""
         self.watched = OrderedDict((machine.key, machine) for machine in state.watched)
         self._unclaimed = OrderedDict((machine.key, machine) for machine in state.unclaimed)
         self._strangers = OrderedDict.fromkeys(state.strangers)
@@ -143,8 +92,13 @@ class Roster:
     def assign(self, rows: Iterable[Series], times: list[float]) -> dict[Duty, list[int]]:
         """Take in rows at these times. Return their duties in order, each with its rows."""
         duties: dict[Duty, list[int]] = defaultdict(list)
-        routines, note_heard, began = self._routines, self.watched.move_to_end, self._state.began
-        may_lapse = self._unclaimed and max(times, default=0) - (began or 0) > UNCLAIMED_SECONDS
+        if not times:
+            return duties
+        if self._state.began is None:
+            self._state.began = times[0]
+        routines, note_heard = self._routines, self.watched.move_to_end
+        # Only `_hear` lets a saved model's machines go.
+        may_lapse = self._unclaimed and max(times) - self._state.began > UNCLAIMED_SECONDS
         for row, (series, time) in enumerate(zip(rows, times, strict=True)):
             routine = routines.get(series)
             if routine is None or may_lapse:
@@ -188,8 +142,10 @@ class Roster:
         if peers.places - len(peers.free) >= LEAST_PEERS:
             duty.group, duty.is_new_to_group = peers, machine.is_new_to_group
             machine.is_new_to_group = False
-        is_plain = not (resumes or duty.is_new_to_group) and ignored == self._state.ignored
-        if is_plain and own and own.is_known and machine.home == mode and tasks[0].kept is None:
+        has_changed = resumes or duty.is_new_to_group or tasks[0].kept is not None
+        has_all_tags = ignored == self._state.ignored
+        # A home is warm, and so past `SETTLED_ROWS`. Once it is known, no verdict bears on it.
+        if own and own.is_known and machine.home == mode and has_all_tags and not has_changed:
             self._series[key], self._routines[series] = series, (key, machine, own, duty)
         return duty
 
@@ -204,8 +160,7 @@ class Roster:
 
     def _hear(self, key: tuple[str, str], time: float) -> Watched | None:
         """Return a row's machine, unless this is the first that is known of it."""
-        if self._state.began is None:
-            self._state.began = time
+        assert self._state.began is not None
         if machine := self.watched.get(key):
             self.watched.move_to_end(key)
             # One stray time decides nothing.
@@ -283,7 +238,7 @@ class Roster:
         if machine.group:
             self._leave(machine)
         if (group := self._state.groups.get(name)) is None:
-            group = self._state.groups[name] = PeerGroup(min(2 * width + SPARE_TAGS, MAX_FIELDS))
+            group = self._state.groups[name] = PeerGroup(min(2 * width + SPARE_TAGS, MAX_TAGS))
         if not group.free:
             group.free.append(group.places)
             group.places += 1

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.records import Alert
 from hyperwatch.engine.pipeline import Pipeline, Processed
+from hyperwatch.engine.types import stamps_of
 from hyperwatch.tools.backtest.analyst import Analyst, Habits
 from hyperwatch.tools.backtest.incidents import Incident
 from hyperwatch.tools.backtest.measures import Measures, measure
 from hyperwatch.tools.backtest.on_call import OnCall
-from hyperwatch.tools.backtest.timelines import stamps_of
 from hyperwatch.tools.backtest.trial import Trial
 from hyperwatch.tools.backtest.verdict_file import Given, Timetable
 from hyperwatch_connectors.errors import Reject

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch.engine.types import stamps_of
 from hyperwatch.tools.backtest.incidents import DAY, SECOND
 from hyperwatch_connectors.events import Events
 
@@ -111,10 +112,6 @@ class Timelines:
         times = np.frombuffer(bytearray().join(self._times.values()), np.int64)
         times.sort()
         return times
-
-
-def stamps_of(events: Events) -> Times:
-    return events.times if events.stamps is None else events.stamps
 
 
 def _rows(times: Times) -> Times:

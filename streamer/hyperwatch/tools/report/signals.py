@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hyperwatch.config import Config
 from hyperwatch.engine.features import subject_of
 from hyperwatch.engine.features.subject import Times
-from hyperwatch.tools.backtest.timelines import stamps_of
+from hyperwatch.engine.types import stamps_of
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
 

@@ -7,7 +7,8 @@ from itertools import islice
 
 import msgspec
 
-from hyperwatch.engine.codes import MAX_FIELDS, code_of
+from hyperwatch.engine.codes import code_of
+from hyperwatch_models.sensors.state import MAX_TAGS
 
 COMPARED = 256
 """A new machine is compared with this many classes, the oldest, and with that of its very tags."""
@@ -107,7 +108,7 @@ class Classes(msgspec.Struct):
     def note(self, name: str, tag: str, is_counter: bool) -> None:
         """Record that a tag of one of a class's machines has become a counter, or a level."""
         counters = self.known[name].counters
-        if is_counter and tag not in counters and len(counters) < MAX_FIELDS:
+        if is_counter and tag not in counters and len(counters) < MAX_TAGS:
             counters.append(tag)
         elif not is_counter and tag in counters:
             counters.remove(tag)

@@ -20,11 +20,11 @@ from hyperwatch.engine.features.machines.register import About, Register, linked
 from hyperwatch.engine.features.machines.saving import RULES
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Described, Times
-from hyperwatch.engine.types import Fault, Finding, SensorRule
+from hyperwatch.engine.types import Fault, Finding, SensorRule, stamps_of
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_models.sensors.intake import SETTLED_ROWS, take
-from hyperwatch_models.sensors.state import CELL, MAX_TAGS, NONE, News
+from hyperwatch_models.sensors.state import CELL, MAX_TAGS, NONE, NOTICE, News
 from hyperwatch_models.signals.state import Record, Records
 
 log = logging.getLogger(__name__)
@@ -62,9 +62,11 @@ class Fleet:
         cells, labels = np.empty(count * max(MAX_TAGS, width), CELL), np.empty((count, 2), np.int64)
         scratch = np.empty(MAX_TAGS), np.empty(width, np.int64)
         register.fleet["cells"], event, row = 0, 0, NONE
+        notices = np.empty(0, NOTICE)
         while event < count:
             register.make_room(width)
-            notices = register.blank_notices(width)
+            if len(notices) < (most := register.most_notices(width)):
+                notices = np.empty(most, NOTICE)
             held = register.tags, register.buckets, register.machines, register.names
             given = *held, cells, *scratch, labels, readings, event, row != NONE
             event, row = take(register.fleets, notices, *given)
@@ -121,7 +123,7 @@ class Fleet:
                 )
             else:
                 events, rule = batch.events, cast(SensorRule, RULES[fault])
-                stamp = int((events.times if events.stamps is None else events.stamps)[event])
+                stamp = int(stamps_of(events)[event])
                 found = entity, tag, rule, news == News.STARTED, int(events.keys[event]), stamp
                 if news == News.ENDED:
                     batch.findings.append(Finding(*found))

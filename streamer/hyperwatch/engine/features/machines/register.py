@@ -8,16 +8,7 @@ from hyperwatch.config.entities import EntitySettings
 from hyperwatch.engine.codes import MAX_TEXT
 from hyperwatch.engine.features.machines.words import Words
 from hyperwatch_models.sensors import chains
-from hyperwatch_models.sensors.state import (
-    FLEET,
-    MACHINE,
-    MAX_STRAYS,
-    MAX_TAGS,
-    NAME,
-    NONE,
-    NOTICE,
-    TAG,
-)
+from hyperwatch_models.sensors.state import FLEET, MACHINE, MAX_STRAYS, MAX_TAGS, NAME, NONE, TAG
 from hyperwatch_models.signals.state import Record, Records
 from hyperwatch_models.stream.kernel import Ints
 
@@ -83,9 +74,9 @@ class Register:
         self.buckets = np.full(1 << len(self.tags).bit_length(), NONE)
         chains.index(self.tags, self.buckets, self.fleet["spare"])
 
-    def blank_notices(self, width: int) -> Records:
-        """Return room for all that one event of so many tags can give rise to."""
-        return np.empty(8 * (len(self.tags) + len(self.machines) + width + 1), NOTICE)
+    def most_notices(self, width: int) -> int:
+        """Return how many one event of so many tags can give rise to."""
+        return 8 * (len(self.tags) + len(self.machines) + width + 1)
 
     def forget_words(self) -> None:
         """Now and then, drop the names and texts that nothing holds."""

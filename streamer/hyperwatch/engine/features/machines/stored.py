@@ -2,8 +2,8 @@
 
 import msgspec
 
-from hyperwatch.engine.codes import MAX_FIELDS
 from hyperwatch.engine.features.machines.classes import Classes
+from hyperwatch_models.sensors.state import MAX_TAGS
 
 
 class Rhythm(msgspec.Struct, array_like=True):
@@ -58,7 +58,7 @@ class Machine(msgspec.Struct, array_like=True):
     tags: dict[str, Tag] = {}
     fresh: dict[str, float] = {}
     """The time of each tag that has reported since the last row."""
-    due: int = MAX_FIELDS + 1
+    due: int = MAX_TAGS + 1
     rows: int = 0
     wide: bool = False
     class_name: str = ""

@@ -1,0 +1,62 @@
+"""The roster's short cut for a machine's like rows, against assigning each row in full."""
+
+import random
+
+import msgspec
+
+from hyperwatch.engine.monitoring.roster import Roster
+from hyperwatch.engine.monitoring.stored import RosterState
+from hyperwatch_models.signals.state import Memory
+
+
+def batches(rng):
+    """Now and then a machine is replaced, or changes its class, its mode or its tags."""
+    names, latest, time = list(range(rng.randint(1, 7))), {}, 0.0
+    while True:
+        rows, times = [], []
+        for _ in range(rng.choice([0, 1, 5, 100])):
+            if rng.random() < 0.005:
+                names[rng.randrange(len(names))] = rng.randrange(30)
+            name, chance = rng.choice(names), rng.random()
+            row = latest.setdefault(name, ["pump/1", f"P{name}", "", frozenset("abc")])
+            if chance < 0.003:
+                row[0] = rng.choice(["pump/1", "pump/2"])
+            elif chance < 0.015:
+                row[2] = rng.choice(["", "new", "faulty", "normal"])
+            elif chance < 0.035:
+                row[3] = frozenset(rng.sample("abcdefghijklmnopqrstuvwxyz", rng.choice([2, 4, 15])))
+            rows.append(tuple(row))
+            times.append(time := time + rng.choice([1, 60, 9000]))
+        yield rows, times
+
+
+def spelled(duty):
+    tasks = [(task.names, task.kept, task.resumes) for task in duty.tasks]
+    peers = duty.group and (duty.place, duty.is_new_to_group)
+    return duty.layout, duty.is_alone, duty.baseline, tasks, peers
+
+
+def encoded(roster):
+    return msgspec.json.encode(roster.state(), enc_hook=lambda _: None), roster.used
+
+
+def test_a_routine_gives_what_assigning_each_row_in_full_does(monkeypatch):
+    # No row is judged, so no memory gets its tags.
+    monkeypatch.setattr("hyperwatch.engine.monitoring.baseline.Baseline.validate", lambda _: None)
+    verdicts, shared = {"faulty": True, "normal": False}, 0
+    for seed in range(30):
+        rng = random.Random(seed)
+        room = rng.choice([3, 6, 16]), Memory.nbytes(6) * rng.choice([4, 12, 100])
+        fast, slow = (Roster(RosterState(), *room, "", lambda _, m: verdicts.get(m)) for _ in "ab")
+        for number, (rows, times) in zip(range(40), batches(rng), strict=False):
+            for roster in (fast, slow) if number == 20 and seed % 2 else ():
+                roster.restore(roster.state().for_any_source())
+            duties = fast.assign(rows, times)
+            found = {row: spelled(duty) for duty, own in duties.items() for row in own}
+            for row, (series, time) in enumerate(zip(rows, times, strict=True)):
+                slow._end_routines()
+                [duty] = slow.assign([series], [time])
+                assert found[row] == spelled(duty)
+            assert encoded(fast) == encoded(slow)
+            shared += len(rows) - len(duties)
+    assert shared > 5000
