@@ -1,6 +1,6 @@
 """Numbers, times and users' text as alerts, summaries, the report and the console show them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _UNDATED = "1970-01-01T00:00:00.000Z"
 """As the records of a file with no times have it."""
@@ -102,6 +102,12 @@ def title(rule: str, finding: str | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(texts: Sequence[str], most: int) -> str:
+    """Name the first few, and count the rest."""
+    more = len(texts) - most
+    return ", ".join(texts[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 FILTERS: dict[str, Callable[..., str]] = {

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from hyperwatch.cli.options import ConfigFile, FeedName
 from hyperwatch.errors import ConfigError, InputError
-from hyperwatch.text import printable
+from hyperwatch.text import listed, printable
 from hyperwatch.tools.hunting.methods import DEFAULT, Method
 from hyperwatch_connectors.errors import quoted
 
@@ -117,20 +117,18 @@ def _find(graph: "HostGraph", names: list[str]) -> list[int]:
     """Go on without the known hosts that are absent, since a list of indicators is rarely exact."""
     found = sorted(graph.numbers[name] for name in names if name in graph.numbers)
     missing = [name for name in names if name not in graph.numbers]
-    listed = ", ".join(map(quoted, missing[:_MISSING_SHOWN]))
-    if len(missing) > _MISSING_SHOWN:
-        listed += f" and {len(missing) - _MISSING_SHOWN:,} more"
+    absent = listed(list(map(quoted, missing)), _MISSING_SHOWN)
     if not found:
         examples = " and ".join(
             quoted(graph.hosts[host]) for host in (-graph.degrees).argsort()[:2]
         )
         raise InputError(
-            f"no known host is in the log: {listed}. Its hosts are named like {examples}"
+            f"no known host is in the log: {absent}. Its hosts are named like {examples}"
         )
     if len(found) == len(graph.hosts):
         raise InputError("every host of the log is among --known, so none is left to rank")
     if missing:
-        _tell(f"Not in the log, and so not used: {listed}.")
+        _tell(f"Not in the log, and so not used: {absent}.")
     return found
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from hyperwatch.text import counted, number, plain
+from hyperwatch.text import counted, listed, number, plain
 from hyperwatch.tools.backtest.incident_measures import Outcome
 from hyperwatch.tools.backtest.incidents import Incident
 from hyperwatch.tools.backtest.pages import utc
@@ -49,7 +49,7 @@ def not_judged(outcome: Outcome, timelines: Timelines) -> list[str]:
     if (span := timelines.span()) is None:
         return []
     names = sorted(filter(None, timelines))
-    has = f"it has {_some(list(map(plain, names)))}"
+    has = f"it has {listed(list(map(plain, names)), SHOWN_LEFT_OUT)}"
     if not names:
         has = "it names no entity, so leave that column empty"
     causes = {
@@ -60,14 +60,9 @@ def not_judged(outcome: Outcome, timelines: Timelines) -> list[str]:
     said = []
     for cause, incidents in causes.items():
         if incidents:
-            listed = _some(list(map(_described, incidents)))
-            said.append(f"Not judged: {counted(len(incidents), 'incident')} {cause}: {listed}")
+            some = listed(list(map(_described, incidents)), SHOWN_LEFT_OUT)
+            said.append(f"Not judged: {counted(len(incidents), 'incident')} {cause}: {some}")
     return said
-
-
-def _some(texts: list[str]) -> str:
-    more = len(texts) - SHOWN_LEFT_OUT
-    return ", ".join(texts[:SHOWN_LEFT_OUT]) + f" and {more:,} more" * (more > 0)
 
 
 def _described(incident: Incident) -> str:

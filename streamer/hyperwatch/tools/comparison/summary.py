@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from hyperwatch.text import number, plain
+from hyperwatch.text import listed, number, plain
 from hyperwatch.tools.comparison.methods import METHODS
 from hyperwatch.tools.comparison.table import Table
 from hyperwatch.tools.comparison.trials import Outcome, Plan
@@ -34,7 +34,7 @@ def opening(table: Table, plan: Plan, outcome: Outcome) -> str:
     rows = {
         "rows": _counts(table.truth),
         "features": f"{len(table.fields) - texts:,} of numbers, {texts:,} of text",
-        "not used": _some(unused),
+        "not used": listed(unused, _MOST_NAMES),
         "training": _counts(labels),
         "test": f"{_counts(truth)}; {'the last rows' if plan.in_order else 'drawn at random'}",
         "costs": f"{miss} a miss, {number(costs.false_alarm)} a false alarm; "
@@ -93,7 +93,7 @@ def remarks(table: Table, plan: Plan, outcome: Outcome) -> Iterator[str]:
         yield f"Records that are empty or of another type: {table.skipped:,}."
     if giveaways := [quoted(name) for name in table.giveaways()]:
         yield _wrap(
-            f"One column is enough to tell the classes apart: {_some(giveaways)}. "
+            f"One column is enough to tell the classes apart: {listed(giveaways, _MOST_NAMES)}. "
             "If it was made from the truth, --ignore it."
         )
     if table.has_times and not plan.in_order:
@@ -119,11 +119,6 @@ def _counts(labels: Codes) -> str:
 
 def _rate(value: float) -> str:
     return f"{value:.3f}".removeprefix("0")
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _grouped(title: str, reasons: Mapping[str, str]) -> Iterator[str]:

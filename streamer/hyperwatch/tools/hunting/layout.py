@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hyperwatch.errors import ConfigError, InputError
+from hyperwatch.text import listed
 from hyperwatch_connectors.errors import ReadError, quoted
 from hyperwatch_connectors.events import Events
 from hyperwatch_connectors.feeds import Feed, load_feed
@@ -68,7 +69,7 @@ def find_layout(
         ends = [Index(names).find(name) for name in (source, destination)]
         for name, found in zip((source, destination), ends, strict=True):
             if not found:
-                raise InputError(f"{path} has no column {quoted(name)}; {_listed(names)}")
+                raise InputError(f"{path} has no column {quoted(name)}; {_it_has(names)}")
         if ends[0][0] == ends[1][0]:
             raise ConfigError(f"--source and --destination both name {quoted(ends[0][0])}")
         return _by_columns(feed, ends[0][0], ends[1][0])
@@ -91,7 +92,7 @@ def find_layout(
             return _by_columns(feed, index.find(one)[0], index.find(other)[0])
     raise InputError(
         f"{path} has no columns that are known to hold the hosts of a flow: "
-        f"name them with --source and --destination; {_listed(names)}"
+        f"name them with --source and --destination; {_it_has(names)}"
     )
 
 
@@ -142,6 +143,5 @@ def _sample(path: Path, settings: InputSettings, feed: Feed) -> Iterator[Events]
             return
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return f"it has {', '.join(map(quoted, names[:_NAMES_SHOWN]))}{more}"
+def _it_has(names: list[str]) -> str:
+    return f"it has {listed(list(map(quoted, names)), _NAMES_SHOWN)}"

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.text import printable
+from hyperwatch.text import listed, printable
 from hyperwatch.tools.hunting.graph import HostGraph
 
 _MOST_LISTED = 10
@@ -81,9 +81,7 @@ def table(found: Sequence[Lead]) -> Iterator[str]:
 def _evidence(lead: Lead) -> str:
     parts = []
     if lead.known_peers:
-        more = len(lead.known_peers) - _MOST_SHOWN
-        direct = ", ".join(lead.known_peers[:_MOST_SHOWN])
-        parts.append(f"talks with known {direct}" + (f" and {more} more" if more > 0 else ""))
+        parts.append(f"talks with known {listed(lead.known_peers, _MOST_SHOWN)}")
     if shown := lead.shared_peers[:_MOST_SHOWN]:
         peers = (f"{peer.host} ({peer.known} known of {peer.peers:,})" for peer in shown)
         parts.append(f"shares {', '.join(peers)}")
