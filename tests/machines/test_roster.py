@@ -6,7 +6,7 @@ import msgspec
 
 from hyperwatch.engine.monitoring.roster import Roster
 from hyperwatch.engine.monitoring.stored import RosterState
-from hyperwatch_models.signals.state import Memory
+from hyperwatch_models.signals.state import DAY, Memory
 
 
 def batches(rng):
@@ -60,3 +60,14 @@ def test_a_routine_gives_what_assigning_each_row_in_full_does(monkeypatch):
             assert encoded(fast) == encoded(slow)
             shared += len(rows) - len(duties)
     assert shared > 5000
+
+
+def test_a_saved_machine_that_stays_unheard_is_let_go_in_the_midst_of_a_routine():
+    roster = Roster(RosterState(), 16, 2**20, "", lambda *_: None)
+    here, elsewhere = (("pump/1", name, "", frozenset()) for name in ("P1", "P2"))
+    roster.assign([here, elsewhere] * 50, list(range(100)))
+    roster.restore(roster.state().for_any_source())
+    roster.assign([here] * 7, [day * DAY for day in range(7)])
+    assert [machine.entity for machine in roster.state().unclaimed] == ["P2"]
+    roster.assign([here] * 2, [8 * DAY, 9 * DAY])
+    assert not roster.state().unclaimed

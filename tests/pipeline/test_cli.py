@@ -255,7 +255,7 @@ def test_a_folder_replays_as_its_one_file_and_again_with_every_output_in_it(
     source.submit([Order(VerdictRequest(alert=alert, verdict="normal", by="me"))])
     (tmp_path / "week.verdicts.jsonl").rename(folder / "v.jsonl")
     (folder / "alerts.jsonl").write_text(out)
-    (folder / "findings.jsonl").write_text(hyperwatch(f"{line} --format ocsf")[1])
+    (folder / "findings.jsonl").write_text(hyperwatch("replay week --format ocsf")[1])
     (folder / "summary.txt").write_text(err)
     (folder / "site.toml").write_text(hyperwatch("inspect week")[1])
     (folder / "new.jsonl").touch()
