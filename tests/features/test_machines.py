@@ -1,5 +1,6 @@
 """Plant data, from JSON to alerts."""
 
+import json
 from datetime import UTC, datetime
 
 import numpy as np
@@ -61,6 +62,16 @@ def test_each_mode_has_its_own_baseline():
     assert story.flagged[3600:6200].sum() + story.flagged[6500:].sum() < 10  # In 16 changes.
     stored = story.judge("normal", entity="P-0", start=time_of(3100), end=time_of(3199))
     assert {(e.entity, e.texts["operating mode"]) for e in stored.examples} == {("P-0", "half")}
+
+
+@pytest.mark.parametrize("recipes", [(20240101, 20240102), ("x" * 70 + "a", "x" * 70 + "b")])
+def test_modes_that_differ_only_at_their_end_have_their_own_baselines(recipes):
+    fields = [{"mode": recipes[row // 10 % 2], "flow": row % 7} for row in range(40)]
+    metrics = (
+        {"name": "pump", "tags": {"asset": "P-0"}, "fields": own, "timestamp": START + 10 * row}
+        for row, own in enumerate(fields)
+    )
+    assert Story("telegraf").play(map(json.dumps, metrics)).pipeline.stats()["models"] == 2
 
 
 def test_a_new_machine_is_judged_against_its_peers():

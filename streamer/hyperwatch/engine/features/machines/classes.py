@@ -125,5 +125,8 @@ class Modes:
 
     @staticmethod
     def name(tags: Mapping[str, float | str]) -> str:
+        """Return the name of the mode that these tags show. A long one ends in a digest."""
         values = [tags[name] for name in sorted(tags)]
-        return "/".join(v if isinstance(v, str) else f"{v:g}" for v in values)[:MAX_MODE]
+        whole = "/".join(v if isinstance(v, str) else f"{v:.17g}" for v in values)
+        end = f"~{code_of(whole):x}" if len(whole) > MAX_MODE else ""
+        return whole[: MAX_MODE - len(end)] + end
