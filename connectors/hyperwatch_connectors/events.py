@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 NO_TIME = np.iinfo(np.int64).min
 RECORD = "record"
 """The id that tells a feed's further types of record, such as "dns". Its own records have none."""
+QUALITY = ".quality"
+"""Follows a tag's name in that of the text which says why its reading is not to be trusted."""
 
 _INDEX_BITS = 16
 MAX_EVENTS_A_MESSAGE = 1 << _INDEX_BITS
@@ -76,6 +78,10 @@ class Events:
         """`times` in seconds, and NaN for an event that has none."""
         return np.where(self.times == NO_TIME, np.nan, self.times / 1e9)
 
+    @property
+    def stamps_or_times(self) -> NDArray[np.int64]:
+        return self.times if self.stamps is None else self.stamps
+
     def __getitem__(self, rows: slice) -> "Events":
         return self._select(rows, lambda column: column[rows])
 
@@ -133,7 +139,7 @@ def joined(runs: Sequence[Events]) -> Events:
         numbers,
         texts([run.texts for run in runs]),
         labels([run.entities for run in runs]),
-        np.concatenate([run.times if run.stamps is None else run.stamps for run in runs]),
+        np.concatenate([run.stamps_or_times for run in runs]),
         labels([run.kinds for run in runs]),
         texts([run.ids for run in runs]),
     )

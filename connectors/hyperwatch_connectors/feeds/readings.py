@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.feeds.feed import Feed
 from hyperwatch_connectors.feeds.lookup import Lookup, patterns, plain_names
 from hyperwatch_connectors.feeds.names import listed
@@ -232,7 +233,7 @@ def _is_there(numbers: NDArray[np.float64], texts: NDArray[np.object_] | None) -
 
 def _with_qualities(cells: Cells, doubts: NDArray[np.intp]) -> Cells:
     """Leave each reading that is in doubt without a value, and put its quality after it."""
-    names, renamed = coded([*cells.names, *(f"{name}.quality" for name in cells.names)])
+    names, renamed = coded([*cells.names, *(name + QUALITY for name in cells.names)])
     counts = 1 + (doubts > 0)
     codes, values = cells.codes.repeat(counts), cells.values.astype(object).repeat(counts)
     added = (counts.cumsum() - 1)[doubts > 0]

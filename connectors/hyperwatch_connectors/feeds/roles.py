@@ -13,6 +13,7 @@ from hyperwatch_connectors.errors import Reason, RecordError
 from hyperwatch_connectors.events import (
     MAX_EVENTS_A_MESSAGE,
     NO_TIME,
+    QUALITY,
     RECORD,
     Events,
     event_keys,
@@ -279,5 +280,5 @@ def _plus(times: NDArray[np.int64], seconds: NDArray[np.float64]) -> NDArray[np.
 def _keep_bad_readings(fields: Fields, count: int) -> None:
     """A tag has a column of numbers even if all its readings in this run were bad."""
     for name in fields.texts:
-        if name.endswith(".quality"):
-            fields.numbers.setdefault(name.removesuffix(".quality"), np.full(count, np.nan))
+        if name.endswith(QUALITY):
+            fields.numbers.setdefault(name.removesuffix(QUALITY), np.full(count, np.nan))

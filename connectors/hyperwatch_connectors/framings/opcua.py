@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from hyperwatch_connectors.errors import Reason, RecordError
+from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.feeds.readings import doubt_of_status
 from hyperwatch_connectors.records import MAX_DEPTH, Record, too_deep
 
@@ -63,7 +64,7 @@ def _data_set(message: Record, publisher: Any) -> Record:
                 value, own = _reading(value, 1)
                 doubt = own or shared
         if doubt:
-            record[f"Payload.{name}.quality"] = doubt
+            record[f"Payload.{name}{QUALITY}"] = doubt
         else:
             record["Payload." + name] = value
     if times:  # These are all in UTC, so the latest is the last in text order.

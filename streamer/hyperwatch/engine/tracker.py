@@ -142,7 +142,7 @@ class Tracker:
                 until = bisect_right(findings, rows.keys[start - 1], key=lambda found: found.key)
                 yield Outcome(scored, first + origins[run], findings[done:until])
                 done = until
-            stamps = rows.times if rows.stamps is None else rows.stamps
+            stamps = rows.stamps_or_times
             if accepted := rebaselining.review(int(rows.keys[start - 1]), int(stamps[start - 1])):
                 yield _only(accepted, rows)
         if findings[done:]:

@@ -204,8 +204,3 @@ class Finding(msgspec.Struct, frozen=True):
     """When the condition began, by the models' clock, which also runs on a feed without times."""
     interval: float = 0.0
     """Between the sensor's readings, in seconds of that clock."""
-
-
-def stamps_of(events: Events) -> NDArray[np.int64]:
-    """Return the times to put on alerts."""
-    return events.times if events.stamps is None else events.stamps

@@ -17,14 +17,13 @@ from hyperwatch.engine.features.subject import Described, Times
 from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
-from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.events import NO_TIME, QUALITY, Events
 from hyperwatch_models.sensors.faults import CROWD
 from hyperwatch_models.shapes import require
 from tests.features.plain_fleet.tags import FROZEN_READINGS, Rhythm, Tag
 
 log = logging.getLogger(__name__)
 
-QUALITY = ".quality"
 TAGS_A_MACHINE = 16
 """On average. Machines are evicted when they have more than `capacity` times this in all."""
 MAX_STRAYS = 2048
@@ -125,7 +124,7 @@ class Fleet:
     def describe(self, events: Events, times: Times) -> Described:
         """Return the rows that these events complete, and what they show of the sensors."""
         count, rows = len(events), []
-        stamps = events.times if events.stamps is None else events.stamps
+        stamps = events.stamps_or_times
         each = zip(
             zip(
                 events.keys.tolist(),

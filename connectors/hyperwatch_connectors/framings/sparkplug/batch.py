@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import RecordError
+from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.framings.sparkplug import scan as tags
 from hyperwatch_connectors.framings.sparkplug.births import Birth
 from hyperwatch_connectors.framings.sparkplug.metrics import (
     NO_READINGS,
-    QUALITY,
     SIGN_BITS,
     text_of,
 )

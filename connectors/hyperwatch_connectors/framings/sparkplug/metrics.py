@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.framings.sparkplug.births import Birth
 from hyperwatch_connectors.records import MAX_NAME
 
 Reading = tuple[int, str, Any]
 """A time in milliseconds or 0, a name, and a value."""
 
-QUALITY = ".quality"
 SIGN_BITS = {1: 1 << 7, 2: 1 << 15, 3: 1 << 31, 4: 1 << 63}
 """Of the datatypes Int8 to Int64, which travel in unsigned fields."""
 NO_READINGS = frozenset((13, *range(16, 35)))

@@ -9,9 +9,10 @@ from operator import itemgetter
 from typing import Any
 
 from hyperwatch_connectors.errors import Reason, RecordError, quoted
+from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.feeds.feed import Feed
 from hyperwatch_connectors.framings.sparkplug.births import Birth, Node, Nodes
-from hyperwatch_connectors.framings.sparkplug.metrics import QUALITY, Reading, Readings, declare
+from hyperwatch_connectors.framings.sparkplug.metrics import Reading, Readings, declare
 from hyperwatch_connectors.framings.sparkplug.wire import Topic, parse, topic_of
 from hyperwatch_connectors.records import MAX_FIELDS, MAX_NAME, Metadata, Record, too_many_fields
 

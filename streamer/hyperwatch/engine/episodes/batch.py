@@ -18,7 +18,7 @@ from hyperwatch.engine.episodes.state.scored import port_of
 from hyperwatch.engine.episodes.state.source import Progress
 from hyperwatch.engine.scoring.examples import trimmed
 from hyperwatch.engine.shifts import Value
-from hyperwatch.engine.types import TELLING_SHARE, Example, Lead, Scored, Signature, stamps_of
+from hyperwatch.engine.types import TELLING_SHARE, Example, Lead, Scored, Signature
 from hyperwatch_models.clock import VOTES
 
 _LONGEST_ID = 256
@@ -36,7 +36,7 @@ class ScoredBatch:
         self.scored = scored
         self.events = events = scored.events
         self.keys = events.keys
-        self.stamps = stamps_of(events)
+        self.stamps = events.stamps_or_times
         self.entities = [""] * len(events) if events.entities is None else events.entities
         self.first_index, self._key_before = progress.seen, progress.last_key
         self._times = np.concatenate([np.array(progress.stamps.recent, np.int64), self.stamps])

@@ -8,7 +8,6 @@ import numpy as np
 
 from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.monitoring.baseline import TEXT
-from hyperwatch.engine.types import stamps_of
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.stream.kernel import Doubles, Ints
 
@@ -16,7 +15,7 @@ from hyperwatch_models.stream.kernel import Doubles, Ints
 class Table:
     def __init__(self, events: Events) -> None:
         count, self.keys = len(events), events.keys
-        self.stamps = stamps_of(events)
+        self.stamps = events.stamps_or_times
         self.entities = events.entities or [""] * count
         self.kinds = events.kinds or [""] * count
         self.modes = [mode or "" for mode in events.ids[MODE]]

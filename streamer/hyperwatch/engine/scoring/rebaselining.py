@@ -92,7 +92,7 @@ class Rebaselining:
         suspect = scored.probability > Costs().threshold
         if not runs and not suspect.any():
             return
-        stamps = events.times if events.stamps is None else events.stamps
+        stamps = events.stamps_or_times
         entities = events.entities or [""] * len(events)
         for row, (entity, is_suspect) in enumerate(zip(entities, suspect.tolist(), strict=True)):
             if is_suspect:

@@ -185,7 +185,7 @@ class Scorer:
         if events.entities is not None:
             rows.entity[:] = encode(events.entities)
         rows.key[:] = events.keys
-        rows.time[:] = events.times if events.stamps is None else events.stamps
+        rows.time[:] = events.stamps_or_times
 
     def _forget_texts(self) -> None:
         history = self._history

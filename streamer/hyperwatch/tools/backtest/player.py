@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from hyperwatch.config import Config
 from hyperwatch.engine.episodes.records import Alert
 from hyperwatch.engine.pipeline import Pipeline, Processed
-from hyperwatch.engine.types import stamps_of
 from hyperwatch.tools.backtest.analyst import Analyst, Habits
 from hyperwatch.tools.backtest.incidents import Incident
 from hyperwatch.tools.backtest.measures import Measures, measure
@@ -85,7 +84,7 @@ class Player:
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
         if self.trial:
             self.trial.timelines.add(chunk.events)
-        rows, times = slice(0, 0), stamps_of(chunk.events)
+        rows, times = slice(0, 0), chunk.events.stamps_or_times
         while rows.stop < len(chunk.events):
             step = self.analyst.next_step() if self.analyst else len(chunk.events)
             if self.on_call:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch.engine.types import stamps_of
 from hyperwatch.tools.backtest.incidents import DAY, SECOND
 from hyperwatch_connectors.events import Events
 
@@ -54,7 +53,7 @@ class Timelines:
 
     def add(self, events: Events) -> None:
         entities, known = events.entities or [""] * len(events), self._times
-        for entity, time in zip(entities, stamps_of(events).tolist(), strict=True):
+        for entity, time in zip(entities, events.stamps_or_times.tolist(), strict=True):
             known[entity].append(time)
         self._peers.update(events.ids.get("destination.ip", ()))
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hyperwatch.config import Config
 from hyperwatch.engine.features import subject_of
 from hyperwatch.engine.features.subject import Times
-from hyperwatch.engine.types import stamps_of
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
 
@@ -47,7 +46,7 @@ class Flows(NamedTuple):
 
 def rows_of(events: Events) -> Rows:
     values = np.where(np.isfinite(events.numbers), events.numbers, np.nan).clip(-LARGEST, LARGEST)
-    return Rows(events.entities or [""] * len(events), stamps_of(events), events.names, values)
+    return Rows(events.entities or [""] * len(events), events.stamps_or_times, events.names, values)
 
 
 def flows_of(events: Events) -> Flows:

@@ -20,7 +20,7 @@ from hyperwatch.engine.features.machines.register import About, Register, linked
 from hyperwatch.engine.features.machines.saving import RULES
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Described, Times
-from hyperwatch.engine.types import Fault, Finding, SensorRule, stamps_of
+from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, Events
 from hyperwatch_models.sensors.intake import SETTLED_ROWS, take
@@ -123,7 +123,7 @@ class Fleet:
                 )
             else:
                 events, rule = batch.events, cast(SensorRule, RULES[fault])
-                stamp = int(stamps_of(events)[event])
+                stamp = int(events.stamps_or_times[event])
                 found = entity, tag, rule, news == News.STARTED, int(events.keys[event]), stamp
                 if news == News.ENDED:
                     batch.findings.append(Finding(*found))

@@ -9,14 +9,12 @@ from hyperwatch.engine.features.machines.classes import MODE, RATE
 from hyperwatch.engine.features.machines.register import Register
 from hyperwatch.engine.features.machines.words import Words
 from hyperwatch.engine.features.subject import Times
-from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.events import QUALITY, Events
 from hyperwatch_connectors.tables import coded
 from hyperwatch_models.sensors.intake import Readings, bad
 from hyperwatch_models.sensors.state import NONE
 from hyperwatch_models.signals.state import Records
 from hyperwatch_models.stream.kernel import Ints
-
-QUALITY = ".quality"
 
 
 def readings_of(events: Events, times: Times, register: Register) -> Readings:
