@@ -101,7 +101,7 @@ class Recording:
         trial, tables = Trial(self.config, self.incidents), []
         for events, (described, seconds) in zip(self.events, self.rows, strict=True):
             scored = pipeline.models.score(described.rows, seconds)
-            trial.timelines.add(events)
+            trial.see(events)
             trial.hear(pipeline.episodes.observe(pipeline.models, scored, described.findings)[1])
             readings, entities = scored.excursions.readings, described.rows.entities or [""]
             table = pd.DataFrame(readings["evidence"]).assign(**{t: readings[t] for t in TERMS})

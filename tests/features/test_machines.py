@@ -9,7 +9,7 @@ import pytest
 from hyperwatch.engine.monitoring.roster import WARM_UP_ROWS
 from hyperwatch.tools.simulation.plant import START, pump, tag_lines, telegraf_lines
 from tests.features.stories import Story
-from tests.snapshots import loaded, saved
+from tests.snapshots import loaded, restarted, saved
 
 WARM = 2 * (WARM_UP_ROWS + 1)
 """The events of two pumps that have no score."""
@@ -71,7 +71,20 @@ def test_modes_that_differ_only_at_their_end_have_their_own_baselines(recipes):
         {"name": "pump", "tags": {"asset": "P-0"}, "fields": own, "timestamp": START + 10 * row}
         for row, own in enumerate(fields)
     )
-    assert Story("telegraf").play(map(json.dumps, metrics)).pipeline.stats()["models"] == 2
+    assert Story("telegraf").play(metrics).pipeline.stats()["models"] == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_machines_of_one_name_on_two_lines_are_judged_apart(seed):
+    plant = pumps(700, seed=seed)
+    plant[1].tags["pressure"][600:] = plant[0].tags["pressure"][600:]  # Usual on the other line.
+    metrics = list(map(json.loads, telegraf_lines(plant)))
+    for row, metric in enumerate(metrics):
+        line, host = metric["tags"]["asset"].replace("P-", "L"), f"gateway{row // 500}"
+        metric["tags"] = {"site": "north", "line": line, "host": host, "machine": "filler"}
+    story = Story("telegraf").play(metrics[:1001])
+    story.pipeline = restarted(story.pipeline)
+    assert named(story.play(metrics[1001:]).opened()) == {("L1/filler", "anomaly", "pressure")}
 
 
 def test_a_new_machine_is_judged_against_its_peers():

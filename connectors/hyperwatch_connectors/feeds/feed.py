@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from hyperwatch_connectors.feeds.names import Joined, Names, fold, matches
+from hyperwatch_connectors.feeds.names import Joined, Names, fold, listed, matches
 
 Role = Literal["number", "counter", "category", "id", "ignored"]
 
@@ -139,6 +139,8 @@ class Feed(Selection, frozen=True):
     time_plus: str = ""
     """A number among `fields`: seconds to add, as from a flow's start to its end."""
     entity: Joined = ()
+    places: Names = ()
+    """Ids that tell apart machines of one name, the widest first."""
     kind: Names = ()
     one_way: bool | Condition = False
     """Each record, or each such record, may begin at the server, so replies are turned round."""
@@ -175,6 +177,8 @@ class Feed(Selection, frozen=True):
             raise ValueError('readings must end in its only *, as "fields.*" does')
         if self.time_plus and self.role(self.time_plus) != "number":
             raise ValueError(f"time_plus is {self.time_plus!r}, which is no number under [fields]")
+        if unknown := [name for name in listed(self.places) if self.role(name) != "id"]:
+            raise ValueError(f"places has {unknown[0]!r}, which is no id under [fields]")
         if self.tag and not (self.value or self.readings):
             raise ValueError("a tag needs a value: name the field that holds it")
         if self.value and not self.tag:

@@ -83,7 +83,7 @@ class Player:
         add_types(self.skipped, chunk.skipped)
         self.first_rejects += chunk.rejects[: SHOWN_REJECTS - len(self.first_rejects)]
         if self.trial:
-            self.trial.timelines.add(chunk.events)
+            self.trial.see(chunk.events)
         rows, times = slice(0, 0), chunk.events.stamps_or_times
         while rows.stop < len(chunk.events):
             step = self.analyst.next_step() if self.analyst else len(chunk.events)

@@ -14,7 +14,7 @@ from hyperwatch.tools.backtest.pages import Page
 from hyperwatch.tools.backtest.timelines import Span
 from hyperwatch.tools.backtest.trial import Trial
 from hyperwatch.tools.report.limits import USUAL_WIDTH, Limits
-from hyperwatch.tools.report.signals import HostMinutes, Readings, flows_of, places_by_name, rows_of
+from hyperwatch.tools.report.signals import HostMinutes, Readings, flows_of, places_by_name
 from hyperwatch.tools.report.trends import HostTrend, MachineTrend
 from hyperwatch_connectors.events import Events
 
@@ -95,7 +95,7 @@ def _follow_machines(
     for events in recording:
         limits.add(modelled := readings.add(events))
         # The model's rows have the counters' rates, but leave out what a failed sensor reads.
-        for rows in modelled, rows_of(events):
+        for rows in modelled, readings.as_read(events):
             places = places_by_name(rows.entities)
             for incident, trend in trends.items():
                 trend.add(rows, places.get(incident.entity.casefold(), []))

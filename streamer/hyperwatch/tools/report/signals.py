@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hyperwatch.config import Config
 from hyperwatch.engine.features import subject_of
+from hyperwatch.engine.features.machines.namesakes import Namesakes
 from hyperwatch.engine.features.subject import Times
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.clock import Clock
@@ -76,6 +77,10 @@ class Readings:
 
     def __init__(self, config: Config) -> None:
         self._subject, self._clock = subject_of(config)(config), Clock()
+        self._namesakes = Namesakes(config, {})
+
+    def as_read(self, events: Events) -> Rows:
+        return rows_of(self._namesakes.apart(events))
 
     def add(self, events: Events) -> Rows:
         times = Times(*self._clock.read(events.seconds))

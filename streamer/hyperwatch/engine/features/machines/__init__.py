@@ -4,6 +4,7 @@ import msgspec
 
 from hyperwatch.config import Config
 from hyperwatch.engine.features.machines.fleet import Fleet
+from hyperwatch.engine.features.machines.namesakes import FirstPlaces, Namesakes
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Described, Subject, Times
 from hyperwatch.engine.types import Fault
@@ -12,6 +13,7 @@ from hyperwatch_connectors.events import Events
 
 class MachinesState(msgspec.Struct, tag="machines"):
     fleet: FleetState
+    places: FirstPlaces = {}
 
 
 class Machines(Subject):
@@ -22,15 +24,16 @@ class Machines(Subject):
     def __init__(self, config: Config, state: MachinesState | None = None) -> None:
         state = state or MachinesState(FleetState())
         self._fleet = Fleet(config.entities, config.input.load_feed().role, state.fleet)
+        self._namesakes = Namesakes(config, state.places)
 
     def state(self, for_any_source: bool = False) -> MachinesState:
         fleet = self._fleet.state()
         if for_any_source:  # It has only some of the machines, and would report others as silent.
             fleet.once, fleet.again = [], []
-        return MachinesState(fleet)
+        return MachinesState(fleet, self._namesakes.first)
 
     def describe(self, events: Events, times: Times) -> Described:
-        return self._fleet.describe(events, times)
+        return self._fleet.describe(self._namesakes.apart(events), times)
 
     def faults(self) -> set[Fault]:
         return self._fleet.faults()
