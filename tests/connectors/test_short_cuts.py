@@ -10,13 +10,10 @@ from hyperwatch_connectors.errors import RecordError
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.files import reading, rewind
 from hyperwatch_connectors.framings import influx, influx_batch
-from hyperwatch_connectors.framings.sparkplug import batch
-from hyperwatch_connectors.framings.sparkplug.scan import scan
 from hyperwatch_connectors.iso_times import read_iso
 from hyperwatch_connectors.messages import BATCH_RECORDS, Decoder
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
-from tests.connectors import sparkplug
 from tests.connectors.reading import Read, exact, one_by_one
 
 NAMES = ["pump", "opcua", r"a\ b", "é"]
@@ -109,48 +106,6 @@ def test_a_column_of_times_reads_as_each_does(zone, ending):
         assert times.tolist() == [time for (time,), _ in alone]
         assert list(errors) == [row for row, (_, error) in enumerate(alone) if error]
     assert (read_iso(texts[::2], is_utc=True) != NO_TIME).sum() > 40
-
-
-@pytest.mark.parametrize("odd", [0, 0.1])
-def test_a_batch_of_sparkplug_messages_reads_as_each_does(odd, monkeypatch):
-    rng, widest = random.Random(0), {"int": 2**32 - 1, "long": 2**64 - 1, "boolean": 1}
-    kinds = {1: "int", 3: "long", 4: "long", 7: "int", 8: "long", 9: "float", 10: "double"}
-    kinds |= {11: "boolean"} | ({13: "long"} if odd else {})
-    oddities = [{"is_null": True}, {"is_historical": True}, {"is_null": False}, {"alias": 99}]
-    oddities += [{"name": name} for name in ("bdSeq", "m1.quality", "m1", "é" * 300, "x" * 600)]
-    oddities += [{"properties": {"keys": ["Quality"], "values": [{"int_value": 0}]}}]
-
-    def metric(declared, known_by):
-        found, kind = {key: declared[key] for key in known_by}, kinds[declared["datatype"]]
-        most = widest.get(kind, 0.1)
-        found[f"{kind}_value"] = rng.choice([0, min(most, 200), most // 3, most])
-        found |= rng.choice([{}, {"timestamp": sparkplug.START_MS + rng.randrange(9)}])
-        return found | (rng.choice(oddities) if rng.random() < odd else {})
-
-    payloads = []
-    for at in range(1000):
-        place = {"at": at, "device": rng.choice(["P1", "P2"])}
-        aliases = rng.sample(range(len(kinds)), len(kinds))
-        born = [
-            {"name": "Mode" if kind == 8 else f"m{kind}", "alias": alias, "datatype": kind}
-            for alias, kind in zip(aliases, kinds, strict=True)
-        ]
-        known_by = rng.choice([["alias"], ["name"], ["name", "alias", "datatype"]])
-        metrics = [metric(each, known_by) for each in rng.sample(born, rng.randrange(5))]
-        kind = rng.choices(["DDATA", "DBIRTH", "DDEATH", "NDEATH"], [60, 2, odd, odd])[0]
-        key, value = sparkplug.message(kind, *born if kind == "DBIRTH" else metrics, **place)
-        if rng.random() < 3 * odd:
-            cut = rng.randrange(len(value))
-            value = value[:cut] + rng.randbytes(rng.randrange(2)) + value[cut + 1 :]
-        payloads.append((key, value))
-    assert sum(map(bool, scan([value for _, value in payloads]).counts)) > 300
-    payloads += [(None, b"no topic")] * 100 + [(b"spBv1.0/STATE/scada", b"")] * 100
-    beside = sparkplug.metadata(payloads, sparkplug.START_MS)
-    quick = sparkplug.read(payloads, 100, beside=beside)
-    monkeypatch.setattr(batch, "FEWEST_MESSAGES", math.inf)
-    plain = sparkplug.read(payloads, 100, beside=beside)
-    assert exact(quick) == exact(plain)
-    assert [(run.rejects, run.skipped) for run in quick] == [(r.rejects, r.skipped) for r in plain]
 
 
 @pytest.mark.parametrize("trouble", ["too large", "no folder"])

@@ -17,7 +17,6 @@ from hyperwatch_connectors.feeds.names import listed, matches
 from hyperwatch_connectors.framings import connect, goflow, influx, influx_batch, opcua
 from hyperwatch_connectors.framings.json import framing_of, not_an_object, read_json
 from hyperwatch_connectors.framings.registry import Registry
-from hyperwatch_connectors.framings.sparkplug import batch
 from hyperwatch_connectors.framings.sparkplug.reader import SparkplugReader
 from hyperwatch_connectors.framings.uniform import UniformReader
 from hyperwatch_connectors.framings.zeek import ZeekRows
@@ -95,8 +94,6 @@ class Framer:
         """
         if reader := self.sparkplug:
             beside = metadata or [NO_METADATA] * len(payloads)
-            if len(payloads) >= batch.FEWEST_MESSAGES:
-                return Framed(*batch.read_all(reader, payloads, positions, beside, enough))
             messages = list(zip(payloads, positions, beside, strict=True))
             return frame_each(lambda message: reader.read(*message), messages, positions, enough)
         if self._feed.framing == "influx" and (

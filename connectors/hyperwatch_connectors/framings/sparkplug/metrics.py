@@ -10,9 +10,9 @@ from hyperwatch_connectors.records import MAX_NAME
 Reading = tuple[int, str, Any]
 """A time in milliseconds or 0, a name, and a value."""
 
-SIGN_BITS = {1: 1 << 7, 2: 1 << 15, 3: 1 << 31, 4: 1 << 63}
+_SIGN_BITS = {1: 1 << 7, 2: 1 << 15, 3: 1 << 31, 4: 1 << 63}
 """Of the datatypes Int8 to Int64, which travel in unsigned fields."""
-NO_READINGS = frozenset((13, *range(16, 35)))
+_NO_READINGS = frozenset((13, *range(16, 35)))
 """DateTime, and from DataSet on: bytes, files, templates as a whole and arrays."""
 _PLAIN = frozenset(("float_value", "double_value", "boolean_value"))
 _STALE = 500
@@ -23,7 +23,7 @@ def declare(birth: Birth, metrics: Iterable[Any], prefix: str = "") -> None:
     for metric in metrics:
         if not metric.name:
             continue
-        if len(name := prefix + text_of(metric.name)) > MAX_NAME:
+        if len(name := prefix + _text(metric.name)) > MAX_NAME:
             if metric.HasField("alias"):
                 birth.names[metric.alias] = ""
             continue
@@ -53,7 +53,7 @@ class Readings:
         names, datatypes = self._birth.names, self._birth.datatypes
         for metric in metrics:
             if name := metric.name:
-                name = prefix + (name if type(name) is str else text_of(name))
+                name = prefix + (name if type(name) is str else _text(name))
                 if len(name) > MAX_NAME:
                     self.overlong += 1
                     continue
@@ -68,7 +68,7 @@ class Readings:
             into = self.historical if metric.is_historical else usual
             field, own = metric.WhichOneof("value"), metric.timestamp or time
             if metric.HasField("properties") and (doubt := _doubt(metric.properties)):
-                if (metric.datatype or datatypes.get(name)) not in NO_READINGS:
+                if (metric.datatype or datatypes.get(name)) not in _NO_READINGS:
                     into.append((own, name + QUALITY, doubt))
             elif field is None or metric.is_null:
                 continue
@@ -78,12 +78,12 @@ class Readings:
                 datatype, value = metric.datatype or datatypes.get(name), getattr(metric, field)
                 if datatype is None:  # Its sign cannot be told.
                     self.undeclared += 1
-                elif sign := SIGN_BITS.get(datatype):
+                elif sign := _SIGN_BITS.get(datatype):
                     into.append((own, name, (value & sign - 1) - (value & sign)))
-                elif datatype not in NO_READINGS:
+                elif datatype not in _NO_READINGS:
                     into.append((own, name, value))
             elif field == "string_value":
-                into.append((own, name, text_of(metric.string_value)))
+                into.append((own, name, _text(metric.string_value)))
             elif field == "template_value" and not metric.template_value.is_definition:
                 self._read(metric.template_value.metrics, f"{name}/", own, into)
 
@@ -103,6 +103,6 @@ def _doubt(properties: Any) -> str | None:
     return None
 
 
-def text_of(value: str | bytes) -> str:
+def _text(value: str | bytes) -> str:
     """The runtime gives bytes for a string that is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")

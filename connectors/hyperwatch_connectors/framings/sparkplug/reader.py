@@ -35,7 +35,7 @@ class SparkplugReader:
         self.nodes = Nodes()
         self._role = feed.role
         self._pattern = re.compile(feed.machine_in_tag) if feed.machine_in_tag else None
-        self.is_wanted = lru_cache(maxsize=1 << 16)(self._wants)
+        self._is_wanted = lru_cache(maxsize=1 << 16)(self._wants)
         self._split = lru_cache(maxsize=1 << 16)(self._folder_and_tag)
 
     def read(self, payload: bytes | None, offset: int, metadata: Metadata) -> Found:
@@ -63,30 +63,12 @@ class SparkplugReader:
         if is_birth:
             self._birth(topic, node, message, offset)
         birth = node.births.get(topic.device, _NO_BIRTH)
-        return self.read_data(topic, birth, message, node)
-
-    def take_plain(self, topic: Topic, metrics: int, time: int, sent_ms: int) -> Birth | None:
-        """Note a message of so many live numbers, and return its birth, if it is just one row."""
-        if not (0 < metrics <= MOST_TAGS and topic.kind.endswith("DATA")) or self._pattern:
-            return None
-        node = self.nodes.heard(topic.node)
-        birth = node.births.get(topic.device, _NO_BIRTH)
-        if len(birth.datatypes) > MOST_TAGS or "" in node.offline or topic.device in node.offline:
-            return None
-        if time:
-            node.time_ms, node.sent_ms = time, max(sent_ms, 0)
-        return birth
-
-    def read_data(
-        self, topic: Topic, birth: Birth, message: Any, node: Node | None = None
-    ) -> Found:
-        """Return the readings of a birth or a data message, which revives `node` if it is dead."""
-        readings, time = Readings(birth, message.metrics), message.timestamp
-        live, is_birth = readings.live, topic.kind.endswith("BIRTH")
+        readings = Readings(birth, metrics)
+        live = readings.live
         if is_birth and time:  # Its metrics may bear the time of their last change.
             live = [(time, name, value) for _, name, value in live]
         found = self._records(topic.kind, topic, birth, live, time)
-        if node and node.offline and (is_birth or live):
+        if node.offline and (is_birth or live):
             self._revive(topic, node, found, time)
         if readings.historical:
             found += self._records("backfill", topic, birth, readings.historical, time)
@@ -115,7 +97,7 @@ class SparkplugReader:
         if "" in node.offline or not node.offline:
             return bool(node.offline)
         own = node.births.get("", _NO_BIRTH).datatypes
-        return node.births.keys() <= {"", *node.offline} and not any(map(self.is_wanted, own))
+        return node.births.keys() <= {"", *node.offline} and not any(map(self._is_wanted, own))
 
     def _birth(self, topic: Topic, node: Node, message: Any, offset: int) -> None:
         birth = Birth(offset, message.timestamp)
@@ -142,7 +124,7 @@ class SparkplugReader:
             node.offline.append(topic.device)
             self.nodes.resized(node)
         gone = {CONNECTION + QUALITY: OFFLINE}
-        return [gone | {TYPE: topic.kind, MACHINE: topic.machine, TIME: time_of(time)}]
+        return [gone | {TYPE: topic.kind, MACHINE: topic.machine, TIME: _time(time)}]
 
     def _revive(self, topic: Topic, node: Node, found: Found, time: int) -> None:
         """Whoever sends is online, and so is its node."""
@@ -156,7 +138,7 @@ class SparkplugReader:
                     own[0][CONNECTION] = 1
                 else:
                     found.append(
-                        {CONNECTION: 1, TYPE: topic.kind, MACHINE: machine, TIME: time_of(time)}
+                        {CONNECTION: 1, TYPE: topic.kind, MACHINE: machine, TIME: _time(time)}
                     )
 
     def _records(
@@ -165,14 +147,14 @@ class SparkplugReader:
         found: Found = []
         for machine, own in self._by_machine(topic.machine, birth, readings).items():
             for latest, record in _moments(own):
-                record[TYPE], record[MACHINE], record[TIME] = kind, machine, time_of(latest or time)
+                record[TYPE], record[MACHINE], record[TIME] = kind, machine, _time(latest or time)
                 found.append(record if len(record) <= MAX_FIELDS else too_many_fields())
         return found
 
     def _by_machine(
         self, whole: str, birth: Birth, readings: list[Reading]
     ) -> dict[str, list[Reading]]:
-        is_wanted = self.is_wanted
+        is_wanted = self._is_wanted
         readings = [reading for reading in readings if is_wanted(reading[1])]
         if not self._pattern and len(birth.datatypes) <= MOST_TAGS:
             return {whole: readings} if readings else {}
@@ -211,7 +193,7 @@ def _moments(readings: list[Reading]) -> list[tuple[int, Record]]:
     return [*moments, (latest, record)]
 
 
-def time_of(milliseconds: int) -> int | None:
+def _time(milliseconds: int) -> int | None:
     return milliseconds if 0 < milliseconds < _LATEST_MS else None
 
 

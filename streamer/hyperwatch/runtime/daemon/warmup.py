@@ -13,7 +13,6 @@ from hyperwatch.engine.verdicts import VerdictRequest
 from hyperwatch_connectors.events import Events, event_keys
 from hyperwatch_connectors.floats import canonical
 from hyperwatch_connectors.framings import influx_tokens
-from hyperwatch_connectors.framings.sparkplug.scan import scan
 from hyperwatch_models.signals.peers import LEAST_PEERS
 
 _EVENTS = 2200
@@ -23,8 +22,6 @@ def compile_kernels(config: Config) -> None:
     """Take a throwaway pipeline through warm-up, an alert, a verdict and a refit."""
     if config.input.load_feed().framing == "influx":
         influx_tokens.cut(b"pump flow=1\n")
-    if config.input.load_feed().has_births:
-        scan([])
     rows = np.arange(_EVENTS)
     numbers = canonical(np.random.default_rng(0).normal(size=(_EVENTS, 3)))
     numbers[1100:1110] += 50
