@@ -21,6 +21,12 @@ CROWD = 3
 
 
 @helper
+def onset_of(interval: float) -> float:
+    """Return the seconds that one moment lasts, at this pace of readings."""
+    return max(ONSET_SECONDS, ONSET_ROWS * interval)
+
+
+@helper
 def tell(fleet: Record, notices: Records, news: News, machine: int, name: int) -> Record:
     """Return a new notice."""
     notice = notices[fleet.notices]
@@ -130,6 +136,5 @@ def _has_stopped(machine: Record, clock: float, events: int) -> bool:
 
 @helper
 def _stopped_with(machine: Record, clock: float, other: Record) -> bool:
-    moment = max(ONSET_SECONDS, ONSET_ROWS * other.interval)
     is_late = machine.fault != SILENT and rhythm.is_late(machine.rhythm, clock)
-    return is_late and abs(machine.rhythm.time - other.time) <= moment
+    return is_late and abs(machine.rhythm.time - other.time) <= onset_of(other.interval)

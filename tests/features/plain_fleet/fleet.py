@@ -14,11 +14,10 @@ from hyperwatch.config.entities import EntitySettings
 from hyperwatch.engine.codes import MAX_FIELDS, MAX_TEXT
 from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE, RATE, Classes, Modes
 from hyperwatch.engine.features.subject import Described, Times
-from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, QUALITY, Events
-from hyperwatch_models.sensors.faults import CROWD
+from hyperwatch_models.sensors.faults import CROWD, onset_of
 from hyperwatch_models.shapes import require
 from tests.features.plain_fleet.tags import FROZEN_READINGS, Rhythm, Tag
 

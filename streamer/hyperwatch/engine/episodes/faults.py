@@ -15,10 +15,9 @@ from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.sightings import Sighting, Sightings
 from hyperwatch.engine.episodes.state.episode import Sample
 from hyperwatch.engine.episodes.state.scored import Anomaly, MachineFault, Member, Watch
-from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Excursions
 from hyperwatch_connectors.events import NO_TIME
-from hyperwatch_models.sensors.faults import CROWD
+from hyperwatch_models.sensors.faults import CROWD, onset_of
 
 QUIET_ROWS = 12
 """On a slow feed, the quiet time is this many of a machine's intervals."""

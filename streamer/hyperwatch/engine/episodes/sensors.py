@@ -12,9 +12,9 @@ from hyperwatch.engine.episodes.outages import Outages, crowds
 from hyperwatch.engine.episodes.records import Cause
 from hyperwatch.engine.episodes.state.episode import Episode
 from hyperwatch.engine.episodes.state.sensors import Outage, SensorFault
-from hyperwatch.engine.onsets import onset_of
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch_connectors.framings.sparkplug.reader import CONNECTION, OFFLINE
+from hyperwatch_models.sensors.faults import onset_of
 
 MAX_FAULTS = 10_000
 MAX_SENSORS = 1024
