@@ -11,6 +11,7 @@ from simulation.situations import (
     MONDAY,
     WEEK,
     Situation,
+    a_pump,
     clock,
     during,
     gauges,
@@ -74,6 +75,38 @@ def test_a_long_fault_is_not_learned_and_pages_each_time_it_comes(random):
     tags["gauge 0"] += 15 * sum(during(times, start, 2 * DAY) for start in starts)
     pages = replay(times, tags).pages(4 * DAY)
     assert [raised(page) for page in pages] == pytest.approx(starts, abs=15 * MINUTE)
+
+
+def flushed_pump(seed, step, rows):
+    """Its flow is 20 higher for some rows, eight times after its first day."""
+    random, times = np.random.default_rng(seed), clock(4 * DAY, step)
+    tags, starts = a_pump(random, times), DAY + np.cumsum(random.uniform(4, 7, 8)) * HOUR
+    flushes = sum(during(times, start, rows * step) for start in starts)
+    tags["flow"] += 20 * flushes
+    return times, tags, flushes
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_the_end_of_a_flush_breaks_no_relation(seed):
+    times, tags, flushes = flushed_pump(seed, MINUTE, 20)
+    pages = replay(times, tags).pages(DAY)
+    near = [page for page in pages if flushes[abs(times - raised(page)) < HOUR].any()]
+    assert len(near) >= 2
+    for page in near:
+        (reason,) = page.hyperwatch.reasons
+        assert reason.field == "flow"
+        assert reason.observed - reason.usual == pytest.approx(20, abs=5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("step", [MINUTE, 5 * MINUTE])
+def test_a_fault_no_more_sudden_than_the_usual_flushes_is_told_at_its_full_size(seed, step):
+    times, tags, _ = flushed_pump(seed, step, 10)
+    tags["flow"] -= 20 * during(times, 3.8 * DAY, 2 * HOUR)
+    (page,) = replay(times, tags).pages(3.8 * DAY)
+    (reason,) = page.hyperwatch.reasons
+    assert page.hyperwatch.finding != "drift"
+    assert reason.observed - reason.usual == pytest.approx(-20, abs=4)
 
 
 @pytest.mark.parametrize("falls_silent", [False, True])

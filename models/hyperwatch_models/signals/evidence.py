@@ -3,6 +3,7 @@
 import numpy as np
 
 from hyperwatch_models.signals import averages, calendar, excursions, ranges, relations
+from hyperwatch_models.signals.excursions import RETURNED
 from hyperwatch_models.signals.pace import window
 from hyperwatch_models.signals.row import Row
 from hyperwatch_models.signals.state import (
@@ -29,8 +30,6 @@ LEAST_UNIT, RECURRENCE = 0.2, 0.05
 earlier peak that came halfway as far."""
 LEAST_VARIANCE = 0.3
 """A smaller share of its jitter is no change in a tag's variance."""
-RETURNED = 0.2
-"""A tag is back once it is within this share of its farthest distance from where it left."""
 LIVELY = 10.0
 """A tag whose jitter is so many times its resolution does not repeat itself by chance."""
 INPUT_JUMP = 5.0
@@ -99,9 +98,9 @@ def _would_mislead(row: Row, j: int) -> bool:
 
 @helper
 def _released(row: Row, j: int, k: int, average: float, residual: float) -> float:
-    """Return the average of residuals, unless it is far out and this one shows that to be over."""
+    """Return the average of residuals, or 0 if it is far out and this one shows that to be over."""
     stands = row.sides[j, k, 0].stands or row.sides[j, k, 1].stands
-    return residual if stands and abs(residual) < RETURNED * abs(average) else average
+    return 0.0 if stands and abs(residual) < RETURNED * abs(average) else average
 
 
 @helper
@@ -153,7 +152,7 @@ def measure(row: Row, peers: Doubles) -> None:
                 ratio = ranges.ratio(
                     pace, signal, side, other, sign * value, sign * signal.centre, floor
                 )
-            if k < RELATION_STEP and _is_on_its_way_back(row.tags[j], sign):
+            if k < LEVEL and _is_on_its_way_back(row.tags[j], k, sign):
                 continue
             if ratio > 1 or k == LEVEL:
                 scale = ranges.scale(side, other, sign * signal.centre, floor)
@@ -193,8 +192,13 @@ def _lost_variance(row: Row, j: int, floor: float) -> float:
 
 
 @helper
-def _is_on_its_way_back(tag: Record, sign: int) -> bool:
-    """Whether a move in this direction takes a tag that has left its range towards its home."""
+def _is_on_its_way_back(tag: Record, k: int, sign: int) -> bool:
+    """Whether a move takes a tag that has left its range towards its home.
+
+    Or, for a tag that was never at fault itself, whether it mends a relation that another broke.
+    """
+    if k == RELATION_STEP:
+        return bool(not tag.is_out and abs(tag.residual) < abs(tag.residual_average))
     return bool(
         tag.has_left and not excursions.is_of_variance(tag) and sign * (tag.home - tag.last) > 0
     )

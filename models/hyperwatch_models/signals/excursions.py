@@ -39,6 +39,10 @@ NOTABLE = ALARMING - 2
 """From these on, a tag is in an excursion."""
 NOISIER, JUMPS = 1.8, 6
 """So many times the usual jitter, in so many jumps about an unchanged level, is added variance."""
+LEAP = 5.0
+"""Noise does not take a reading so many times its tag's jitter from the short average."""
+RETURNED = 0.2
+"""A tag, or its average, has arrived once only this share of the way is left."""
 PLAIN = np.log(1.5)
 """An excess that names an excursion, whatever other signals show."""
 
@@ -65,9 +69,16 @@ def log_odds(
 
 @helper
 def stay_home(tag: Record) -> None:
-    """Before a reading: note where a tag is, unless it is in an excursion."""
-    if not tag.is_out:
+    """Before a reading: note where a tag is, unless an excursion has begun or may be beginning."""
+    if not (tag.is_out or _has_leapt(tag)):
         tag.home, tag.home_long, tag.home_jitter, tag.jumps = tag.short, tag.long, tag.jitter, 0
+
+
+@helper
+def _has_leapt(tag: Record) -> bool:
+    """Whether a tag has jumped away from its home, and its short average is still on the way."""
+    way, left = abs(tag.last - tag.home), abs(tag.last - tag.short)
+    return bool(tag.jumps and way > left > max(LEAP * tag.home_jitter, RETURNED * way))
 
 
 @helper
@@ -117,7 +128,8 @@ def name(tag: Record, score: float, excess: Doubles, usual_jitter: float) -> Non
     )
     most = max(own, relation, peers, schedule, excess[VARIANCE])
     if own > min(2 * PLAIN, most / 2):
-        is_sudden = tag.suddenness >= min(PLAIN, own / 2)
+        # A leap is sudden even if such leaps have become usual.
+        is_sudden = tag.suddenness >= min(PLAIN, own / 2) or _has_leapt(tag)
         tag.shape = Shape.STEP.value if is_sudden else Shape.DRIFT.value
     elif most == excess[VARIANCE]:
         is_calmer = tag.jitter < usual_jitter
