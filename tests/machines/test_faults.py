@@ -18,6 +18,7 @@ from simulation.situations import (
     nightly,
     smooth,
     solar_farm,
+    weekdays,
 )
 from tests.machines.plant import SEEDS, Replay, raised, since_monday
 
@@ -151,6 +152,15 @@ def test_a_fault_that_comes_with_a_new_state_pages_each_time(random):
     assert [raised(page) for page in pages] == [3 * DAY, 5 * DAY]
 
 
+def test_a_failure_to_start_pages_if_running_is_not_taken_for_a_mode(random):
+    times, due = clock(29 * DAY, 5 * MINUTE), 4 * WEEK + 6 * HOUR
+    runs = during(times % DAY, 6 * HOUR, 16 * HOUR) * (times < due)
+    tags = weekdays(random, times, runs) | {"running": runs}
+    (page,) = replay(times, tags, entities__mode_tags=[]).pages(WEEK)
+    assert page.hyperwatch.finding == "schedule"
+    assert due <= raised(page) <= due + HOUR
+
+
 def test_a_text_that_a_tag_has_never_had_pages(random):
     times = clock(2 * DAY, MINUTE)
     status = np.where(during(times, 1.5 * DAY, HOUR), "overheated", "ok")
@@ -229,11 +239,28 @@ def test_a_bit_pages_each_time_that_it_is_set_unless_that_is_usual(random):
     assert all("tripped is 1, usually 0" in page.message for page in pages)
 
 
-def test_a_deadband_can_be_finer_than_what_is_trivial_by_default(random):
-    times = clock(3 * DAY, 5 * MINUTE)
-    hertz = random.normal(50, 0.001, len(times)) + 0.03 * during(times, 2 * DAY, HOUR)
-    for settings, count in ({}, 0), (rules({"name": "hertz", "deadband": 0}), 1):
-        assert len(replay(times, {"hertz": hertz}, **settings).pages(2 * DAY)) == count
+@pytest.mark.parametrize("decimals", [3, 5])
+def test_a_small_fault_pages_in_a_tag_that_stays_close_to_a_large_value(random, decimals):
+    times = clock(2 * DAY, MINUTE)
+    hertz = random.normal(50, 0.005, len(times)) - 0.04 * during(times, 1.5 * DAY, HOUR)
+    (page,) = replay(times, {"hertz": hertz.round(decimals)}).pages(DAY)
+    assert raised(page) == pytest.approx(1.5 * DAY, abs=2 * MINUTE)
+
+
+def test_a_temperature_pages_alike_in_celsius_and_in_kelvin(random):
+    times = clock(5 * DAY, 5 * MINUTE)
+    celsius = 2 + 0.03 * smooth(random, len(times), 0.95) + 0.25 * during(times, 4 * DAY, HOUR)
+    first, second = (replay(times, {"air": celsius + zero}).pages(3 * DAY) for zero in (0, 273.15))
+    assert list(map(raised, first)) == list(map(raised, second)) != []
+
+
+def test_a_tiny_change_in_interpolated_readings_pages_only_with_a_finer_deadband(random):
+    times = clock(8 * HOUR + 10, 10)
+    stored = times[::30]
+    pascal = random.normal(2e7, 100, len(stored)) + 5000 * during(stored, 7 * HOUR, HOUR)
+    tags = {"pressure": np.interp(times, stored, pascal)}
+    assert not replay(times, tags).pages()
+    assert replay(times, tags, **rules({"name": "pressure", "deadband": 0})).pages(6.9 * HOUR)
 
 
 @pytest.mark.parametrize(("direction", "days"), [("up", [3]), ("down", [2]), ("both", [2, 3])])

@@ -18,9 +18,14 @@ from hyperwatch_models.stream.kernel import Doubles, helper
 SHORT_ROWS, SHORT_SECONDS = 6, 30.0
 LONG_ROWS, LONG_SECONDS = 48, 600.0
 TRIVIAL = 0.001
-"""A change of less than this share of a tag's size is none."""
+"""A change of less than this share of a tag's size is none, unless the tag shows its noise."""
 TRIVIAL_AT_FIRST, KNOWN_CHANGES = 0.02, 3
 """The same, until the tag has changed often enough to show its resolution."""
+NOISY = 0.25
+"""A tag shows its noise if it turns round at this share of its readings. One that is interpolated
+or mostly at rest does not, and its range says nothing of how small a change is real."""
+PRECISION = 1e-6
+"""Peaks are kept in 32 bits, which blur a smaller share of a tag's size."""
 JUMP = 3.0
 """A change of so many times a tag's jitter."""
 _FINEST = 1e-30
@@ -69,13 +74,15 @@ def _note_resolution(tag: Record, value: float) -> None:
     tag.repeats = 0 if change else tag.repeats + 1
     if change > 1e-9 * abs(value):
         tag.changes += 1
+        tag.turns += (value > tag.last) != tag.has_risen
+        tag.has_risen = value > tag.last
         # A switch between off and on says nothing of the resolution.
         if change < 0.05 * abs(value):
             tag.least_change = min(tag.least_change, change)
 
 
 @helper
-def set_floor(tag: Record, size: float, deadband: float) -> None:
+def set_floor(tag: Record, centre: float, deadband: float) -> None:
     """Settle the least change that counts. A deadband, unless it is NaN, says what is trivial."""
     is_known = tag.changes >= KNOWN_CHANGES
     resolution = tag.least_change if is_known and tag.least_change < np.inf else tag.grid
@@ -84,11 +91,13 @@ def set_floor(tag: Record, size: float, deadband: float) -> None:
         resolution /= 10
     trivial = deadband
     if np.isnan(deadband):
-        trivial = (TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
+        size, is_noisy = abs(centre), tag.turns > NOISY * tag.readings
+        trivial = (PRECISION if is_noisy else TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
         # A reading of only three digits may have been rounded, whatever the ones before it had.
         third_digit = 10 ** np.floor(np.log10(max(size, _FINEST)) - 2)
         if _is_multiple(tag.last, third_digit):
-            trivial = max(trivial, third_digit)
+            rounding = 2 * abs(tag.last - centre) if is_noisy else third_digit
+            trivial = max(trivial, min(rounding, third_digit))
     tag.floor = max(resolution, trivial, _FINEST)
 
 

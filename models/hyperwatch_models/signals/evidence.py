@@ -54,9 +54,9 @@ def derive(row: Row, peers: Doubles) -> None:
         if abs(value - tag.home) < RETURNED * tag.farthest:
             _come_back(row, j)
             now.expected, now.by_peers = tag.home, np.nan  # The peers speak of the row before.
-        size = abs(row.signals[j, LEVEL].centre if tag.readings else value)
+        centre = row.signals[j, LEVEL].centre if tag.readings else value
         averages.follow(pace, tag, value, row.derived, j)
-        averages.set_floor(tag, size, row.settings[j].deadband)
+        averages.set_floor(tag, centre, row.settings[j].deadband)
         if _would_mislead(row, j):
             row.related[j] = np.nan
         for weekly in range(2):
