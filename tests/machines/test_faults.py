@@ -161,6 +161,15 @@ def test_a_failure_to_start_pages_if_running_is_not_taken_for_a_mode(random):
     assert due <= raised(page) <= due + HOUR
 
 
+def test_a_signal_that_swings_beyond_both_its_bounds_is_learned():
+    """On some seeds the relation is first fitted so that it is off both by day and by night."""
+    times = clock(12 * DAY, 5 * MINUTE)
+    runs = during(times % DAY, 6 * HOUR, 16 * HOUR)
+    for random in map(np.random.default_rng, range(1, 13)):
+        tags = weekdays(random, times, runs) | {"valve": runs}
+        assert not replay(times, tags).pages(WEEK)
+
+
 def test_a_text_that_a_tag_has_never_had_pages(random):
     times = clock(2 * DAY, MINUTE)
     status = np.where(during(times, 1.5 * DAY, HOUR), "overheated", "ok")

@@ -142,7 +142,7 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
     """Remember the block's peaks. While a side is held the block goes on, so a fault gives one."""
     if not signal.block_values or is_held(pace, upper) or is_held(pace, lower):
         return
-    if _may_be_drifting(pace, upper) or _may_be_drifting(pace, lower):
+    if _may_be_drifting(pace, upper, lower) or _may_be_drifting(pace, lower, upper):
         return
     mean = signal.block_sum / signal.block_values
     if signal.blocks:
@@ -165,8 +165,14 @@ def end_block(pace: Record, signal: Record, upper: Record, lower: Record) -> Non
 
 
 @helper
-def _may_be_drifting(pace: Record, side: Record) -> bool:
-    """Whether a signal has stayed beyond its bound, but not yet for long enough to be followed."""
+def _may_be_drifting(pace: Record, side: Record, other: Record) -> bool:
+    """Whether a signal has stayed beyond its bound, but not yet for long enough to be followed.
+
+    One that came straight from a stay beyond its other bound swings, and is not waited for.
+    """
+    has_stayed = other.beyond_at - other.run_began > quiet(pace)
+    if has_stayed and 0 <= side.run_began - other.beyond_at <= quiet(pace):
+        return False
     length = pace.age - side.run_began
     is_beyond = pace.age - side.beyond_at <= quiet(pace)
     return bool(is_beyond and quiet(pace) < length < min(LONGEST_DRIFT, pace.age * DRIFT_SHARE))
