@@ -227,3 +227,15 @@ def test_a_dismissed_fault_that_recurs_hides_no_other(seed):
     alert = detector.process(events[6000:]).alert
     assert not alert.loc[6500:6519].any()
     assert alert.loc[7500:7519].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spike_beyond_an_accepted_level_is_flagged_while_that_is_still_rare(seed):
+    events, detector = boiler(30_000, seed), Detector(seed=seed)
+    events.loc[24_000:, "pressure"] += 4
+    events.loc[(spikes := list(range(24_500, 30_000, 1000))), "pressure"] += 10
+    detector.process(events[:24_400])
+    detector.label([24_200], False)
+    alerts = detector.process(events[24_400:]).alert
+    assert alerts[spikes].all()
+    assert alerts.drop(spikes).mean() < 0.001

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from hyperwatch_models.stream.acceptance import Acceptances
 from hyperwatch_models.stream.encoding import CHANGE, MARK_SPREAD, NUMBER, Encoder, quantiles
 from hyperwatch_models.stream.evidence import (
     ANOMALY_SCORE,
@@ -91,6 +92,11 @@ class Normality:
         weights /= weights.sum()
         normality = cls(kinds, in_use, weights, autocorrelation, np.empty(0, np.float32))
         points, leaves = points[:, -CALIBRATION:].copy(), leaves[:, -CALIBRATION:].copy()
+        # What a verdict accepts is excused anyway. As a tail it would hide all that lies beyond it.
+        accepted = Acceptances.of(history.labelled, history.labelled.rows.used())
+        matched, examples = accepted.match(held_out, np.arange(len(held_out)))
+        if len(matched):
+            points[:, matched] = accepted.excuse(points[:, matched], examples, encoder)
         normality._calibrate(Batch(encoder, points, leaves, isolating.isolation(leaves), held_out))
         return normality
 
