@@ -170,6 +170,17 @@ def test_a_signal_that_swings_beyond_both_its_bounds_is_learned():
         assert not replay(times, tags).pages(WEEK)
 
 
+def test_an_ordinary_text_breaks_no_relation():
+    times = clock(12 * DAY, 5 * MINUTE)
+    runs = during(times % DAY, 6 * HOUR, 16 * HOUR) * (times % WEEK < 5 * DAY)
+    for random in map(np.random.default_rng, range(10)):
+        noise = random.normal(0, [[0.5], [0.1], [1]], (3, len(times)))
+        tags = {"flow": 5 + 30 * runs + noise[0], "amps": 2 + 10 * runs + noise[1]}
+        tags["temp"] = 20 + noise[2]
+        with_text = replay(times, tags | {"status": np.where(runs, "busy", "idle")})
+        assert len(with_text.pages(DAY)) == len(replay(times, tags).pages(DAY))
+
+
 def test_a_text_that_a_tag_has_never_had_pages(random):
     times = clock(2 * DAY, MINUTE)
     status = np.where(during(times, 1.5 * DAY, HOUR), "overheated", "ok")

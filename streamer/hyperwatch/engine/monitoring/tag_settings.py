@@ -52,5 +52,5 @@ class TagRules:
                 if rule.input is not None:
                     setting["is_input"] = rule.input
             if name != tag:  # Only a rare text is news.
-                setting["deadband"], setting["direction"] = np.nan, 1
+                setting["deadband"], setting["direction"], setting["is_text"] = np.nan, 1, True
         return settings
