@@ -57,7 +57,7 @@ def derive(row: Row, peers: Doubles) -> None:
         centre = row.signals[j, LEVEL].centre if tag.readings else value
         averages.follow(pace, tag, value, row.derived, j)
         averages.set_floor(tag, centre, row.settings[j].deadband)
-        if row.settings[j].is_text or _would_mislead(row, j):
+        if _would_mislead(row, j):
             row.related[j] = np.nan
         for weekly in range(2):
             mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)

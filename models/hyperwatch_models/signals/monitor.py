@@ -334,4 +334,4 @@ def _learn(row: Row) -> None:
         if is_broken and tag.is_alarming and not tag.is_rebaselined:
             trust = min(trust, LEAST_TRUST)
     relations.learn(pace, row.tags, row.covariance, row.related, trust, row.work)
-    relations.refit(pace, row.tags, row.covariance, row.precision)
+    relations.refit(row)

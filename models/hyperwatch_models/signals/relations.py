@@ -66,8 +66,9 @@ def learn(
 
 
 @helper
-def refit(pace: Record, tags: Records, covariance: Doubles, precision: Doubles) -> None:
-    """Fit the regressions anew if that is due."""
+def refit(row: Row) -> None:
+    """Fit the regressions anew if that is due. A text explains nothing, and nothing explains it."""
+    pace, tags, covariance, precision = row.pace, row.tags, row.covariance, row.precision
     count = len(tags)
     if pace.rows < pace.refit_at:
         return
@@ -83,7 +84,7 @@ def refit(pace: Record, tags: Records, covariance: Doubles, precision: Doubles) 
         tag.fitted_deviation = np.sqrt(covariance[j, j] + tag.floor**2) if is_ready else 0.0
         for k in range(j):
             scale = tag.fitted_deviation * tags[k].fitted_deviation
-            if scale:
+            if scale and not (row.settings[j].is_text or row.settings[k].is_text):
                 precision[j, k] = precision[k, j] = covariance[j, k] / scale
         precision[j, j] = (1 + RIDGE) * is_ready
     invert(precision)

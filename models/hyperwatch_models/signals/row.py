@@ -11,7 +11,7 @@ SETTING = records(
     deadband="<f8",
     direction="<i8",  # 1, -1, or 0 for either.
     is_input="|b1",
-    is_text="|b1",  # Its readings say how rare a text is, which bears no relation to other tags.
+    is_text="|b1",  # Its readings say how rare a text is.
     # A reading that passes one of these is reported, even if that has become usual.
     rise="<f8",
     fall="<f8",
