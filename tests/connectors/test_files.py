@@ -88,7 +88,7 @@ def test_bad_json_lines_are_set_aside_and_blank_ones_are_not_rows(save):
         (b"PK\x03\x04....", "spreadsheet"),
         (b"PAR1 cut short", "Parquet"),
         (b"\0\1\2\3" * 10, "not CSV"),
-        (gzip.compress(b"a,b\n" + b"1,2\n" * 9999)[:-20], "ended before"),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 9999, mtime=0)[:-20], "ended before"),
         ('[{"a": 1},\n{"a": 2', "line 2: the JSON is cut off"),
         ('{\n"a": [' + "1," * 2**20, "does not end within 1 MiB"),
         ("pump,asset=P1 amps=1 1767225600000000000\n", "--feed telegraf"),
