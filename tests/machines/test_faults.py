@@ -152,13 +152,68 @@ def test_a_fault_that_comes_with_a_new_state_pages_each_time(random):
     assert [raised(page) for page in pages] == [3 * DAY, 5 * DAY]
 
 
-def test_a_failure_to_start_pages_if_running_is_not_taken_for_a_mode(random):
+@pytest.mark.parametrize("settings", [{}, {"entities__mode_tags": []}], ids=["mode", "tag"])
+def test_a_failure_to_start_pages(random, settings):
     times, due = clock(29 * DAY, 5 * MINUTE), 4 * WEEK + 6 * HOUR
     runs = during(times % DAY, 6 * HOUR, 16 * HOUR) * (times < due)
     tags = weekdays(random, times, runs) | {"running": runs}
-    (page,) = replay(times, tags, entities__mode_tags=[]).pages(WEEK)
+    (page,) = replay(times, tags, **settings).pages(WEEK)
+    (reason,) = (each for each in page.hyperwatch.reasons if each.field == "power")
     assert page.hyperwatch.finding == "schedule"
+    assert (reason.observed, reason.usual) == pytest.approx((40, 340), rel=0.1)
     assert due <= raised(page) <= due + HOUR
+
+
+def shifts(random, times, jitter=0):
+    """From 6 to 22 on weekdays."""
+    early, late = random.normal(0, jitter, (2, 99))[:, (times // DAY).astype(int)]
+    return during(times % DAY - early, 6 * HOUR, 16 * HOUR + late - early) * (
+        times % WEEK < 5 * DAY
+    )
+
+
+def overdue(random, times, runs, **settings):
+    """Return the days of the pages for a mode that has not changed."""
+    tags = weekdays(random, times, runs) | {"state": np.where(runs, "run", "stop")}
+    pages = replay(times, tags, **settings).pages(times[0] + WEEK)
+    gaps = [
+        page.hyperwatch.reasons[0].observed - page.hyperwatch.reasons[0].usual for page in pages
+    ]
+    return [raised(page) // DAY for page, gap in zip(pages, gaps, strict=True) if abs(gap) > 100]
+
+
+def test_a_late_start_and_a_failure_to_stop_page_among_starts_by_hand(random):
+    times = clock(6 * WEEK, 5 * MINUTE)
+    runs = shifts(random, times, 10 * MINUTE) * (1 - during(times, 22 * DAY, 10 * HOUR))
+    runs = np.maximum(runs, during(times, 31 * DAY + 12 * HOUR, DAY))
+    assert overdue(random, times, runs) == [22, 31]
+
+
+def test_new_hours_and_a_shutdown_page_only_at_first(random):
+    times = clock(8 * WEEK, 5 * MINUTE)
+    moved = shifts(random, times - 2 * HOUR * (times > 3 * WEEK))
+    assert overdue(random, times, moved) == [21, 21]
+    shut = shifts(random, times) * (1 - during(times, 3 * WEEK, 2 * WEEK))
+    assert overdue(random, times, shut) == [21]
+
+
+@pytest.mark.parametrize("hours", [(1, 1), (70, 8), (3, 70), (24, 24)], ids=str)
+def test_a_machine_that_runs_on_demand_is_never_overdue(random, hours):
+    times = clock(10 * WEEK, 10 * MINUTE)
+    changes = np.cumsum(random.exponential(hours, (2000, 2))) * HOUR
+    runs = changes.searchsorted(times) % 2
+    seen = changes[5] // DAY  # Until its third visit, a mode may be a fault.
+    assert not [day for day in overdue(random, times, runs) if day > seen]
+
+
+def test_shifts_follow_the_clocks_when_those_change(random):
+    times = clock(46 * WEEK, 15 * MINUTE)[-8 * 672 :]
+    utc = pd.to_datetime(MONDAY + times, unit="s", utc=True)
+    local = times + np.array([each.utcoffset().seconds for each in utc.tz_convert("Europe/Berlin")])
+    assert np.ptp(local - times) == HOUR
+    runs = during(local % DAY, 6 * HOUR, 16 * HOUR)
+    assert not overdue(random, times, runs, input__timezone="Europe/Berlin")
+    assert overdue(random, times, runs)
 
 
 def test_a_signal_that_swings_beyond_both_its_bounds_is_learned():

@@ -32,3 +32,5 @@ class Duty(msgspec.Struct, eq=False, gc=False):
     group: PeerGroup | None = None
     place: int = 0
     is_new_to_group: bool = False
+    is_overdue: bool = False
+    """Whether it is judged by the mode that its machine should be in by now."""

@@ -24,7 +24,7 @@ from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch_connectors.events import Events
 from hyperwatch_models.signals.batch import Batch, Judged, Run, Scratch
 from hyperwatch_models.signals.monitor import judge
-from hyperwatch_models.signals.state import DAY, Records
+from hyperwatch_models.signals.state import DAY, Records, Shape
 from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
 
@@ -70,13 +70,14 @@ class Judging:
         """Judge rows at these times, and learn from them."""
         table = Table(events)
         series = zip(table.kinds, table.entities, table.modes, table.tags, strict=True)
-        duties = self._roster.assign(series, seconds.tolist())
+        local = self._local(seconds)
+        duties = self._roster.assign(series, seconds.tolist(), local.tolist())
         duty_of = _duty_of(duties, len(events))
         compared, peer_rows = compare_peers(table, seconds, list(duties), duty_of)
         runs, layouts = _runs(duties, compared), [duty.layout for duty in duties]
         widths = np.array([len(layout.names) for layout in layouts], np.int64)[duty_of]
         judged, learned = Judged.blank(widths), Judged.blank(_learners_widths(runs, len(events)))
-        batch = Batch(np.ascontiguousarray(seconds), self._local(seconds), table.values, peer_rows)
+        batch = Batch(np.ascontiguousarray(seconds), local, table.values, peer_rows)
         scratch = Scratch.blank(max((len(run.task.names) for run in runs), default=0))
         usual_texts: dict[tuple[int, str], str] = {}
         for task, (columns, peers), judges, rows in runs:
@@ -97,6 +98,7 @@ class Judging:
                 self._accept_after,
             )
         _fill_unjudged(table, duties, judged)
+        _name_overdue(duties, judged.readings)
         cells, texts = (judged.values, judged.deviations, judged.bands), table.texts_and_modes()
         kept = Kept(table.keys.copy(), table.stamps.copy(), duty_of, *cells, layouts, texts, {})
         baselines = np.array([duty.baseline for duty in duties], object)[duty_of].tolist()
@@ -168,3 +170,10 @@ def _fill_unjudged(table: Table, duties: dict[Duty, list[int]], judged: Judged) 
             for cell, name in enumerate(names, start):
                 is_text = name.endswith(TEXT)
                 judged.values[cell] = np.nan if is_text else table.values[row, table.columns[name]]
+
+
+def _name_overdue(duties: dict[Duty, list[int]], readings: Records) -> None:
+    """A level that is off because a change of mode is overdue has not moved: it is off schedule."""
+    if rows := [row for duty, own in duties.items() if duty.is_overdue for row in own]:
+        is_level = np.isin(readings["shape"], (Shape.STEP, Shape.DRIFT))
+        readings["shape"][is_level & np.isin(readings["row"], rows)] = Shape.SCHEDULE

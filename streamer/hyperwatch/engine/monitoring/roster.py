@@ -11,6 +11,7 @@ from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, Baseline
 from hyperwatch.engine.monitoring.duties import Duty, Task
 from hyperwatch.engine.monitoring.kept import Layout
 from hyperwatch.engine.monitoring.stored import PeerGroup, RosterState, Watched
+from hyperwatch.engine.monitoring.timetable import CHANGE_BYTES
 from hyperwatch.text import plain
 from hyperwatch_models.sensors.intake import SETTLED_ROWS
 from hyperwatch_models.sensors.state import MAX_TAGS
@@ -32,8 +33,8 @@ _CANDIDATES = 8
 
 Series = tuple[str, str, str, frozenset[str]]
 """A row's class of machines, its entity, its mode and its tags."""
-_Routine = tuple[tuple[str, str], Watched, Baseline, Duty]
-"""A machine's key, itself, and the baseline and duty of its latest row.
+_Routine = tuple[tuple[str, str], Watched, Baseline, Duty, float, float]
+"""A machine's key, itself, the baseline and duty of its latest row, and `Timetable.calm_around`.
 
 It is kept while `_assign` would give a row of the same series the same duty, and only count it.
 """
@@ -89,7 +90,9 @@ class Roster:
             "model_evictions": self._state.evictions,
         }
 
-    def assign(self, rows: Iterable[Series], times: list[float]) -> dict[Duty, list[int]]:
+    def assign(
+        self, rows: Iterable[Series], times: list[float], local_times: list[float]
+    ) -> dict[Duty, list[int]]:
         """Take in rows at these times. Return their duties in order, each with its rows."""
         duties: dict[Duty, list[int]] = defaultdict(list)
         if not times:
@@ -99,12 +102,12 @@ class Roster:
         routines, note_heard = self._routines, self.watched.move_to_end
         # Only `_hear` lets a saved model's machines go.
         may_lapse = self._unclaimed and max(times) - self._state.began > UNCLAIMED_SECONDS
-        for row, (series, time) in enumerate(zip(rows, times, strict=True)):
+        for row, (series, time, local) in enumerate(zip(rows, times, local_times, strict=True)):
             routine = routines.get(series)
-            if routine is None or may_lapse:
-                duties[self._assign(series, time)].append(row)
+            if routine is None or may_lapse or not routine[4] <= local < routine[5]:
+                duties[self._assign(series, time, local)].append(row)
                 continue
-            key, machine, baseline, duty = routine
+            key, machine, baseline, duty, _, _ = routine
             note_heard(key)
             machine.heard = time
             machine.rows += 1
@@ -112,7 +115,7 @@ class Roster:
             duties[duty].append(row)
         return duties
 
-    def _assign(self, series: Series, time: float) -> Duty:
+    def _assign(self, series: Series, time: float, local: float) -> Duty:
         group, entity, mode, tags = series
         key = group.rpartition("/")[0], entity
         if before := self._series.pop(key, None):
@@ -131,6 +134,9 @@ class Roster:
             del self._strangers[key]
             self.watched[key] = machine
         machine.rows += 1
+        due = self._overdue(machine, mode, local)
+        if is_overdue := due is not None and modes == [mode]:
+            modes = [due, mode]
         if group != machine.group:
             self._join(machine, group, len(tags))
         ignored = self._state.ignored
@@ -138,7 +144,7 @@ class Roster:
         tasks[-1].resumes = resumes
         layout, name = Layout(group, entity, tasks[0].names), f"{key[0]}/{modes[0]}"
         duty = Duty(layout, len(self.watched) < 2, tasks, name, place=machine.place)
-        peers = self._state.groups[group]
+        duty.is_overdue, peers = is_overdue, self._state.groups[group]
         if peers.places - len(peers.free) >= LEAST_PEERS:
             duty.group, duty.is_new_to_group = peers, machine.is_new_to_group
             machine.is_new_to_group = False
@@ -146,8 +152,17 @@ class Roster:
         has_all_tags = ignored == self._state.ignored
         # A home is warm, and so past `SETTLED_ROWS`. Once it is known, no verdict bears on it.
         if own and own.is_known and machine.home == mode and has_all_tags and not has_changed:
-            self._series[key], self._routines[series] = series, (key, machine, own, duty)
+            calm = machine.timetable.calm_around(local)
+            self._series[key], self._routines[series] = series, (key, machine, own, duty, *calm)
         return duty
+
+    def _overdue(self, machine: Watched, mode: str, local: float) -> str | None:
+        """Return the mode that a machine should have gone into by now, if that one can judge."""
+        timetable, size = machine.timetable, machine.timetable.size
+        due = timetable.take(mode, local, self.used + CHANGE_BYTES <= self._budget)
+        self.used += timetable.size - size
+        baseline = None if due is None else machine.baselines.get(due)
+        return due if baseline and baseline.is_known and baseline.rows > WARM_UP_ROWS else None
 
     def _unwatched(self, series: Series) -> Duty:
         group, entity, _, tags = series

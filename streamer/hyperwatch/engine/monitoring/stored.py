@@ -3,6 +3,7 @@
 import msgspec
 
 from hyperwatch.engine.monitoring.baseline import Baseline
+from hyperwatch.engine.monitoring.timetable import Timetable
 from hyperwatch_models import shapes
 from hyperwatch_models.signals.peers import Peers
 from hyperwatch_models.signals.state import HOUR
@@ -44,6 +45,7 @@ class Watched(msgspec.Struct):
     group: str = ""
     place: int = 0
     is_new_to_group: bool = True
+    timetable: Timetable = msgspec.field(default_factory=Timetable)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -51,7 +53,7 @@ class Watched(msgspec.Struct):
 
     @property
     def size(self) -> int:
-        return sum(baseline.size() for baseline in self.baselines.values())
+        return self.timetable.size + sum(baseline.size() for baseline in self.baselines.values())
 
     def is_gone(self, time: float) -> bool:
         interval = abs(self.heard - self.first_heard) / self.rows
@@ -60,6 +62,7 @@ class Watched(msgspec.Struct):
     def validate(self) -> None:
         for baseline in self.baselines.values():
             baseline.validate()
+        self.timetable.validate()
         is_whole = self.rows > 0 and self.home in (None, *self.baselines)
         shapes.require(is_whole, f"{self.entity!r} is incomplete")
 
