@@ -121,21 +121,30 @@ def interface(seed=0, burst=None):
     for n, way in enumerate(("recv", "sent")):
         rate = 6e7 * np.exp(noise(0.1, 2 * seed + n))
         rate[burst or slice(0)] *= 10 if way == "recv" else 1
-        fields[f"bytes_{way}"] = restarted(4e11 + rate.cumsum(), 2500).astype(np.int64)
+        fields[f"octets_{way}"] = restarted(4e11 + rate.cumsum(), 2500).astype(np.int64)
     return fields
 
 
-def test_a_burst_in_the_stock_metrics_of_telegraf_is_an_alert_and_a_reboot_is_none():
+def test_a_burst_in_a_counter_of_any_name_is_an_alert_and_a_reboot_is_none():
     story = Story("telegraf").play(metrics(**interface(burst=slice(2000, 2030)))).finish()
     [alert] = story.opened()
     assert 2000 <= alert.hyperwatch.position <= 2002
-    assert alert.hyperwatch.reasons[0].field == "bytes_recv an hour"
+    assert alert.hyperwatch.reasons[0].field == "octets_recv an hour"
+
+
+@pytest.mark.parametrize("name", ["bytes_sent", "packets_recv", "write_bytes"])
+def test_a_short_burst_in_an_idle_counter_of_telegraf_is_told_by_its_rate_and_ends(name):
+    total = 5000 + np.interp(STEP, [2000, 2005], [0, 9e6]).astype(np.int64)
+    story = Story("telegraf").play(metrics(**{name: total})).finish()
+    [alert] = story.opened()
+    assert alert.hyperwatch.reasons[0].field == f"{name} an hour"
+    assert story.alerts[-1].hyperwatch.cause == "quiet"
 
 
 def test_a_machine_that_joins_later_has_the_counters_and_the_class_of_its_peers():
     idle = {name: np.full(10, 7) for name in interface()}
     lines = metrics(**interface())[:100] + metrics("B", 100, **idle)
-    assert columns(lines)["bytes_recv an hour"][-1] == 0
+    assert columns(lines)["octets_recv an hour"][-1] == 0
     assert Story("telegraf").play(lines).peer_groups() == [2]
 
 
