@@ -76,7 +76,8 @@ class Decoder:
         positions
             The offset of each message, rising.
         fallback_times
-            Nanoseconds since the epoch, for the `stamps` of events with no time of their own.
+            Nanoseconds since the epoch, for the `stamps` of events with no time of their own, and
+            to tell apart the two hours of one name as the clocks go back.
         metadata
             Of each message. Only Sparkplug needs it.
 
@@ -117,19 +118,25 @@ class Decoder:
             for events, _ in sorting.runs:
                 if held is not None:
                     yield Decoded(held)
-                held = _stamped(events, positions, fallback_times)
+                held = _stamped(events, positions, fallback_times, self._roles.clock)
             rejects += [error.reject(table.positions[r]) for r, error in sorting.errors.items()]
             skipped += sorting.skipped
         assert held is not None
         yield Decoded(held, _one_for_each_message(rejects), skipped)
 
 
-def _stamped(events: Events, positions: Sequence[int], fallbacks: Sequence[int] | None) -> Events:
-    stamps = events.times
-    if fallbacks is not None and (lacking := stamps == NO_TIME).any():
-        rows = np.searchsorted(positions, key_positions(events.keys))
-        stamps = np.where(lacking, np.asarray(fallbacks, dtype=np.int64)[rows], stamps)
-    return replace(events, stamps=stamps)
+def _stamped(
+    events: Events, positions: Sequence[int], sent: Sequence[int] | None, clock: TimeReader
+) -> Events:
+    """Let the time of each message date its events that have none, or a local one that repeats."""
+    times, is_timed = events.times, events.times != NO_TIME
+    shifts = clock.repeats_after(np.where(is_timed, times, 0))
+    if sent is None or (is_timed.all() and not shifts.any()):
+        return replace(events, stamps=times)
+    own = np.asarray(sent, np.int64)[np.searchsorted(positions, key_positions(events.keys))]
+    # One that was sent much later, as in a backfill, does not show which is meant.
+    times = times + shifts * (abs(own - times - shifts) < shifts // 2)
+    return replace(events, times=times, stamps=np.where(is_timed, times, own))
 
 
 def _one_for_each_message(rejects: list[Reject]) -> list[Reject]:

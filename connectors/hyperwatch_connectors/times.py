@@ -23,6 +23,8 @@ _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _LONGEST = 64
+_QUARTER = 900
+"""Clocks change on a quarter of an hour."""
 
 _BEYOND_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 _CLOCK = re.compile(
@@ -68,7 +70,7 @@ class TimeReader:
         self._unit = settings.time_unit
         self._order = settings.date_order
         self._format = settings.time_format
-        self.has_read_local = False
+        self._has_read_local = False
         """Whether a time has come that names no zone."""
 
     def read_all(self, values: Sequence[Any]) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
@@ -130,6 +132,18 @@ class TimeReader:
             raise RecordError(Reason.BAD_TIME, f"the timestamp {quoted(value)} {cause}") from None
         return nanoseconds if abs(nanoseconds) < 2**63 else NO_TIME
 
+    def repeats_after(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Of each time that was read, the nanoseconds until the clocks show it again, or 0.
+
+        A local time that comes twice as the clocks go back is read as the earlier.
+        """
+        if self._zone is UTC or not self._has_read_local:
+            return np.zeros_like(times)
+        starts, places = np.unique(times // 10**9 // _QUARTER * _QUARTER, return_inverse=True)
+        moments = (datetime.fromtimestamp(start, self._zone) for start in starts.tolist())
+        again = np.array([moment.replace(fold=1).timestamp() for moment in moments], np.int64)
+        return (again - starts)[places] * 10**9
+
     def _from_format(self, value: str | float) -> int:
         """No other spelling is guessed at, but ISO 8601 with its dashes can mean only one thing."""
         text = value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
@@ -180,7 +194,7 @@ class TimeReader:
     def _from_iso(self, text: str) -> int:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
-            self.has_read_local = True
+            self._has_read_local = True
             moment = datetime.combine(moment, moment.time(), self._zone)  # faster than replace
         nanoseconds = (moment - _EPOCH) // _MICROSECOND * 1000
         if len(text) > 26 and (digits := _BEYOND_MICROSECONDS.search(text)):

@@ -2,10 +2,12 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
+import numpy as np
 import pytest
 
 from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.files import read_file
+from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
 from tests.connectors.reading import NEW_YEAR, decode
@@ -148,3 +150,17 @@ def test_a_file_goes_through_the_hour_in_which_the_clocks_go_back(save, step, or
     path = save("timestamp,amps\n" + "".join(rows), "local.csv")
     chunks = read_file(path, settings=InputSettings(timezone="Europe/Berlin"))
     assert [time // 10**9 for chunk in chunks for time in chunk.events.times] == list(times)
+
+
+@pytest.mark.parametrize("lag", [-60, 0, 1500])
+@pytest.mark.parametrize("spelling", ["%F %T", "%d.%m.%Y %T", "%FT%T%z"])
+def test_a_topic_goes_through_that_hour_by_the_times_of_its_messages(lag, spelling):
+    change, zone = 1_792_890_000, ZoneInfo("Europe/Berlin")
+    times = np.arange(change - 5400, change + 5400, 60)
+    spelled = (f"{datetime.fromtimestamp(time, zone):{spelling}}" for time in times.tolist())
+    payloads = [b'{"timestamp": "%s", "amps": 1}' % each.encode() for each in spelled]
+    decoder = Decoder(InputSettings(timezone="Europe/Berlin"))
+    sent = ((times + lag) * 10**9).tolist()
+    [run] = decoder.decode_runs([*payloads, b'{"amps": 1}'], range(181), [*sent, 7])
+    assert run.events.stamps.tolist() == [*(times * 10**9), 7]
+    assert run.events.times.tolist() == [*(times * 10**9), NO_TIME]

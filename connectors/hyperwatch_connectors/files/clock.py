@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
@@ -17,8 +15,6 @@ from hyperwatch_connectors.times import DateOrderError, TimeReader, day_and_mont
 from hyperwatch_connectors.values import read_number
 
 _SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
-_QUARTER_NS = 900 * 10**9
-"""Clocks change on a quarter of an hour."""
 
 UNDATED = 0
 """The stamp of events in a file that has no times: the start of 1970, as a record needs a date."""
@@ -60,16 +56,14 @@ class FileClock:
     def unfolded(self, events: Events) -> Events:
         """Of a local time that comes twice as clocks go back, take that nearest the row before."""
         rows = np.flatnonzero(events.times != NO_TIME)
-        if self._settings.timezone == "UTC" or not len(rows):
+        if not len(rows):
             return events
-        times, zone = events.times.copy(), ZoneInfo(self._settings.timezone)
-        if self._roles.clock.has_read_local:
-            quarters, places = np.unique(times[rows] // _QUARTER_NS, return_inverse=True)
-            shifts = np.array([_repeats_after(q, zone) for q in quarters.tolist()])[places]
-            for at in np.flatnonzero(shifts).tolist():
-                before = times[rows[at - 1]] if at else self._last
-                if before >= times[rows[at]] + shifts[at] // 2:
-                    times[rows[at]] += shifts[at]
+        times = events.times.copy()
+        shifts = self._roles.clock.repeats_after(times[rows])
+        for at in np.flatnonzero(shifts).tolist():
+            before = times[rows[at - 1]] if at else self._last
+            if before >= times[rows[at]] + shifts[at] // 2:
+                times[rows[at]] += shifts[at]
         self._last = int(times[rows[-1]])
         return replace(events, times=times)
 
@@ -93,14 +87,6 @@ class FileClock:
         # With neither an order nor a doubt, every date is one such as 01/01, which reads alike.
         settled = msgspec.structs.replace(self._settings, date_order=order or "day-first")
         self._roles.clock = TimeReader(settled)
-
-
-def _repeats_after(quarter: int, zone: ZoneInfo) -> int:
-    """After how many nanoseconds the clocks show this quarter of an hour again, or 0."""
-    seconds = quarter * _QUARTER_NS // 10**9
-    return (
-        round(datetime.fromtimestamp(seconds, zone).replace(fold=1).timestamp() - seconds) * 10**9
-    )
 
 
 def doubt_of_unit(time: object, settings: InputSettings) -> str | None:

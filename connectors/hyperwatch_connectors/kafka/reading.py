@@ -7,7 +7,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from numpy.typing import NDArray
 
 from hyperwatch_connectors.kafka.cluster import TIMEOUT, Cluster, KafkaProblem
 from hyperwatch_connectors.records import Metadata
@@ -50,6 +52,10 @@ class Run:
         self.times_ms.append(sent_ms := message.timestamp()[1])
         self.metadata.append((sent_ms, message.key(), message.headers()))  # type: ignore[arg-type]
         self.end = None
+
+    def times_ns(self, rows: slice = slice(None)) -> NDArray[np.int64]:
+        """Return the records' times, within what nanoseconds since 1970 can hold."""
+        return np.clip(np.array(self.times_ms[rows], np.int64), 0, 2**63 // 10**6 - 1) * 10**6
 
     def is_before(self, offset: int) -> bool:
         """Tell whether a reader that has come to this offset is done with the run."""

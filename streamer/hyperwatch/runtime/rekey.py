@@ -270,7 +270,7 @@ class Rekeyer:
     def _contents(self, run: Run) -> list[Content]:
         contents = {offset: Content() for offset in run.offsets}
         start = 0
-        for batch in self._decoder.decode_batches(run.values, run.offsets):
+        for batch in self._decoder.decode_batches(run.values, run.offsets, run.times_ns().tolist()):
             others = 0
             for decoded in batch.runs:
                 others += decoded.skipped.total()

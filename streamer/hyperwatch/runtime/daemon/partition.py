@@ -33,7 +33,6 @@ MAX_STEPS = 500
 EVENT_BYTES = 4096
 """Towards a snapshot, input counts as at least one event for this many bytes."""
 VERDICTS_AT_ONCE = 16
-_LATEST_MS = 2**63 // 10**6 - 1
 
 
 class Changes(NamedTuple):
@@ -293,11 +292,9 @@ class Partition:
     def _score(self, run: Run, rows: slice, archive: Archive, now: float) -> int:
         """Score the first batch of these messages, and return how many it has."""
         offsets, values, tally = run.offsets[rows], run.values[rows], self.outbox.tally
-        sent_ms = np.clip(run.times_ms[rows], 0, _LATEST_MS)
+        sent = run.times_ns(rows)
         taken, runs = next(
-            self._decoder.decode_batches(
-                values, offsets, (sent_ms * 10**6).tolist(), run.metadata[rows]
-            )
+            self._decoder.decode_batches(values, offsets, sent.tolist(), run.metadata[rows])
         )
         records = 0
         for decoded in runs:
@@ -315,7 +312,7 @@ class Partition:
         size = sum(map(len, filter(None, values[:taken])))
         self.unsaved_events += max(records, size // EVENT_BYTES)
         if self.is_live:
-            tally.sent_ms.append(sent_ms[:taken])
+            tally.sent_ms.append(sent[:taken] // 10**6)
             self.head.messages += taken
         return taken
 
