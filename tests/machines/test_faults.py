@@ -144,6 +144,15 @@ def test_a_larger_fault_has_the_greater_expected_loss(random):
     assert losses[0] < losses[1] < losses[2]
 
 
+def test_tags_that_never_change_make_a_fault_on_another_no_less_likely(random):
+    times = clock(2 * DAY, 5 * MINUTE)
+    tags = gauges(random, times, 2)
+    tags["gauge 0"] += 10 * during(times, 1.5 * DAY, HOUR)
+    padded = tags | {f"limit {n}": np.full(len(times), n) for n in range(100)}
+    alone, among = (replay(times, each).pages(DAY)[0].hyperwatch for each in (tags, padded))
+    assert among.probability == pytest.approx(alone.probability, abs=0.01)
+
+
 def test_a_fault_that_comes_with_a_new_state_pages_each_time(random):
     times = clock(6 * DAY, 5 * MINUTE)
     tripped = during(times, 3 * DAY, 8 * HOUR) + during(times, 5 * DAY, HOUR)

@@ -124,9 +124,11 @@ def _judge(
         )
         is_in_order = advance(pace, times[i], local_times[i])
         pace.has_gap |= resumes and i == rows[0]
-        paces[i, 0], paces[i, 1], present = pace.age, pace.interval, _begin(row)
+        paces[i, 0], paces[i, 1] = pace.age, pace.interval
+        _begin(row)
         if is_in_order:
             evidence.derive(row, peers)
+        moving = _moving(row)
         evidence.measure(row, peers)
         evidence.excuse(row)
         evidence.blame(row)
@@ -134,7 +136,7 @@ def _judge(
             if now[j].is_judged:
                 reading, cell = readings[found[0]], starts[i] + j
                 reading.row, reading.tag = i, j
-                is_reported = _weigh(row, j, reading, weights[0], present, accept_after)
+                is_reported = _weigh(row, j, reading, weights[0], moving, accept_after)
                 found[0] += is_reported
                 expected[cell, 0], expected[cell, 1] = bands.expected(row, j, is_reported)
                 deviations[cell] = min(max(reading.deviation, -LARGEST), LARGEST)
@@ -145,9 +147,8 @@ def _judge(
 
 
 @helper
-def _begin(row: Row) -> int:
-    """Forget the row before. Return how many tags have a reading."""
-    present = 0
+def _begin(row: Row) -> None:
+    """Forget the row before."""
     for j in range(len(row.tags)):
         now = row.now[j]
         now.expected = row.tags[j].short
@@ -156,13 +157,20 @@ def _begin(row: Row) -> int:
         )
         for k in range(COUNT):
             row.derived[j, k] = row.values[j] if k == LEVEL else np.nan
-        present += not np.isnan(row.values[j])
-    return present
+
+
+@helper
+def _moving(row: Row) -> int:
+    """Count the tags that have a reading, less those that have never changed."""
+    count = 0
+    for j in range(len(row.tags)):
+        count += row.tags[j].changes > 0 and not np.isnan(row.values[j])
+    return max(count, 1)
 
 
 @helper
 def _weigh(
-    row: Row, j: int, reading: Record, weights: Record, present: int, accept_after: float
+    row: Row, j: int, reading: Record, weights: Record, moving: int, accept_after: float
 ) -> bool:
     """Score a tag and follow its excursion. Return whether its reading is worth reporting."""
     pace, tag, now, setting = row.pace, row.tags[j], row.now[j], row.settings[j]
@@ -172,7 +180,7 @@ def _weigh(
         total += weights.signals[k] * now.evidence[k]
     if setting.is_input:
         total = 0.0
-    score = excursions.log_odds(weights, pace, tag, total, now.experience, present)
+    score = excursions.log_odds(weights, pace, tag, total, now.experience, moving)
     alarms = total > 0 and score > excursions.ALARMING
     can_vouch = not tag.is_alarming or pace.age < max(VOUCHES * tag.began, 3 * accept_after)
     stands = (alarms or tag.is_alarming) and can_vouch and _hold(row, j, alarms)
@@ -200,14 +208,14 @@ def _weigh(
         if tag.is_rebaselined and reading.shape == Shape.STEP.value:
             reading.usual = tag.long
         reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
-        reading.experience, reading.tags = now.experience, np.log(present)
+        reading.experience, reading.tags = now.experience, np.log(moving)
         reading.resumed = has_just_resumed(pace)
         for k in range(COUNT):
             reading.evidence[k] = now.evidence[k]
         if setting.direction * change >= 0 or reading.shape in _VARIANCES:
             return True
     # So that ordinary rows have an order too.
-    reading.score = excursions.log_odds(weights, pace, tag, 0.0, now.experience, present)
+    reading.score = excursions.log_odds(weights, pace, tag, 0.0, now.experience, moving)
     reading.score += now.closeness - 1
     return False
 

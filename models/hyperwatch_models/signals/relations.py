@@ -36,7 +36,8 @@ def find_residuals(tags: Records, precision: Doubles, values: Doubles, standard:
             if not tag.fitted_deviation or np.isnan(values[j]) != is_missing:
                 continue
             residual = 0.0
-            for k in range(len(tags)):
+            # One that has never changed is tied to no other, and devices have many such.
+            for k in range(len(tags)) if tag.changes else range(j, j + 1):
                 residual += precision[j, k] * standard[k]
             residual /= precision[j, j]
             if is_missing:
@@ -59,7 +60,7 @@ def learn(
         rate, offset = weight / min(tag.readings, memory), values[j] - tag.mean
         work[0, j], work[1, j] = rate, offset
         tag.mean += rate * offset
-        for k in range(j + 1):
+        for k in range(j + 1 if tag.changes else 0):
             if work[0, k]:
                 pair = max(rate, work[0, k])
                 covariance[j, k] = (1 - pair) * (covariance[j, k] + pair * offset * work[1, k])
@@ -75,7 +76,7 @@ def refit(row: Row) -> None:
     pace.refit_at = pace.rows + min(max(pace.rows // 10, 10), REFIT_ROWS)
     known = 0
     for j in range(count):
-        known += tags[j].readings >= LEAST_READINGS
+        known += tags[j].readings >= LEAST_READINGS and tags[j].changes > 0
     precision[:] = 0.0
     for j in range(count):
         tag = tags[j]

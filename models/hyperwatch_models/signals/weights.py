@@ -21,7 +21,7 @@ class Weights:
     first: float
     """1 if the reading before had next to no evidence, so that this one may be a stray."""
     tags: float
-    """The log of the machine's number of tags, each of which is a chance to look odd."""
+    """The log of how many of the machine's tags have ever changed: each is a chance to look odd."""
     resumed: float
     """1 on the first day after a long absence, which may have brought another season."""
     intercept: float
