@@ -35,7 +35,12 @@ CASES = {
     'system,host=gw uptime=86460u,uptime_format="1 day,  0:01"': ("gw", {"uptime": 86460}),
     "processes,host=gw running=3i,total=90i": ("gw", {"running_count": 3, "total": 90}),
     "pump,asset=M7 running=1i,running_count=7i": ("M7", {"running": 1, "running_count": 7}),
+    # Modes
+    "pump,asset=M7,mode=clean amps=4": ("M7", {"amps": 4, "mode": "clean"}),
+    'pump,asset=M7,mode=clean amps=4,mode="auto"': ("M7", {"amps": 4, "mode": "auto"}),
+    "oven,asset=M7,recipe=7,zone=b heat=4": ("M7", {"b.heat": 4, "b.recipe": "7"}),
     # Quality
+    "mill,device=M7 heat=-9999": ("M7", {"heat.quality": "bad"}),
     "room,device=r1 co2=1,quality=31i": ("r1", {"co2": 1, "quality": 31}),
     "room,device=r1 co2=1,quality=0i": ("r1", {"co2": 1, "quality": 0}),
     'room,device=r1 co2=1,Quality="poor"': ("r1", {"co2": 1, "Quality": "poor"}),

@@ -34,6 +34,7 @@ def interpreted(table: Table, feed: Feed, role: Callable[[str], str | None]) -> 
     table = table.with_columns(_statuses(Lookup(table), feed))
     table = table.with_columns(_machines(Lookup(table), feed))
     table = table.with_columns(_process_counts(Lookup(table), feed))
+    table = table.with_columns(_categories(Lookup(table), role))
     return table.with_columns(_topics(Lookup(table), feed, role))
 
 
@@ -110,6 +111,17 @@ def _process_counts(lookup: Lookup, feed: Feed) -> _Columns:
     own = lookup.cells(_RUNNING)
     counts = [cell if is_it else old for cell, is_it, old in zip(cells, is_count, own, strict=True)]
     return {names[0]: _without(cells, is_count), _RUNNING: counts}
+
+
+def _categories(lookup: Lookup, role: Callable[[str], str | None]) -> _Columns:
+    """A tag such as `mode` names no series. It is a reading, unless a field has that name too."""
+    columns: _Columns = {}
+    for tag in (name for name in lookup.find("tags.*") if role(name) == "category"):
+        field = "fields." + tag.partition(".")[2]
+        field = next(iter(lookup.find(field)), field)
+        pairs = zip(lookup.cells(field), lookup.table.cells(tag), strict=True)
+        columns[field] = [said if is_missing(own) else own for own, said in pairs]
+    return columns
 
 
 def _topics(lookup: Lookup, feed: Feed, role: Callable[[str], str | None]) -> _Columns:
