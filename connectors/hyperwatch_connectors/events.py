@@ -13,6 +13,8 @@ RECORD = "record"
 """The id that tells a feed's further types of record, such as "dns". Its own records have none."""
 QUALITY = ".quality"
 """Follows a tag's name in that of the text which says why its reading is not to be trusted."""
+ABSENT = "absent"
+"""As such a text: the tag no longer has a value, and that is no fault."""
 
 _INDEX_BITS = 16
 MAX_EVENTS_A_MESSAGE = 1 << _INDEX_BITS

@@ -75,6 +75,7 @@ def test_aliases_are_named_by_the_latest_birth_of_their_own_device():
         (0, "plant/gw/F1", {"rpm": 900}),
         (1, "plant/gw/P1", {"heat": 61}),
         (2, "plant/gw", {"volts": 23}),
+        (3, "plant/gw/P1", {"heat.quality": "absent"}),
         (3, "plant/gw/P1", {"amps": 13}),
         (4, "plant/gw/P1", {"amps": 14}),
         (5, "plant/gw/F1", {"rpm": 0}),
@@ -127,8 +128,11 @@ def test_a_null_is_missing_and_a_doubtful_reading_gives_its_quality():
     null = {"alias": 0, "is_null": True}
     data = [message("DDATA", null, aliased(1, 5, **quality(c))) for c in (192, 0, 500, 2**30)]
     assert fields(BIRTH, *data, message("DDATA", null | quality(0)))[1:] == [
-        {"heat": 5},
-        *({"heat.quality": word} for word in ("bad", "stale", "uncertain")),
+        {"amps.quality": "absent", "heat": 5},
+        *(
+            {"amps.quality": "absent", "heat.quality": word}
+            for word in ("bad", "stale", "uncertain")
+        ),
         {"amps.quality": "bad"},
     ]
 
@@ -158,7 +162,7 @@ def test_a_death_makes_the_connection_bad_until_the_next_birth():
         message("NBIRTH", bd_seq(4)),
         BIRTH,
         message("DDEATH", at=1),
-        message("DBIRTH", named("amps", 0, 12), at=2),
+        message("DBIRTH", named("amps", 0, 12), named("heat", 1, 60), at=2),
         message("NDEATH", bd_seq(3), at=-900),
         message("NDEATH", bd_seq(4), at=0),
         message("NBIRTH", bd_seq(5), at=6),
@@ -166,7 +170,7 @@ def test_a_death_makes_the_connection_bad_until_the_next_birth():
     beside = metadata(messages, first_ms=START_MS + 3_600_000)  # The node's clock is an hour slow.
     assert story(*messages, beside=beside)[1:] == [
         (1, "plant/gw/P1", OFFLINE),
-        (2, "plant/gw/P1", {"amps": 12, "connection": 1}),
+        (2, "plant/gw/P1", {"amps": 12, "heat": 60, "connection": 1}),
         (4, "plant/gw", OFFLINE),
         (6, "plant/gw", {"connection": 1}),
     ]
@@ -278,7 +282,7 @@ def test_a_name_that_is_too_long_is_rejected_as_that_under_its_alias_too():
 
 def test_backfill_has_the_aliases_of_the_birth_before_it_and_does_not_date_a_death(save):
     feed = str(save(feed_text("sparkplug").replace('["NBIRTH"', '["backfill", "NBIRTH"'), "f.toml"))
-    rebirth = message("DBIRTH", named("heat", 0), at=600)
+    rebirth = message("DBIRTH", named("heat", 0), named("amps", 1), at=600)
     old = message("DDATA", aliased(0, 99, is_historical=True), at=60)
     assert story(BIRTH, rebirth, old, message("NDEATH"), feed=feed)[2:] == [
         (60, "plant/gw/P1", {"heat": 99}),

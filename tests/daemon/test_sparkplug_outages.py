@@ -7,6 +7,7 @@ import pytest
 from hyperwatch.config import load_config
 from hyperwatch.engine.episodes.silence import Hearing
 from hyperwatch.engine.pipeline import Pipeline
+from hyperwatch.engine.verdicts import VerdictRequest, resolve_alert
 from hyperwatch.runtime import merge
 from hyperwatch.runtime.daemon.intake import Census
 from hyperwatch.runtime.merge import Cursor, Merge
@@ -53,6 +54,17 @@ def test_a_device_that_does_not_come_back_with_its_node_is_found_silent():
         "Bad quality on plant/west",
         "Silent sensor on plant/west/P2",
     ]
+
+
+def test_a_death_like_one_that_was_judged_normal_brings_no_page():
+    messages, config = outage(b"west", 0), load_config(None, {"input.feed": "sparkplug"})
+    first, second = Pipeline(config, "t:0"), Pipeline(config, "t:1")
+    alerts = [each for run in read(messages) for each in first.process(run.events).alerts]
+    [page] = (each for each in alerts if each.is_page)
+    second.apply(resolve_alert(VerdictRequest(alert=page.event.id, verdict="normal", by="a"), page))
+    for run in read(messages, 37):
+        assert not [each for each in second.process(run.events).alerts if each.is_page]
+        second.restore_parts(second.export_parts())
 
 
 def test_a_death_that_is_muted_hides_no_silence():

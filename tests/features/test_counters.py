@@ -9,6 +9,7 @@ from hyperwatch.engine.features.machines.fleet import Fleet
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Times
 from hyperwatch.tools.simulation.plant import START
+from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.clock import Clock
 from tests import snapshots
 from tests.features.stories import Story
@@ -43,7 +44,7 @@ def columns(lines, role=None, saved=None):
     state = FleetState()
     if saved:
         state = msgspec.json.decode(saved, type=FleetState)
-    machines = Fleet(EntitySettings(), lambda name: role, state)
+    machines = Fleet(EntitySettings(), Feed(fields={"*": role} if role else {}), state)
     [events] = Story("telegraf").decode(lines, batch=len(lines))
     rows = machines.describe(events, Times(*Clock().read(events.times / 1e9)))[0]
     return dict(zip(rows.names, rows.numbers.T, strict=True))

@@ -13,16 +13,14 @@ from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.features.machines.fleet import Fleet
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Times
-from hyperwatch_connectors.events import Events, event_keys
+from hyperwatch_connectors.events import ABSENT, Events, event_keys
+from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.sensors import digits
 from tests.features.plain_fleet import fleet as plain
 from tests.features.plain_fleet import tags as plain_tags
 
-STEPS = 260
-
-
-def role(name):
-    return {"kwh": "counter", "given": "number"}.get(name)
+STEPS, MUTE = 260, ("b", "kwh")
+ROLES = {"kwh": "counter", "given": "number"}
 
 
 def series(random):
@@ -48,11 +46,13 @@ def records(random, machines):
         tags, is_wide = series(random), random.random() < 0.6
         end, mute = random.choice([stop, STEPS]), random.integers(60, 2 * STEPS)
         for step in [*range(end), *range(end + 30, STEPS)]:
-            values = {n: tags[n][step] for n in tags if not (n == "b" and 0 < step - mute < 40)}
+            values = {n: tags[n][step] for n in tags if not (n in MUTE and 0 < step - mute < 40)}
             if random.random() < 0.03:
-                values |= {"a": math.nan, "a.quality": "bad"}
+                values |= {"a": math.nan, "a.quality": str(random.choice(["bad", ABSENT]))}
             if random.random() < 0.02:
                 values |= {f"x{n}": 1.0 for n in random.integers(900, size=random.choice([1, 30]))}
+            if step == end - 1 and machine % 2:
+                values = {"c": 0.0}
             time = 10.0 * (step - 5 * (random.random() < 0.02))
             parts = [values]
             if not is_wide:
@@ -102,11 +102,12 @@ def state_of(fleet):
     return msgspec.json.encode(state)
 
 
-def compared(some, settings, random):
+def compared(some, settings, random, by_exception=False):
     """Play records through both, in random batches with restarts. Return the findings' rules."""
+    feed = Feed(fields=ROLES, by_exception=by_exception)
     ours, theirs = (
-        Fleet(settings, role, FleetState()),
-        plain.Fleet(settings, role, plain.FleetState()),
+        Fleet(settings, feed, FleetState()),
+        plain.Fleet(settings, feed, plain.FleetState()),
     )
     first, rules = 0, Counter()
     while first < len(some):
@@ -117,19 +118,20 @@ def compared(some, settings, random):
         if random.random() < 0.2:
             saved = state_of(ours)
             assert saved == state_of(theirs)
-            ours = Fleet(settings, role, msgspec.json.decode(saved, type=FleetState))
+            ours = Fleet(settings, feed, msgspec.json.decode(saved, type=FleetState))
         rules.update(finding.rule for finding in described.findings)
         first += len(batch[0])
     assert state_of(ours) == state_of(theirs)
     return rules
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_rows_findings_and_state_are_the_references(seed, monkeypatch):
+@pytest.mark.parametrize(("seed", "by_exception"), [(seed, seed > 5) for seed in range(9)])
+def test_rows_findings_and_state_are_the_references(seed, by_exception, monkeypatch):
     monkeypatch.setattr(register, "_SPARE_WORDS", 0)
     random, settings = np.random.default_rng(seed), EntitySettings(capacity=[100, 12][seed % 2])
-    rules = compared(records(random, 8), settings, random)
-    assert rules.keys() == {"silent", "frozen", "bad_quality"}
+    rules = compared(records(random, 8), settings, random, by_exception)
+    assert rules.keys() - {"silent"} == {"frozen", "bad_quality"}
+    assert rules["silent"] or by_exception
 
 
 def test_so_they_are_past_the_limits_on_tags_strays_and_names():

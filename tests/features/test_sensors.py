@@ -8,6 +8,7 @@ from hyperwatch.engine.features.machines.fleet import Fleet
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Times
 from hyperwatch.tools.simulation.plant import START, pump, tag_lines, telegraf_lines
+from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.clock import Clock
 from tests.features.stories import Story
 
@@ -18,7 +19,7 @@ class Joined:
     def __init__(self, lines, feed="tags", **settings):
         machines = Fleet(
             EntitySettings(**settings),
-            lambda name: "counter" if "kwh" in name else "number",
+            Feed(fields={"*kwh*": "counter", "*": "number"}),
             FleetState(),
         )
         self.rows, self.found, clock = [], [], Clock()

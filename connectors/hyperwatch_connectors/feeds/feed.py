@@ -163,6 +163,8 @@ class Feed(Selection, frozen=True):
     status: Names = ()
     """As in OPC UA, where 0 is good."""
     bad_values: tuple[str | int, ...] = ()
+    by_exception: bool = False
+    """Whether a tag that is not sent is known to be unchanged, for however long."""
 
     fields: dict[str, Role | Field | Ways] = {}
     others: Literal["recognised", "ignored"] = "recognised"

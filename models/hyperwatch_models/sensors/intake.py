@@ -18,7 +18,7 @@ from hyperwatch_models.sensors.faults import (
     tell,
 )
 from hyperwatch_models.sensors.rows import advance, clock_of, put, write_row
-from hyperwatch_models.sensors.state import MAX_TAGS, NONE, News
+from hyperwatch_models.sensors.state import CLEARED, MAX_TAGS, NONE, News
 from hyperwatch_models.sensors.tags import count, counts_up, measure
 from hyperwatch_models.signals.state import Record, Records
 from hyperwatch_models.stream.kernel import Doubles, Ints, bare_kernel, helper
@@ -210,7 +210,7 @@ def _read(
     tag.is_fresh = True
     if text < NONE:
         tag.value, tag.text = math.nan, -2 - text  # For the notice alone.
-        report_tag(fleet, notices, machine, tag, BAD_QUALITY, 0.0)
+        report_tag(fleet, notices, machine, tag, SOUND if text == CLEARED else BAD_QUALITY, 0.0)
         tag.text = NONE
         return
     is_counter, was_counter = about.is_counter, tag.trend.is_counter

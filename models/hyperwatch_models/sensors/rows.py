@@ -57,21 +57,26 @@ def write_row(
     rhythm.beat(machine.rhythm, time, fleet.events)
     machine.fresh, machine.rows, machine.due = 0, machine.rows + 1, 0
     look_for_frozen(fleet, notices, tags, machine, place, time)
-    clock, new, at = clock_of(machine), 0, machine.tags.first
+    clock, new, has_stopped, at = clock_of(machine), 0, fleet.by_exception, machine.tags.first
     while at != NONE:
         tag, at = tags[at], tags[at].after
         if not tag.fault and rhythm.is_overdue(tag.rhythm, clock, machine.rows):
-            fault = SOUND if may_rest(tag) else SILENT
+            fault = SOUND if fleet.by_exception or may_rest(tag) else SILENT
             report_tag(fleet, notices, machine, tag, fault, clock - tag.rhythm.time)
-        new += _is_unproven(tag, names[tag.name])
+            if fleet.by_exception and tag.value > 0 and not math.isnan(tag.total):
+                tag.value = 0.0
+        new += _is_unproven(fleet, tag, names[tag.name])
+        has_stopped &= not tag.is_fresh or _is_off(tag)
+    if has_stopped:  # It has nothing left to report, so its silence will be no fault.
+        machine.rhythm.count = 0
     is_crowd, at = new > max(machine.tags.count - new, SETPOINTS), machine.tags.first
     while at != NONE:
         own, tag, at = at, tags[at], tags[at].after
         about, age = names[tag.name], clock - tag.rhythm.time
         is_current = tag.rhythm.time - time <= SKEW + tag.rhythm.interval and (
-            age <= fleet.hold or age <= 3 * tag.rhythm.interval or about.is_mode
+            age <= fleet.hold or age <= 3 * tag.rhythm.interval or _lasts(fleet, tag, about)
         )
-        is_unproven, tag.is_fresh = _is_unproven(tag, about), False
+        is_unproven, tag.is_fresh = _is_unproven(fleet, tag, about), False
         if is_unproven and (is_crowd or not is_current):
             places.move(tags, machine, own)
         elif is_current:
@@ -89,9 +94,23 @@ def write_row(
 
 
 @helper
-def _is_unproven(tag: Record, about: Record) -> bool:
+def _is_off(tag: Record) -> bool:
+    """Whether it reads 0, or no longer has a value."""
+    return bool(tag.fault == SOUND and tag.text == NONE and not abs(tag.value) > 0)
+
+
+@helper
+def _lasts(fleet: Record, tag: Record, about: Record) -> bool:
+    """Whether its value stands until the next. A counter's rate does not."""
+    has_value = tag.text != NONE or not math.isnan(tag.value)
+    return bool(about.is_mode or (fleet.by_exception and has_value and math.isnan(tag.total)))
+
+
+@helper
+def _is_unproven(fleet: Record, tag: Record, about: Record) -> bool:
     """Whether it has reported only once, and that before this row."""
-    return bool(tag.is_new and not tag.is_fresh and tag.fault == SOUND and not about.is_mode)
+    is_single = tag.is_new and not tag.is_fresh and tag.fault == SOUND
+    return bool(is_single and not _lasts(fleet, tag, about))
 
 
 @helper

@@ -8,6 +8,8 @@ from enum import IntEnum
 from hyperwatch_models.signals.state import records
 
 NONE = -1
+CLEARED = -(2**31)
+"""In place of a text: the tag no longer has a value."""
 MAX_TAGS = 512
 MAX_STRAYS = 2048
 """Both are of one machine. A stray has reported only once, and is in no row until it recurs."""
@@ -114,6 +116,7 @@ FLEET = records(
     capacity="<i8",
     most_tags="<i8",
     hold="<f8",  # Seconds for which a reading stands.
+    by_exception="|b1",  # Whether it stands until the next one, however long that takes.
     once=CHAIN,
     again=CHAIN,  # Machines heard once and those heard again, with the longest unheard first.
     spare=CHAIN,  # Free places for tags.

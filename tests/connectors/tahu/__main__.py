@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 READINGS = (
     {"i8": -128, "i16": -2, "i32": -(2**31), "i64": -5e9, "M1/rpm": -7}
     | {"u8": 255, "u16": 65535, "u32": 2**32 - 1, "u64": 2**63}
-    | {"f32": 0.1, "f64": -2.5, "on": 0, "word": "Süd"}
+    | {"f32": 0.1, "f64": -2.5, "on": 0, "word": "Süd", "unset.quality": "absent"}
 )
 
 with TemporaryDirectory() as jars:

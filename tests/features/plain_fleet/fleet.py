@@ -2,7 +2,6 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, cast
@@ -16,7 +15,8 @@ from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE, RATE
 from hyperwatch.engine.features.subject import Described, Times
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
-from hyperwatch_connectors.events import NO_TIME, QUALITY, Events
+from hyperwatch_connectors.events import ABSENT, NO_TIME, QUALITY, Events
+from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.sensors.faults import CROWD, onset_of
 from hyperwatch_models.shapes import require
 from tests.features.plain_fleet.tags import FROZEN_READINGS, Rhythm, Tag
@@ -97,13 +97,11 @@ class _Row(NamedTuple):
 
 
 class Fleet:
-    """The machines of one source. `role` gives a tag's role in the feed, if it has one."""
+    """The machines of one source."""
 
-    def __init__(
-        self, settings: EntitySettings, role: Callable[[str], str | None], state: FleetState
-    ) -> None:
-        self._settings = settings
-        self._role = lru_cache(CACHED_NAMES)(role)
+    def __init__(self, settings: EntitySettings, feed: Feed, state: FleetState) -> None:
+        self._settings, self._by_exception = settings, feed.by_exception
+        self._role = lru_cache(CACHED_NAMES)(feed.role)
         self._modes = Modes(settings.mode_tags)
         self._progress, self.classes = state.progress, state.classes
         self._tables = tuple(
@@ -270,7 +268,9 @@ class Fleet:
         machine.fresh[name] = time
         if value is None or quality is not None:
             tag.value = None
-            self._report(machine, name, tag, "bad_quality", value=quality)
+            self._report(
+                machine, name, tag, "" if quality == ABSENT else "bad_quality", value=quality
+            )
             return
         if isinstance(value, str):
             tag.value = value[:MAX_TEXT]
@@ -330,20 +330,28 @@ class Fleet:
         fresh, machine.fresh, machine.rows, machine.due = machine.fresh, {}, machine.rows + 1, 0
         clock, hold, row = machine.clock, self._settings.hold_seconds, Values()
         self._look_for_frozen(machine, time)
+        own = [machine.tags[name] for name in fresh]
+        if self._by_exception and all(tag.value in (0, None) and not tag.fault for tag in own):
+            machine.rhythm.count = 0
         new, gone = [], []
         for name, tag in machine.tags.items():
-            rhythm, value = tag.rhythm, tag.value
-            age = clock - rhythm.time
-            if not tag.fault and rhythm.is_overdue(clock, machine.rows) and not tag.may_rest:
-                self._report(machine, name, tag, "silent", since=age)
+            rhythm, age = tag.rhythm, clock - tag.rhythm.time
+            if not tag.fault and rhythm.is_overdue(clock, machine.rows):
+                if not (self._by_exception or tag.may_rest):
+                    self._report(machine, name, tag, "silent", since=age)
+                elif self._by_exception and tag.total is not None and type(tag.value) is float:
+                    tag.value = min(tag.value, 0.0)
+            value = tag.value
+            lasts = self._by_exception and value is not None and tag.total is None
+            lasts |= self._modes.is_tag(name)
             is_current = rhythm.time - time <= SKEW + rhythm.interval and (
-                age <= hold or age <= 3 * rhythm.interval or self._modes.is_tag(name)
+                age <= hold or age <= 3 * rhythm.interval or lasts
             )
             machine.due += is_current and tag.fault != "silent"
             is_sound = not tag.fault and not (machine.fault and tag.is_stuck(0.5))
             if is_current and is_sound and value is not None and not tag.is_in_doubt:
                 row[name if tag.total is None else name + RATE] = value
-            if tag.is_new and name not in fresh and not (tag.fault or self._modes.is_tag(name)):
+            if tag.is_new and name not in fresh and not (tag.fault or lasts):
                 new.append((name, is_current))
             elif not is_current and machine.rows - rhythm.step > GONE_ROWS:
                 gone.append(name)

@@ -22,6 +22,8 @@ class Birth(msgspec.Struct):
     """By name."""
     bd_seq: int | None = None
     """Of a node: the number that the death of this connection will bear."""
+    stamp_ms: int = 0
+    """The earliest time of its metrics. Some nodes go on to give every metric that time."""
 
     @property
     def size(self) -> int:
@@ -32,6 +34,8 @@ class Node(msgspec.Struct):
     name: str
     births: dict[str, Birth] = {}
     """By device. Its own is under the empty name."""
+    former: dict[str, Birth] = {}
+    """Those that have ended, until the next shows which of their metrics are gone."""
     offline: list[str] = []
     """The devices that have died and not been heard since."""
     time_ms: int = 0
@@ -40,7 +44,7 @@ class Node(msgspec.Struct):
 
     @property
     def size(self) -> int:
-        declared = sum(birth.size for birth in self.births.values())
+        declared = sum(birth.size for birth in (*self.births.values(), *self.former.values()))
         return _METRICS_A_BIRTH * (1 + len(self.offline)) + declared
 
 
@@ -74,7 +78,7 @@ class Nodes:
         return node
 
     def resized(self, node: Node) -> None:
-        """Call this after changing a node's `births` or `offline`."""
+        """Call this after changing a node's `births`, `former` or `offline`."""
         if self._nodes.get(node.name) is node:
             size = node.size
             self._size += size - self._sizes.get(node.name, 0)

@@ -1,9 +1,9 @@
 """The metrics of one payload as readings, by what a birth has declared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from hyperwatch_connectors.events import QUALITY
+from hyperwatch_connectors.events import ABSENT, QUALITY
 from hyperwatch_connectors.framings.sparkplug.births import Birth
 from hyperwatch_connectors.records import MAX_NAME
 
@@ -35,6 +35,12 @@ def declare(birth: Birth, metrics: Iterable[Any], prefix: str = "") -> None:
             birth.names[metric.alias] = name
         if is_template:
             declare(birth, metric.template_value.metrics, f"{name}/")
+
+
+def withdrawn(birth: Birth, kept: Container[str]) -> list[Reading]:
+    """Return readings which say that a birth's other metrics no longer have a value."""
+    names = (name for name, datatype in birth.datatypes.items() if datatype not in _NO_READINGS)
+    return [(0, name + QUALITY, ABSENT) for name in names if name not in kept]
 
 
 class Readings:
@@ -70,8 +76,9 @@ class Readings:
             if metric.HasField("properties") and (doubt := _doubt(metric.properties)):
                 if (metric.datatype or datatypes.get(name)) not in _NO_READINGS:
                     into.append((own, name + QUALITY, doubt))
-            elif field is None or metric.is_null:
-                continue
+            elif metric.is_null:
+                if (metric.datatype or datatypes.get(name)) not in _NO_READINGS:
+                    into.append((own, name + QUALITY, ABSENT))
             elif field in _PLAIN:
                 into.append((own, name, getattr(metric, field)))
             elif field == "int_value" or field == "long_value":

@@ -12,7 +12,7 @@ from hyperwatch_connectors.errors import Reason, RecordError, quoted
 from hyperwatch_connectors.events import QUALITY
 from hyperwatch_connectors.feeds.feed import Feed
 from hyperwatch_connectors.framings.sparkplug.births import Birth, Node, Nodes
-from hyperwatch_connectors.framings.sparkplug.metrics import Reading, Readings, declare
+from hyperwatch_connectors.framings.sparkplug.metrics import Reading, Readings, declare, withdrawn
 from hyperwatch_connectors.framings.sparkplug.wire import Topic, parse, topic_of
 from hyperwatch_connectors.records import MAX_FIELDS, MAX_NAME, Metadata, Record, too_many_fields
 
@@ -44,10 +44,9 @@ class SparkplugReader:
         if topic.kind in ("NCMD", "DCMD", "STATE"):
             return [{TYPE: topic.kind}]
         node, sent_ms = self.nodes.heard(topic.node), max(metadata[0], 0)
-        if is_birth := topic.kind.endswith("BIRTH"):
-            node.births.pop(
-                topic.device, None
-            )  # Even one that cannot be read ends the old aliases.
+        is_birth = topic.kind.endswith("BIRTH")
+        if is_birth and topic.device in node.births:  # Even a damaged one ends the old aliases.
+            node.former[topic.device] = node.births.pop(topic.device)
         try:
             message = parse(payload)
         except RecordError:
@@ -60,14 +59,13 @@ class SparkplugReader:
             node.time_ms, node.sent_ms = time, sent_ms
         if topic.kind == "DDEATH":
             return self._death(topic, node, time)
-        if is_birth:
-            self._birth(topic, node, message, offset)
+        found = self._birth(topic, node, message, offset) if is_birth else []
         birth = node.births.get(topic.device, _NO_BIRTH)
         readings = Readings(birth, metrics)
         live = readings.live
         if is_birth and time:  # Its metrics may bear the time of their last change.
             live = [(time, name, value) for _, name, value in live]
-        found = self._records(topic.kind, topic, birth, live, time)
+        found += self._records(topic.kind, topic, birth, live, time)
         if node.offline and (is_birth or live):
             self._revive(topic, node, found, time)
         if readings.historical:
@@ -99,15 +97,24 @@ class SparkplugReader:
         own = node.births.get("", _NO_BIRTH).datatypes
         return node.births.keys() <= {"", *node.offline} and not any(map(self._is_wanted, own))
 
-    def _birth(self, topic: Topic, node: Node, message: Any, offset: int) -> None:
-        birth = Birth(offset, message.timestamp)
+    def _birth(self, topic: Topic, node: Node, message: Any, offset: int) -> Found:
+        """Return the records that withdraw what only the birth before it had."""
+        birth, former = Birth(offset, message.timestamp), node.former.pop(topic.device, _NO_BIRTH)
+        birth.stamp_ms = min(filter(None, (each.timestamp for each in message.metrics)), default=0)
         declare(birth, message.metrics)
         if not topic.device:
             birth.bd_seq = _bd_seq(birth, message)
             # Its devices are born anew too. A bridge may have let one of those overtake it.
-            node.births = {d: b for d, b in node.births.items() if b.time_ms >= birth.time_ms}
+            ended = {d: b for d, b in node.births.items() if b.time_ms < birth.time_ms}
+            node.births = {d: b for d, b in node.births.items() if d not in ended}
+            node.former = ended or node.former
         node.births[topic.device] = birth
         self.nodes.resized(node)
+        kept = birth.datatypes if self._is_split(birth) == self._is_split(former) else ()
+        return self._records(topic.kind, topic, former, withdrawn(former, kept), birth.time_ms)
+
+    def _is_split(self, birth: Birth) -> bool:
+        return bool(self._pattern) or len(birth.datatypes) > MOST_TAGS
 
     def _node_death(self, topic: Topic, node: Node, message: Any, sent_ms: int) -> Found:
         """The MQTT broker sends this for the node, as it was written when the node connected."""
@@ -147,7 +154,8 @@ class SparkplugReader:
         found: Found = []
         for machine, own in self._by_machine(topic.machine, birth, readings).items():
             for latest, record in _moments(own):
-                record[TYPE], record[MACHINE], record[TIME] = kind, machine, _time(latest or time)
+                own_time = _time(time if latest in (0, birth.stamp_ms) else latest)
+                record[TYPE], record[MACHINE], record[TIME] = kind, machine, own_time
                 found.append(record if len(record) <= MAX_FIELDS else too_many_fields())
         return found
 
@@ -156,7 +164,7 @@ class SparkplugReader:
     ) -> dict[str, list[Reading]]:
         is_wanted = self._is_wanted
         readings = [reading for reading in readings if is_wanted(reading[1])]
-        if not self._pattern and len(birth.datatypes) <= MOST_TAGS:
+        if not self._is_split(birth):
             return {whole: readings} if readings else {}
         folders = defaultdict(list)
         for time, name, value in readings:

@@ -50,6 +50,8 @@ class SensorFaults:
             elif episode := self._start(rule, finding, at_us):
                 now_us = max(finding.time_ns // 1000, clock_us)
                 is_normal = batch.is_normal(episode.signature(finding.field, 1000 * now_us))
+                if finding.field == CONNECTION:
+                    episode.is_death_normal = is_normal
                 if is_normal or self._follows_death(episode, at_us):
                     ledger.counts.decisions[Decision.EXCUSED] += 1
                 elif not ledger.is_muted(Occasion(rule, now_us, finding.entity, finding.field)):
@@ -116,7 +118,7 @@ class SensorFaults:
             self._close(episode, cause if episode.is_failing else "recovered")
 
     def has_death(self) -> bool:
-        """Tell whether a machine has said that it is offline, and someone has been told."""
+        """Tell whether a machine has said that it is offline, and someone knows of such deaths."""
         return any(map(_is_known_death, self._open.values()))
 
     def _follows_death(self, episode: SensorFault, at_us: int) -> bool:
@@ -234,7 +236,8 @@ class SensorFaults:
 def _is_known_death(episode: SensorFault | None) -> bool:
     if episode is None or episode.failing.get(CONNECTION) != OFFLINE:
         return False
-    return CONNECTION in episode.emitted or CONNECTION in episode.accepted
+    is_told = CONNECTION in episode.emitted or CONNECTION in episode.accepted
+    return is_told or episode.is_death_normal
 
 
 def _has_new(episode: SensorFault, fields: list[str]) -> bool:

@@ -55,6 +55,8 @@ class SensorFault(Breach, kw_only=True):
     """Those that were failing when their episode was judged normal."""
     waits_until: int = 0
     """A silence that a death has explained is given until then to end too."""
+    is_death_normal: bool = False
+    """Whether an earlier verdict has excused its machine's latest death."""
 
     @property
     def is_emitted(self) -> bool:

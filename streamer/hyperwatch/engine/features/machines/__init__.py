@@ -23,7 +23,7 @@ class Machines(Subject):
 
     def __init__(self, config: Config, state: MachinesState | None = None) -> None:
         state = state or MachinesState(FleetState())
-        self._fleet = Fleet(config.entities, config.input.load_feed().role, state.fleet)
+        self._fleet = Fleet(config.entities, config.input.load_feed(), state.fleet)
         self._namesakes = Namesakes(config, state.places)
 
     def state(self, for_any_source: bool = False) -> MachinesState:

@@ -5,7 +5,6 @@
 
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import cast
@@ -23,6 +22,7 @@ from hyperwatch.engine.features.subject import Described, Times
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
 from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.sensors.intake import SETTLED_ROWS, take
 from hyperwatch_models.sensors.state import CELL, MAX_TAGS, NONE, NOTICE, News
 from hyperwatch_models.signals.state import Record, Records
@@ -39,18 +39,17 @@ class _Batch:
 
 
 class Fleet:
-    """The machines of one source. `role` gives a tag's role in the feed, if it has one."""
+    """The machines of one source."""
 
-    def __init__(
-        self, settings: EntitySettings, role: Callable[[str], str | None], state: FleetState
-    ) -> None:
+    def __init__(self, settings: EntitySettings, feed: Feed, state: FleetState) -> None:
         modes, self.classes = Modes(settings.mode_tags), state.classes
 
         def about(name: str) -> About:
-            given = role(name)
+            given = feed.role(name)
             return bool(given), given == "counter", modes.is_tag(name), len(name) > MAX_TEXT
 
         self._register = Register(settings, lru_cache(CACHED_NAMES)(about))
+        self._register.fleet["by_exception"] = feed.by_exception
         self._words = self._register.words
         saving.restore(self._register, state)
 

@@ -9,10 +9,10 @@ from hyperwatch.engine.features.machines.classes import MODE, RATE
 from hyperwatch.engine.features.machines.register import Register
 from hyperwatch.engine.features.machines.words import Words
 from hyperwatch.engine.features.subject import Times
-from hyperwatch_connectors.events import QUALITY, Events
+from hyperwatch_connectors.events import ABSENT, QUALITY, Events
 from hyperwatch_connectors.tables import coded
 from hyperwatch_models.sensors.intake import Readings, bad
-from hyperwatch_models.sensors.state import NONE
+from hyperwatch_models.sensors.state import CLEARED, NONE
 from hyperwatch_models.signals.state import Records
 from hyperwatch_models.stream.kernel import Ints
 
@@ -29,7 +29,9 @@ def readings_of(events: Events, times: Times, register: Register) -> Readings:
     texts = np.full(numbers.shape, NONE, np.int32)
     for name in sorted(events.texts):  # A tag comes before its quality, which overrules it.
         own, tag = register.words.numbers(events.texts[name]), name.removesuffix(QUALITY)
-        np.copyto(texts[:, columns[tag]], own if tag == name else bad(own), where=own != NONE)
+        if tag != name:
+            own = np.where(own == register.words.number(ABSENT), np.int32(CLEARED), bad(own))
+        np.copyto(texts[:, columns[tag]], own, where=own != NONE)
     own_times, clocks = np.ascontiguousarray(times.own), np.ascontiguousarray(times.clock)
     return Readings(machines, own_times, clocks, register.name_tags(names), numbers, texts)
 

@@ -1,0 +1,99 @@
+"""A Sparkplug device sends only what has changed, and is judged as if it sent everything."""
+
+import numpy as np
+import pytest
+
+from hyperwatch.config import load_config
+from hyperwatch.engine.pipeline import Pipeline
+from tests.connectors.sparkplug import DOUBLE, START_MS, message, read
+
+STEPS = 900
+
+
+@pytest.fixture(params=range(3))
+def tags(request):
+    noise = np.random.default_rng(request.param).normal(size=(3, STEPS)).round(3)
+    return {"amps": 12 + noise[0], "heat": 60 + noise[1], "flow": 300 + noise[2]}
+
+
+def sent(tags, births=(0,), stamp=lambda step: 10 * step):
+    """A NaN is a null, and in a birth it is left out."""
+    steps = []
+    for step in range(STEPS):
+        metrics = []
+        for name, values in tags.items():
+            value, is_null = values[step], np.isnan(values[step])
+            is_same = np.array_equal(value, values[step - 1], equal_nan=True)
+            if not is_null if step in births else not is_same:
+                own = {"is_null": True} if is_null else {"double_value": value}
+                time = START_MS + 1000 * stamp(step)
+                metrics.append({"name": name, "datatype": DOUBLE, "timestamp": time, **own})
+        kind = "DBIRTH" if step in births else "DDATA"
+        own = [message(kind, *metrics, at=10 * step)] * bool(metrics)
+        steps.append([message("NBIRTH", at=10 * step)] * (step in births) + own)
+    return steps
+
+
+def pages(steps):
+    """Return the finding and the first field of each. Another node keeps the time."""
+    other = [
+        {"name": "tick", "datatype": DOUBLE, "double_value": step % 2} for step in range(STEPS)
+    ]
+    beats = [message("NDATA", each, at=10 * step, node="b") for step, each in enumerate(other)]
+    messages = [each for own, beat in zip(steps, beats, strict=True) for each in (*own, beat)]
+    pipeline = Pipeline(load_config(None, {"input.feed": "sparkplug"}), "t:0")
+    alerts = [each for run in read(messages, 100) for each in pipeline.process(run.events).alerts]
+    return [
+        (each.hyperwatch.finding or each.hyperwatch.rule, each.hyperwatch.reasons[0].field)
+        for each in alerts
+        if each.is_page
+    ]
+
+
+@pytest.mark.parametrize("others", [0, 100])
+def test_a_bit_that_only_the_birth_has_shown_pages_when_it_is_set_hours_later(tags, others):
+    tags |= {f"bit {n}": np.zeros(STEPS) for n in range(others)}
+    tags["trip"] = (np.arange(STEPS) > 800).astype(float)
+    assert pages(sent(tags)) == [("step", "trip")]
+
+
+def test_a_tag_that_comes_to_rest_is_judged_by_its_value_and_is_not_silent(tags):
+    tags["amps"][600:] = 0
+    assert pages(sent(tags, births=(0, 604))) == [("step", "amps")]
+
+
+def test_a_device_that_has_stopped_is_not_silent_but_one_that_hangs_is(tags):
+    for values in tags.values():
+        values[600:] = values[599]
+    assert [finding for finding, _ in pages(sent(tags))] == ["silent"]
+    for values in tags.values():
+        values[600:] = 0
+    assert [finding for finding, _ in pages(sent(tags))] == ["step"]
+
+
+def test_a_counter_that_is_no_longer_sent_has_stopped(tags):
+    tags["kwh"] = np.where(np.arange(STEPS) < 600, tags.pop("flow"), 0).cumsum()
+    assert pages(sent(tags)) == [("step", "kwh an hour")]
+
+
+@pytest.mark.parametrize("births", [(0,), (0, 600)], ids=["null", "gone from the birth"])
+def test_a_withdrawn_value_is_not_held_against_the_other_tags(tags, births):
+    load = 20 * np.sin(np.arange(STEPS) / 9)
+    tags = {name: values + load for name, values in tags.items()}
+    tags["flow"][600:] = np.nan
+    assert not pages(sent(tags, births))
+
+
+def test_a_device_that_grows_and_is_split_leaves_no_silent_machine(tags, monkeypatch):
+    monkeypatch.setattr("hyperwatch_connectors.framings.sparkplug.reader.MOST_TAGS", 3)
+    tags = {f"pump/{name}": values for name, values in tags.items()}
+    tags["fan/on"] = np.where(np.arange(STEPS) < 300, np.nan, 1)
+    tags["pump/heat"][800:] += 30
+    assert pages(sent(tags, births=(0, 300))) == [("step", "heat")]
+
+
+def test_metrics_whose_time_stands_still_take_that_of_their_message(tags):
+    """Eclipse Tahu's Python library gives every metric the time at which it was imported."""
+    tags["heat"][400:410] += 30
+    tags["heat"][800:810] += 30
+    assert pages(sent(tags, stamp=lambda _: -2)) == pages(sent(tags)) == [("step", "heat")] * 2
