@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 NO_TIME = np.iinfo(np.int64).min
 RECORD = "record"
 """The id that tells a feed's further types of record, such as "dns". Its own records have none."""
+CONTINUES = "flow.continues"
+"""An id that a flow has if it does not show its connection's start, so that it may be a piece."""
 QUALITY = ".quality"
 """Follows a tag's name in that of the text which says why its reading is not to be trusted."""
 ABSENT = "absent"

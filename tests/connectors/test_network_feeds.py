@@ -210,7 +210,8 @@ def test_a_reply_belongs_to_the_client_but_a_scan_from_a_low_port_does_not():
     turned = {"src_addr": "198.51.100.7", "dst_addr": "192.0.2.5"}
     reply = IPFIX | turned | {"src_port": 443, "dst_port": 50123}
     event = only_event(reply, "netflow")
-    assert (event["entity"], event["ids"]) == ("192.0.2.5", HOSTS | {"source.port": "50123"})
+    ids = HOSTS | {"source.port": "50123", "flow.continues": "maybe"}
+    assert (event["entity"], event["ids"]) == ("192.0.2.5", ids)
     assert event["fields"] == SHARED | {"destination.bytes": 900, "destination.packets": 100}
     assert only_event(reply | {"tcp_flags": 2}, "netflow")["entity"] == "198.51.100.7"
 

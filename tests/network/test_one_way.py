@@ -7,9 +7,9 @@ from hyperwatch.tools.simulation.network import START
 from tests.connectors.test_network_feeds import only_event
 from tests.features.stories import Story
 from tests.network.office import SEEDS, pages
+from tests.snapshots import restarted
 
 DESK, SERVER, STRANGER = "10.1.0.17", "10.0.0.20", "203.0.113.9"
-ONSET = 7200
 
 
 def found(feed, records):
@@ -42,3 +42,82 @@ def test_netflow_in_ecs_says_nothing_by_leaving_them_out():
     record = packetbeat(0, DESK, SERVER, False) | {"event": {"action": "netflow_flow"}}
     del record["type"]
     assert not {"failed", "destination.bytes"} & set(only_event(record, "ecs")["fields"])
+
+
+def netflow(start, seconds, size, *, ends=(DESK, 50_000, STRANGER, 443), packet=1400, **more):
+    names = "src_addr", "src_port", "dst_addr", "dst_port"
+    return dict(zip(names, ends, strict=True)) | {
+        "time_flow_start_ns": round((START + start) * 1e9),
+        "time_flow_end_ns": round((START + start + seconds) * 1e9),
+        "bytes": round(size),
+        "packets": max(round(size / packet), 1),
+        "proto": "TCP",
+        **more,
+    }
+
+
+def connection(seed, export, seconds, sent, received, proto="TCP", peer=(STRANGER, 443)):
+    """One connection's records. Each way is its bytes and those of a packet.
+
+    `export` is the seconds after which a router cuts a flow, or "sflow" for one packet in 1000.
+    """
+    random, records = np.random.default_rng(seed), []
+    ways = (DESK, 50_000, *peer), (*peer, DESK, 50_000)
+    for ends, (size, packet) in zip(ways, (sent, received), strict=True):
+        flow = {"ends": ends, "packet": packet, "proto": proto}
+        is_tcp = proto == "TCP"
+        if export == "sflow":
+            flow |= {"sampling_rate": 1000, "tcp_flags": 0x10 * is_tcp}
+            times = random.uniform(0, seconds, random.poisson(size / packet / 1000))
+            records += [netflow(time, 0, packet, **flow) for time in times]
+        elif size:
+            span = min(export, seconds)
+            for start in range(0, seconds, span):
+                flow["tcp_flags"] = (0x18 if start else 0x1A) * is_tcp
+                share = span / seconds * random.uniform(0.98, 1.02)
+                records.append(netflow(start, span - random.random(), size * share, **flow))
+    return sorted(records, key=lambda record: record["time_flow_end_ns"])
+
+
+EXPORTS = pytest.mark.parametrize("export", [60, 1800, "sflow"])
+
+
+@EXPORTS
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_downloads_acknowledgements_and_a_call_are_no_upload_and_no_beacon(seed, export):
+    assert not found("netflow", connection(seed, export, 300, (4e7, 70), (1.5e9, 1500)))
+    assert not found("netflow", connection(seed, export, 3600, (2e8, 500), (2e8, 500), "UDP"))
+
+
+@EXPORTS
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("proto", "back"), [("TCP", 2e6), ("TCP", 0), ("UDP", 2e6)])
+def test_an_upload_still_pages(seed, export, proto, back):
+    records = connection(seed, export, 600, (1e8, 1400), (back, 70), proto)
+    assert found("netflow", records) == {("upload", DESK)}
+
+
+@pytest.mark.parametrize("export", [60, 1800])
+def test_a_download_from_a_home_server_still_pages_and_excuses_no_other_connection(export):
+    records = connection(0, export, 600, (4e8, 52), (2e10, 1500), peer=(SERVER, 8443))
+    assert found("netflow", records) == {("download", DESK)}
+    records = connection(0, export, 600, (4e7, 52), (2e9, 1500))
+    upload = netflow(600, 30, 1e8, ends=(DESK, 50_001, STRANGER, 443))
+    assert found("netflow", [*records, upload]) == {("upload", DESK)}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_idle_session_is_one_login_and_many_sessions_are_guessing(seed):
+    records = connection(seed, 60, 7200, (30_000, 110), (40_000, 150), peer=(SERVER, 22))
+    before = [netflow(-600 * n, 1, 900) for n in range(6, 0, -1)]
+    assert not found("netflow", before + records)
+    for n, record in enumerate(records):  # Even where the router has missed their starts.
+        record["src_port" if record["src_addr"] == DESK else "dst_port"] += n
+    assert found("netflow", before + records) == {("password_guessing", DESK)}
+
+
+def test_batches_and_a_restart_change_nothing():
+    records = connection(0, "sflow", 600, (3e8, 1400), (5e7, 1400), "UDP")
+    story = Story("netflow").play(records[:20], batch=3)
+    story.pipeline = restarted(story.pipeline)
+    assert story.play(records[20:]).alerts == Story("netflow").play(records).alerts != []

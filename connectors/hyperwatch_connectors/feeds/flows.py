@@ -2,20 +2,21 @@
 
 import math
 import re
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperwatch_connectors.events import CONTINUES
 from hyperwatch_connectors.feeds.conditions import meets
 from hyperwatch_connectors.feeds.feed import Feed
 from hyperwatch_connectors.feeds.lookup import Lookup
-from hyperwatch_connectors.tables import Fields
+from hyperwatch_connectors.tables import Fields, coded
 from hyperwatch_connectors.values import read_column, read_number, read_text
 
 _WELL_KNOWN, _EPHEMERAL = 1024, 32_768
-_SYN, _ACK = 0x02, 0x10
+_SYN, _RST, _ACK = 0x02, 0x04, 0x10
+_BITS = {letter: 1 << bit for bit, letter in enumerate("FSRPAU")}
 _LETTERS = re.compile(r"[.NCEUAPRSF]+")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,4}")
 
@@ -26,9 +27,10 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
     failed = fields.numbers.get("failed", np.full(count, np.nan))
     is_attempt, is_backward = failed == 1, np.zeros(count, np.bool_)
     if feed.tcp_flags:
-        cells = lookup.cells(feed.tcp_flags)
-        meanings = {cell: _is_lone_syn(cell) for cell in set(cells)}
-        by_flags = np.fromiter(map(meanings.get, cells, repeat(math.nan)), np.float64, count)
+        cells, by_cell = coded(lookup.cells(feed.tcp_flags))
+        flags = np.array(list(map(_flags, cells)), np.int8)[by_cell]
+        by_flags = np.where(flags < 0, np.nan, flags & (_SYN | _ACK) == _SYN)
+        is_sampled = meets(lookup, feed.sampled)
         # A record of both directions may name either end first, and does not say whose SYN it was.
         sent, received = (
             fields.numbers.get(f"{end}.packets", np.zeros(count)) > 0
@@ -37,8 +39,10 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
         is_attempt |= (by_flags == 1) & ~(sent & received)
         is_backward = (by_flags == 1) & received & ~sent
         # In a sample, the packets that followed a SYN were most likely passed over.
-        by_flags[(by_flags == 1) & meets(lookup, feed.sampled)] = np.nan
+        by_flags[(by_flags == 1) & is_sampled] = np.nan
         fields.numbers["failed"] = np.where(np.isnan(failed), by_flags, failed)
+        continues = np.where(flags > 0, flags & _SYN == 0, is_sampled)
+        fields.ids[CONTINUES] = np.where(continues, np.array("maybe", object), None).tolist()
     if feed.one_way:
         # A scanner may send its SYNs from port 53.
         is_backward |= _is_from_a_server(fields, count) & ~is_attempt
@@ -47,14 +51,14 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
         _turn(fields, entities, is_backward)
 
 
-def _is_lone_syn(cell: Any) -> float:
-    """1 for a SYN and never an ACK, in flags that are a number or letters such as `...A..S.`."""
+def _flags(cell: Any) -> int:
+    """TCP's six first flags, from a number or letters such as `...A..S.`. -1 if there are none."""
     flags = read_text(cell) if type(cell) is str else read_number(cell)
     if isinstance(flags, str):
         if _LETTERS.fullmatch(flags):
-            return float("S" in flags and "A" not in flags)
+            return sum(bit for letter, bit in _BITS.items() if letter in flags)
         flags = int(flags, 16) if _HEXADECIMAL.fullmatch(flags) else math.nan
-    return float(int(flags) & (_SYN | _ACK) == _SYN) if math.isfinite(flags) else math.nan
+    return int(flags) & 0x3F if math.isfinite(flags) else -1
 
 
 def _ports(fields: Fields, count: int) -> tuple[list[str | None], list[str | None]]:

@@ -33,7 +33,7 @@ CALLERS, OTHER_CALLERS = -0.4, -1.6
 @kernel
 def is_same_size(contact: Record, flow: Record) -> bool:
     """Whether a flow is as large, both ways, as one of the latest calls."""
-    sent, received = _known(flow.sent), _known(flow.received)
+    sent, received = known(flow.sent), known(flow.received)
     for k in range(len(contact.sent)):
         if _is_close(sent, contact.sent[k]) and _is_close(received, contact.received[k]):
             return True
@@ -66,7 +66,7 @@ def follow(contact: Record, flow: Record) -> bool:
     contact.began, contact.calls = flow.began, contact.calls + 1
     for k in range(len(contact.sent) - 1, 0, -1):
         contact.sent[k], contact.received[k] = contact.sent[k - 1], contact.received[k - 1]
-    contact.sent[0], contact.received[0] = _known(flow.sent), _known(flow.received)
+    contact.sent[0], contact.received[0] = known(flow.sent), known(flow.received)
     return True
 
 
@@ -105,7 +105,7 @@ def log_odds(contact: Record, service: Record, port: Record, flow: Record) -> fl
 
 
 @kernel
-def _known(size: float) -> float:
+def known(size: float) -> float:
     return size if size > 0 else 0.0
 
 

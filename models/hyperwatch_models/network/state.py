@@ -56,9 +56,10 @@ class Signal(IntEnum):
 
 
 FLOW = records(
-    source="<i8",  # These three are hashes.
+    source="<i8",  # These four are hashes.
     target="<i8",
     port="<i8",
+    connection="<i8",  # Of both ends and the protocol. Only one-way records and pieces need it.
     now="<f8",
     began="<f8",  # By its own time.
     duration="<f8",
@@ -70,6 +71,10 @@ FLOW = records(
     has_failed="?",
     has_protocol="?",  # Whether the sensor recognised what was spoken.
     is_midstream="?",
+    may_continue="?",  # Whether it may be a later piece of a connection that was reported before.
+    is_one_way="?",  # Whether the other direction is a record of its own.
+    is_tcp="?",
+    is_acknowledgement="?",  # Whether its packets are TCP's, and too small to carry data.
     judges_source="?",
     judges_target="?",
 )
@@ -114,6 +119,13 @@ CONTACT = records(  # A source, a target and a port.
     is_regular="?",
     was_answered="?",
 )
+CONNECTION = records(  # One that comes in several records.
+    **_FOUND,
+    time="<f8",
+    ended=("<f8", 2),  # The latest record of what was sent, and received, by its own time.
+    balance=("<f8", 2),  # Bytes that are not counted yet. Below 0, what the other way offsets.
+    was_called="?",  # Whether a record of its source has been counted.
+)
 SOURCE = records(**_FOUND, explained_until="<f8")
 SERVICE = records(  # A target and a port. Or a port in one direction, whose callers are services.
     **_FOUND,
@@ -131,6 +143,7 @@ class Tables(NamedTuple):
     gauges: Places
     contacts: Places
     services: Places
+    connections: Places
 
 
 @dataclass
@@ -145,12 +158,14 @@ class Traffic:
     contacts: Annotated[Records, CONTACT, "contacts"]
     service_keys: Table
     services: Annotated[Records, SERVICE, "services"]
+    connection_keys: Table
+    connections: Annotated[Records, CONNECTION, "connections"]
     seen: int = 0
 
     @classmethod
     def empty(cls, hosts: int) -> Self:
         parts: list[Any] = []
-        for each, kind in (1, SOURCE), (4, GAUGE), (8, CONTACT), (4, SERVICE):
+        for each, kind in (1, SOURCE), (4, GAUGE), (8, CONTACT), (4, SERVICE), (2, CONNECTION):
             keys = Table.empty(each * hosts, 2)
             parts += keys, np.zeros(len(keys.codes) + 1, kind)
         return cls(*parts)
@@ -162,6 +177,7 @@ class Traffic:
             (self.gauge_keys.arrays, self.gauges),
             (self.contact_keys.arrays, self.contacts),
             (self.service_keys.arrays, self.services),
+            (self.connection_keys.arrays, self.connections),
         )
 
     def check(self) -> None:

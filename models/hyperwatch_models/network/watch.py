@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hyperwatch_models.network import beacons, gauges
+from hyperwatch_models.network import beacons, gauges, halves
 from hyperwatch_models.network.gauges import SETTLING
 from hyperwatch_models.network.priors import FLOORS, MOST_EXCESS, NOTABLE, PAGING, SLOPES
 from hyperwatch_models.network.state import (
@@ -78,12 +78,12 @@ def _watch(tables: Tables, seen: int, flows: Records, out: Records) -> None:
         port.callers += service.is_new
         service.callers += contact.is_new
         context = _Context(tables, position, flow, out[i], contact, service, port)
-        is_reply = np.isnan(flow.sent) and flow.received >= 0  # The other half is its own record.
-        if not is_reply:
+        is_call, net = _follow_connection(context)
+        if is_call:
             _count_calls(context, np.inf if contact.is_new else now - contact.time)
             contact.time = now
-        _weigh_transfers(context)
-        if not is_reply:
+        _weigh_transfers(context, net)
+        if is_call:
             _weigh_rhythm(context)
             _weigh_source(context)
         out[i].callers = service.callers
@@ -95,6 +95,24 @@ def _watch(tables: Tables, seen: int, flows: Records, out: Records) -> None:
 def _is_of_source(signal: int) -> bool:
     """Whether it takes all flows of a source to see this, and not all flows to a target."""
     return signal in (Signal.SCAN.value, Signal.GUESSING.value) or signal > Signal.BEACON.value
+
+
+@kernel
+def _follow_connection(context: _Context) -> tuple[bool, tuple[float, float]]:
+    """Return whether a record is neither a reply nor a later piece, and its net bytes each way."""
+    flow = context.flow
+    sent, received = beacons.known(flow.sent), beacons.known(flow.received)
+    is_call = not (flow.is_one_way and np.isnan(flow.sent))
+    net = sent - received, received - sent  # A video call sends as much as it gets.
+    is_half = flow.is_one_way and sent + received > LOGIN_BYTES
+    if is_half or (is_call and flow.may_continue):
+        connection = find(context.tables.connections, flow.connection, context.position, flow.now)
+        if is_half:
+            net = halves.net(connection, flow)
+        if is_call:
+            is_call = not (flow.may_continue and connection.was_called)
+            connection.was_called = True
+    return is_call, net
 
 
 @kernel
@@ -140,21 +158,18 @@ def _weigh_outage(context: _Context) -> None:
 
 
 @kernel
-def _weigh_transfers(context: _Context) -> None:
+def _weigh_transfers(context: _Context, net: tuple[float, float]) -> None:
     """Weigh the bytes that go one way against this pair's past, and the port's."""
     flow, port, callers = context.flow, context.port, context.service.callers
     for way in range(2):
-        size, back = (flow.received, flow.sent) if way else (flow.sent, flow.received)
-        if not size > 0:
-            continue
-        amount = size - (back if back > 0 else 0.0)  # A video call sends as much as it gets.
+        size, amount = flow.received if way else flow.sent, net[way]
         if amount > LOGIN_BYTES:
             odds = 0.0
             if flow.direction == Direction.OUTBOUND.value:
                 odds = RARE_PORT / max(port.callers, 1.0) - np.log(max(callers, 1.0)) / 2
             pair, least = join(flow.source, flow.target), BULK * port.large[way]
             _weigh(context, Signal.UPLOAD.value + way, pair, amount, least, odds)
-        if context.out.signal == Signal.UPLOAD.value + way:
+        if not size > 0 or context.out.signal == Signal.UPLOAD.value + way:
             continue
         step = 0.25 * ((size > port.large[way]) - LARGE_SHARE)  # A running quantile.
         port.large[way] = max(port.large[way], EMPTY) * np.exp(step)

@@ -10,7 +10,7 @@ from pandas.util import hash_array
 from hyperwatch.engine.network.addresses import Share, Zone, Zones
 from hyperwatch.engine.network.services import role_of
 from hyperwatch.engine.types import Example
-from hyperwatch_connectors.events import NO_TIME, RECORD, Events
+from hyperwatch_connectors.events import CONTINUES, NO_TIME, RECORD, Events
 from hyperwatch_connectors.tables import coded
 from hyperwatch_models.network.duplicates import EXPORT
 from hyperwatch_models.network.state import FLOW, Direction
@@ -23,6 +23,8 @@ LARGEST = 1e18
 """Sizes are cut off here, so that their sums fit 32 bits."""
 MIDSTREAM = "OTH"
 """Zeek's state for a connection whose start it did not see, as between two keep-alives."""
+HEADERS = 100
+"""Bytes of a TCP packet with no data, at most: with IPv6, options and an Ethernet frame."""
 
 
 class Batch:
@@ -61,6 +63,7 @@ class Batch:
             (zone == Zone.HOME) & is_broadcast & ~(self._numbers("destination.bytes") > 0)
         )
         duration, sent = np.nan_to_num(self._numbers("duration")), self._numbers("source.bytes")
+        received = self._numbers("destination.bytes")
         columns = {
             "source": _hashes(sources)[by_source],
             "target": _hashes(targets)[by_target],
@@ -69,12 +72,13 @@ class Batch:
             "began": ended - duration,
             "duration": duration,
             "sent": np.where(np.isnan(sent), self._numbers("network.bytes"), sent),
-            "received": self._numbers("destination.bytes"),
+            "received": received,
             "direction": np.where(zone == Zone.HOME, inward, Direction.OUTBOUND),
             "role": _small(map(role_of, transports, self.ports, protocols)),
             "has_failed": self._numbers("failed") > 0,
             "has_protocol": np.array(protocols, np.bool_),
             "is_midstream": np.array(states, object) == MIDSTREAM,
+            "is_one_way": np.isnan(sent) != np.isnan(received),
             "judges_source": is_judged & owns_source,
             "judges_target": is_judged & owns_target,
         }
@@ -82,20 +86,31 @@ class Batch:
         for name, column in columns.items():
             self.flows[name] = column
         self._directions = self.flows["direction"].tobytes()
+        if self.flows["is_one_way"].any() or CONTINUES in events.ids or EXPORTER in events.ids:
+            self._tell_connections(transports)
+
+    def _tell_connections(self, transports: Sequence[str | None]) -> None:
+        """Fill in what it takes to put the records of one connection together."""
+        flows, ids = self.flows, self.events.ids
+        nothing: Sequence[str | None] = [None] * len(flows)
+        names, by_name = coded(transports)
+        rest = _few_hashes(ids.get("source.port", nothing)), _hashes(names)[by_name]
+        codes = flows["source"]
+        for part in flows["target"], flows["port"], *rest:
+            codes = (codes ^ codes >> 29) * 0x5851F42D4C957F2D + part
+        flows["connection"] = codes
+        flows["may_continue"] = np.array(ids.get(CONTINUES, nothing), np.bool_)
+        flows["is_tcp"] = np.array([name == "tcp" for name in names], np.bool_)[by_name]
+        packets = np.fmax(self._numbers("source.packets"), self._numbers("destination.packets"))
+        is_small = np.fmax(flows["sent"], flows["received"]) <= HEADERS * packets
+        flows["is_acknowledgement"] = flows["is_tcp"] & is_small & ~flows["has_failed"]
 
     def drop_duplicates(self, find: Callable[[Records], Flags]) -> None:
         """Have the flows that `find` picks from their `EXPORT` records judge and teach nothing."""
         events, flows = self.events, self.flows
         if not any(exporters := events.ids.get(EXPORTER, ())):
             return
-        nothing: Sequence[str | None] = [None] * len(events)
-        rest = (
-            events.ids.get("source.port", nothing),
-            events.texts.get("network.transport", nothing),
-        )
-        codes = np.isnan(flows["sent"]).astype(np.int64)  # A reply is a record of its own.
-        for part in flows["source"], flows["target"], flows["port"], *map(_few_hashes, rest):
-            codes = (codes ^ codes >> 29) * 0x5851F42D4C957F2D + part
+        codes = flows["connection"] ^ -np.isnan(flows["sent"]).astype(np.int64)  # A reply is apart.
         is_exported = np.array(exporters, np.bool_) & ~self.is_other & (events.times != NO_TIME)
         exports = np.empty(len(events), EXPORT)
         exports["flow"], exports["began"] = codes, flows["began"]
