@@ -121,3 +121,48 @@ def test_batches_and_a_restart_change_nothing():
     story = Story("netflow").play(records[:20], batch=3)
     story.pipeline = restarted(story.pipeline)
     assert story.play(records[20:]).alerts == Story("netflow").play(records).alerts != []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_scans_refusals_are_not_the_victims_flood(seed):
+    records = []
+    for n, port in enumerate(np.random.default_rng(seed).integers(32_768, 65_536, 800).tolist()):
+        records += [
+            netflow(n / 100, 0, 44, ends=(DESK, 40_001, SERVER, port), tcp_flags=0x02),
+            netflow(n / 100, 0, 40, ends=(SERVER, port, DESK, 40_001), tcp_flags=0x14),
+        ]
+    assert found("netflow", records) == {("scan", DESK)}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_replies_to_a_beacon_of_pings_are_no_second_beacon(seed):
+    records = [netflow(-600 * n, 1, 900) for n in range(6, 0, -1)]
+    for time in np.cumsum(np.random.default_rng(seed).uniform(55, 65, 90)).tolist():
+        records += [
+            netflow(time, 0, 1028, ends=(DESK, 0, STRANGER, 2048), proto="ICMP"),
+            netflow(time, 0, 1028, ends=(STRANGER, 0, DESK, 0), proto="ICMP"),
+        ]
+    assert found("netflow", records) == {("beacon", DESK)}
+
+
+@pytest.mark.parametrize(
+    ("ports", "more", "client"),
+    [
+        ((871, 2049), {}, DESK),
+        ((2049, 871), {}, SERVER),
+        ((443, 2049), {}, SERVER),
+        ((50_000, 40_000), {"tcp_flags": 0x12}, SERVER),
+        ((50_000, 40_000), {"tcp_flags": 0x12, "packets": 9}, DESK),
+        ((50_000, 40_000), {"tcp_flags": 0x1E}, DESK),
+        ((50_000, 40_000), {"tcp_flags": 0x14, "bytes": 1400}, DESK),
+        ((0, 0), {"proto": "ICMP", "icmp_type": 8}, DESK),
+        ((8, 0), {"proto": "ICMP", "icmp_type": 0}, DESK),
+        ((0, 771), {"proto": "ICMP", "icmp_type": 0}, SERVER),
+        ((0, 0), {"proto": "IPv6-ICMP", "icmp_type": 128}, DESK),
+        ((0, 129 * 256), {"proto": "IPv6-ICMP"}, SERVER),
+        ((0, 0), {"proto": "GRE"}, DESK),
+    ],
+)
+def test_what_one_record_tells_of_its_client(ports, more, client):
+    record = netflow(0, 0, 60, ends=(DESK, ports[0], SERVER, ports[1]), **more)
+    assert only_event(record, "netflow")["entity"] == client

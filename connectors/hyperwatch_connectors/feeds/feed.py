@@ -146,6 +146,8 @@ class Feed(Selection, frozen=True):
     """Each record, or each such record, may begin at the server, so replies are turned round."""
     tcp_flags: Names = ()
     """Those that the source sent. A SYN and never an ACK is `failed`."""
+    icmp_type: Names = ()
+    """Where ICMP's type may be, alone or as 256 times it plus the code. It tells replies."""
     sampled: Condition = {}
     """The records that stand for a sample of the packets, where that is not known."""
 

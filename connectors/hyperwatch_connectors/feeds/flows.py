@@ -14,7 +14,13 @@ from hyperwatch_connectors.feeds.lookup import Lookup
 from hyperwatch_connectors.tables import Fields, coded
 from hyperwatch_connectors.values import read_column, read_number, read_text
 
+HEADERS = 100
+"""Bytes of a TCP packet with no data, at most: with IPv6, options and an Ethernet frame."""
 _WELL_KNOWN, _EPHEMERAL = 1024, 32_768
+_NFS, _RESERVED = 2049, 512
+"""NFS's clients call from the reserved ports, 512 to 1023."""
+_ICMP_ANSWERS = {"icmp": (0, 3, 11), "ipv6-icmp": (1, 3, 129)}
+"""The types for an echo's reply, an unreachable target and a packet that has run out of hops."""
 _SYN, _RST, _ACK = 0x02, 0x04, 0x10
 _BITS = {letter: 1 << bit for bit, letter in enumerate("FSRPAU")}
 _LETTERS = re.compile(r"[.NCEUAPRSF]+")
@@ -22,7 +28,7 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,4}")
 
 
 def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]) -> None:
-    """Work out `failed` from TCP flags, and turn replies round. Changes the last two arguments."""
+    """Read what TCP flags tell, and turn replies round. Changes the last two arguments."""
     count = len(entities)
     failed = fields.numbers.get("failed", np.full(count, np.nan))
     is_attempt, is_backward = failed == 1, np.zeros(count, np.bool_)
@@ -38,14 +44,19 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
         )
         is_attempt |= (by_flags == 1) & ~(sent & received)
         is_backward = (by_flags == 1) & received & ~sent
+        # A refusal, or the answer to a SYN and no more, is the server's whatever its port.
+        size, packets = (fields.numbers.get(f"source.{n}", np.nan) for n in ("bytes", "packets"))
+        is_refusal = (flags == _RST | _ACK) & ~np.greater(size / HEADERS, packets)
+        is_backward |= (is_refusal | ((flags == _SYN | _ACK) & (packets == 1))) & ~received
         # In a sample, the packets that followed a SYN were most likely passed over.
         by_flags[(by_flags == 1) & is_sampled] = np.nan
         fields.numbers["failed"] = np.where(np.isnan(failed), by_flags, failed)
         continues = np.where(flags > 0, flags & _SYN == 0, is_sampled)
-        fields.ids[CONTINUES] = np.where(continues, np.array("maybe", object), None).tolist()
+        fields.ids[CONTINUES] = ["maybe" if each else None for each in continues.tolist()]
     if feed.one_way:
         # A scanner may send its SYNs from port 53.
         is_backward |= _is_from_a_server(fields, count) & ~is_attempt
+        is_backward |= _is_icmp_answer(feed, lookup, fields, count)
         if isinstance(feed.one_way, dict):
             is_backward &= meets(lookup, feed.one_way)
         _turn(fields, entities, is_backward)
@@ -69,10 +80,32 @@ def _ports(fields: Fields, count: int) -> tuple[list[str | None], list[str | Non
 def _is_from_a_server(fields: Fields, count: int) -> NDArray[np.bool_]:
     """Whether each flow runs from a server's port to a client's."""
     source, destination = map(_numbers, _ports(fields, count))
-    return (source > 0) & (  # ICMP has 0 for its source port.
-        ((source < _WELL_KNOWN) & (destination >= _WELL_KNOWN))
-        | ((source < _EPHEMERAL) & (destination >= _EPHEMERAL))
+    is_to_nfs, is_from_nfs = (
+        (server == _NFS) & (client >= _RESERVED) & (client < _WELL_KNOWN)
+        for client, server in ((source, destination), (destination, source))
     )
+    found: NDArray[np.bool_] = (source > 0) & (  # ICMP has 0 for its source port.
+        ((source < _WELL_KNOWN) & (destination >= _WELL_KNOWN) & ~is_to_nfs)
+        | ((source < _EPHEMERAL) & (destination >= _EPHEMERAL))
+        | is_from_nfs
+    )
+    return found
+
+
+def _is_icmp_answer(feed: Feed, lookup: Lookup, fields: Fields, count: int) -> NDArray[np.bool_]:
+    found = np.zeros(count, np.bool_)
+    transports = fields.texts.get("network.transport", ())
+    for transport in _ICMP_ANSWERS.keys() & transports:
+        rows = [row for row, each in enumerate(transports) if each == transport]
+        types = np.full(len(rows), np.nan)
+        for name in lookup.find(feed.icmp_type):  # An exporter fills one, and leaves 0 in the rest.
+            cells = lookup.table.cells(name)
+            numbers = _numbers([cells[row] for row in rows])
+            types = np.fmax(types, np.floor(np.where(numbers > 255, numbers / 256, numbers)))
+        found[rows] = np.isin(types, _ICMP_ANSWERS[transport])
+    # A record of both directions begins with the request, whichever type it names.
+    found[fields.numbers.get("destination.packets", np.zeros(count)) > 0] = False
+    return found
 
 
 def _turn(fields: Fields, entities: list[str], is_reply: NDArray[np.bool_]) -> None:
@@ -91,6 +124,6 @@ def _turn(fields: Fields, entities: list[str], is_reply: NDArray[np.bool_]) -> N
             fields.numbers[f"destination.{unit}"] = np.where(is_reply, sent, received)
 
 
-def _numbers(ports: list[str | None]) -> NDArray[np.float64]:
-    numbers, _ = read_column(ports)
-    return np.full(len(ports), np.nan) if numbers is None else numbers
+def _numbers(cells: list[Any]) -> NDArray[np.float64]:
+    numbers, _ = read_column(cells)
+    return np.full(len(cells), np.nan) if numbers is None else numbers

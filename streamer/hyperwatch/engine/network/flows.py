@@ -11,6 +11,7 @@ from hyperwatch.engine.network.addresses import Share, Zone, Zones
 from hyperwatch.engine.network.services import role_of
 from hyperwatch.engine.types import Example
 from hyperwatch_connectors.events import CONTINUES, NO_TIME, RECORD, Events
+from hyperwatch_connectors.feeds.flows import HEADERS
 from hyperwatch_connectors.tables import coded
 from hyperwatch_models.network.duplicates import EXPORT
 from hyperwatch_models.network.state import FLOW, Direction
@@ -23,8 +24,6 @@ LARGEST = 1e18
 """Sizes are cut off here, so that their sums fit 32 bits."""
 MIDSTREAM = "OTH"
 """Zeek's state for a connection whose start it did not see, as between two keep-alives."""
-HEADERS = 100
-"""Bytes of a TCP packet with no data, at most: with IPv6, options and an Ethernet frame."""
 
 
 class Batch:
