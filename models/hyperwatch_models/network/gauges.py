@@ -12,7 +12,8 @@ from hyperwatch_models.stream.kernel import Doubles, kernel
 SHORTEST_BLOCK = 5 * MINUTE
 """A block is a quarter of the time watched, from this up to a day."""
 SETTLING = 15 * MINUTE
-"""What began this early in the feed was most likely there before it."""
+"""What began this early in the feed was most likely there before it, so its first blocks are
+learned whatever their height."""
 MEMORY = 2 * WEEK
 GROWTH = 4.0
 """What is usual grows at most so many times in a block. The first block that passed the limit is
@@ -39,7 +40,8 @@ def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
             was_idle = pause >= block
             peak = max(gauge.last_peak[k], gauge.peak[k] * was_idle)
             usual = gauge.usual[k] * np.exp(-waited / MEMORY)
-            if gauge.born > SETTLING or now > DAY:
+            is_first_load = gauge.born <= SETTLING and gauge.block_began <= 2 * SETTLING
+            if not is_first_load or now > DAY:
                 if peak > max(floors[k], MARGIN * usual):
                     has_passed, peak = True, peak * gauge.has_passed
                 peak = min(peak, GROWTH * max(usual, floors[k]))

@@ -1,0 +1,36 @@
+"""What one attack leaves behind neither hides the next nor is laid on others."""
+
+import numpy as np
+import pytest
+
+from hyperwatch.tools.simulation import network
+from hyperwatch.tools.simulation.network import FILES, START, WEB, json_lines, merged
+from simulation.attacks import DESK, HOUR, MINUTE, ONSET, at_random, call, probe
+from tests.features.stories import Story
+from tests.network.office import SEEDS, pages, raised
+
+
+def story_of(*flows):
+    return Story("zeek").play(json_lines(merged(*flows))).finish()
+
+
+def visits(random, hours):
+    """Strangers call the web server from the feed's start."""
+    times = [START, *at_random(random, 0.5, START, START + hours * HOUR)]
+    return [
+        call(random, time, f"203.0.{n // 250}.{n % 250}", WEB, spread=1)
+        for n, time in enumerate(times)
+    ]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_flood_on_the_first_day_does_not_excuse_the_next(seed):
+    random = np.random.default_rng(seed)
+    onsets = START + HOUR * random.uniform((1, 9), (3, 11))
+    floods = [
+        probe(onset + n / 100, f"45.{k}.{n // 250}.{n % 250}", WEB, 443)
+        for k, onset in enumerate(onsets)
+        for n in range(600)
+    ]
+    opened = story_of(visits(random, 12), floods).opened(WEB)
+    assert [raised(page) for page in opened] == pytest.approx(onsets, abs=MINUTE, rel=0)
