@@ -34,3 +34,24 @@ def test_a_flood_on_the_first_day_does_not_excuse_the_next(seed):
     ]
     opened = story_of(visits(random, 12), floods).opened(WEB)
     assert [raised(page) for page in opened] == pytest.approx(onsets, abs=MINUTE, rel=0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_hosts_second_scan_names_its_own_targets_and_ports(seed):
+    random = np.random.default_rng(seed)
+    later = ONSET + HOUR * random.uniform(0.5, 8)
+    first = [probe(ONSET + n / 20, DESK, f"10.0.5.{n}", 80) for n in range(1, 60)]
+    second = [probe(later + n / 20, DESK, f"10.0.77.{n}", 502) for n in range(1, 60)]
+    story = story_of(visits(random, 11), first, second)
+    _, page = story.opened(DESK)
+    for record in story.records_of(page):
+        assert record.hyperwatch.ports == [502]
+        assert "10.0.77." in record.message
+        assert not any(address.startswith("10.0.5.") for address in record.related["ip"])
+
+
+def test_contacts_that_page_only_together_are_named_together():
+    random, servers = np.random.default_rng(0), ["10.0.3.1", "10.0.3.2"]
+    logins = [call(random, ONSET + 1200 * n, DESK, each, 22) for n, each in enumerate(servers)]
+    [page] = story_of(visits(random, 3), logins).opened(DESK)
+    assert page.related["ip"] == [DESK, *servers]

@@ -9,6 +9,7 @@ import math
 import msgspec
 
 from hyperwatch.engine.network.suspicions import NOTABLE
+from hyperwatch_models.network.priors import PAGING
 from hyperwatch_models.signals.state import DAY
 
 CAPACITY = 4096
@@ -50,12 +51,19 @@ class Excursions(msgspec.Struct):
     """For each sort of excursion, how many have reached each step."""
     day: int = 0
 
-    def follow(self, key: str, now: float) -> Excursion:
-        """Return the excursion that goes on or begins now."""
+    def follow(self, key: str, now: float, quiet: float) -> Excursion:
+        """Return the excursion that goes on or begins now.
+
+        After a pause that closes an episode, which takes at least `quiet`, it lists its ends anew.
+        It keeps those that have not been worth a page yet, as they still count towards one.
+        """
         excursion = self.recent.pop(key, None)
         if excursion is None or now - excursion.time > DAY:
             excursion = Excursion(now, now)
-        excursion.longest_pause = max(excursion.longest_pause, now - excursion.time)
+        pause = now - excursion.time
+        if pause >= quiet and pause >= excursion.patience and excursion.rank >= _rank(PAGING):
+            excursion.addresses = excursion.ports = ()
+        excursion.longest_pause = max(excursion.longest_pause, pause)
         excursion.time, self.recent[key] = now, excursion
         if len(self.recent) > CAPACITY:
             del self.recent[next(iter(self.recent))]
@@ -72,11 +80,15 @@ class Excursions(msgspec.Struct):
             for step in range(excursion.rank + 1):
                 counts[step] += 1 - KEPT_A_DAY ** (self.day - excursion.day)
             excursion.day = self.day
-        rank = min(max(math.floor((score - NOTABLE) / STEP), 0), RANKS - 1)
+        rank = _rank(score)
         while excursion.rank < rank:
             excursion.rank += 1
             counts[excursion.rank] += 1
         return max(counts[max(rank - 1, 0)] - 1, 0.0)
+
+
+def _rank(score: float) -> int:
+    return min(max(math.floor((score - NOTABLE) / STEP), 0), RANKS - 1)
 
 
 def _with(known: tuple[str, ...], new: str | None) -> tuple[str, ...]:

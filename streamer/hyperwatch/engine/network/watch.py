@@ -77,7 +77,7 @@ class Network:
         shapes.check(state.memory)
         if state.exports:
             shapes.check(state.exports)
-        self._capacity = capacity
+        self._capacity, self._quiet = capacity, config.episodes.quiet_seconds
         self._models, self._share, self._zones = models, share, Zones(config.network)
         self._names = Names(state.names, self._zones, share, capacity)
         influence = replace(influence, anomalous=influence.anomalous * influence.on_networks)
@@ -183,7 +183,7 @@ class Network:
         if finding == "unreachable":  # The servers of one subnet often fail together.
             whose = "", network_of(entity, is_home=True)
         key = "\x1f".join((finding, *whose))
-        excursion = self._state.excursions.follow(key, now)
+        excursion = self._state.excursions.follow(key, now, self._quiet)
         excursion.note(ends.source, ends.target, ends.port)
         return key, excursion
 
