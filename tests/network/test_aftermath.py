@@ -55,3 +55,31 @@ def test_contacts_that_page_only_together_are_named_together():
     logins = [call(random, ONSET + 1200 * n, DESK, each, 22) for n, each in enumerate(servers)]
     [page] = story_of(visits(random, 3), logins).opened(DESK)
     assert page.related["ip"] == [DESK, *servers]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("ordinary", [5e4, 5e6])
+def test_an_ordinary_flow_is_not_blamed_for_the_download_before_it(seed, ordinary):
+    def fetch(time, size):
+        return call(random, time, DESK, FILES, 445)._replace(received=int(size))
+
+    random = np.random.default_rng(seed)
+    times = START + np.cumsum(random.uniform(15, 30, 16) * MINUTE)
+    small = [fetch(t + n, ordinary * random.lognormal(0, 0.5)) for t in times for n in range(2)]
+    onsets = times[[5, 12]] + MINUTE
+    story = story_of(visits(random, 8), small, [fetch(onset, 8e9) for onset in onsets])
+    found = [raised(page) for page in pages(story) if page.hyperwatch.finding == "download"]
+    assert found == pytest.approx(onsets, abs=MINUTE, rel=0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_ordinary_flows_between_the_parts_of_a_slow_upload_do_not_end_it(seed):
+    random = np.random.default_rng(seed)
+    times = ONSET + np.cumsum(random.uniform(15, 20, 40) * MINUTE)
+    parts = [
+        call(random, time, DESK, "203.0.113.9")._replace(sent=(50_000, 10**7)[n % 2])
+        for n, time in enumerate(times)
+    ]
+    story = story_of(visits(random, 15), parts)
+    [page] = (each for each in story.opened(DESK) if each.hyperwatch.finding == "upload")
+    assert story.records_of(page)[-1].hyperwatch.activity.sent > 1.5e8

@@ -21,6 +21,9 @@ not learned at all, so one attack does not excuse the next."""
 OVER = 10
 """What passed its limit is over after so many of its usual pauses, and as many minutes. The count
 then begins again, so that the next ordinary flow is not blamed for it."""
+TRIFLE = 0.01
+"""Those minutes are enough if the hour's count was over its floor, and what comes next is less than
+this share of it. The usual pauses are then those of other traffic."""
 MARGIN = 2.0
 """So many times the usual peak is as far as ordinary traffic goes."""
 
@@ -31,8 +34,10 @@ def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
     block = min(max(now / 4, SHORTEST_BLOCK), DAY)
     waited = now - max(gauge.block_began, gauge.born)
     pause = max(now - gauge.time, 0.0) * (not gauge.is_new)
-    if gauge.was_high and pause > max(OVER * gauge.pause, OVER * MINUTE):
-        gauge.level[:], gauge.was_high = 0.0, False
+    if gauge.was_high and pause > OVER * MINUTE:
+        is_trifle = gauge.level[1] > max(floors[1], amount / TRIFLE)
+        if is_trifle or pause > OVER * gauge.pause:
+            gauge.level[:], gauge.was_high = 0.0, False
     gauge.pause += (pause - gauge.pause) / OVER
     has_passed = gauge.has_passed
     for k in range(len(SCALES)):
