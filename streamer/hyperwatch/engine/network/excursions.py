@@ -15,6 +15,7 @@ from hyperwatch_models.signals.state import DAY
 CAPACITY = 4096
 LISTED = 32
 """An excursion keeps so many of its addresses, and of its ports."""
+FEW = 6
 STEP, RANKS = 0.5, 24
 """Log odds are counted in so many steps of this size. The step below is as good as the same."""
 KEPT_A_DAY = 6 / 7
@@ -55,14 +56,16 @@ class Excursions(msgspec.Struct):
         """Return the excursion that goes on or begins now.
 
         After a pause that closes an episode, which takes at least `quiet`, it lists its ends anew.
-        It keeps those that have not been worth a page yet, as they still count towards one.
+        It keeps a `FEW` that were not worth a page yet, as they still count towards one.
         """
         excursion = self.recent.pop(key, None)
         if excursion is None or now - excursion.time > DAY:
             excursion = Excursion(now, now)
         pause = now - excursion.time
-        if pause >= quiet and pause >= excursion.patience and excursion.rank >= _rank(PAGING):
-            excursion.addresses = excursion.ports = ()
+        if pause >= quiet and pause >= excursion.patience:
+            listed = len(excursion.addresses) + len(excursion.ports)
+            if excursion.rank > _rank(PAGING) or listed > FEW:
+                excursion.addresses = excursion.ports = ()
         excursion.longest_pause = max(excursion.longest_pause, pause)
         excursion.time, self.recent[key] = now, excursion
         if len(self.recent) > CAPACITY:
