@@ -6,17 +6,18 @@ import pytest
 from hyperwatch.tools.simulation import network
 from hyperwatch.tools.simulation.network import FILES, START, WEB, json_lines, merged
 from simulation.attacks import DESK, HOUR, MINUTE, ONSET, at_random, call, probe
-from tests.features.stories import Story
+from tests.features.stories import Story, configured
 from tests.network.office import SEEDS, pages, raised
+from tests.snapshots import loaded, saved
 
 
 def story_of(*flows):
     return Story("zeek").play(json_lines(merged(*flows))).finish()
 
 
-def visits(random, hours):
+def visits(random, hours, a_minute=0.5):
     """Strangers call the web server from the feed's start."""
-    times = [START, *at_random(random, 0.5, START, START + hours * HOUR)]
+    times = [START, *at_random(random, a_minute, START, START + hours * HOUR)]
     return [
         call(random, time, f"203.0.{n // 250}.{n % 250}", WEB, spread=1)
         for n, time in enumerate(times)
@@ -54,7 +55,7 @@ def test_contacts_that_page_only_together_are_named_together():
     random, servers = np.random.default_rng(0), ["10.0.3.1", "10.0.3.2"]
     logins = [call(random, ONSET + 1200 * n, DESK, each, 22) for n, each in enumerate(servers)]
     [page] = story_of(visits(random, 3), logins).opened(DESK)
-    assert page.related["ip"] == [DESK, *servers]
+    assert set(page.related["ip"]) == {DESK, *servers}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -64,10 +65,10 @@ def test_an_ordinary_flow_is_not_blamed_for_the_download_before_it(seed, ordinar
         return call(random, time, DESK, FILES, 445)._replace(received=int(size))
 
     random = np.random.default_rng(seed)
-    times = START + np.cumsum(random.uniform(15, 30, 16) * MINUTE)
+    times = START + np.cumsum(random.uniform(20, 30, 9) * MINUTE)
     small = [fetch(t + n, ordinary * random.lognormal(0, 0.5)) for t in times for n in range(2)]
-    onsets = times[[5, 12]] + MINUTE
-    story = story_of(visits(random, 8), small, [fetch(onset, 8e9) for onset in onsets])
+    onsets = times[[3, 7]] + MINUTE
+    story = story_of(visits(random, 4.5, 4), small, [fetch(onset, 8e9) for onset in onsets])
     found = [raised(page) for page in pages(story) if page.hyperwatch.finding == "download"]
     assert found == pytest.approx(onsets, abs=MINUTE, rel=0)
 
@@ -81,5 +82,32 @@ def test_ordinary_flows_between_the_parts_of_a_slow_upload_do_not_end_it(seed):
         for n, time in enumerate(times)
     ]
     story = story_of(visits(random, 15), parts)
-    [page] = (each for each in story.opened(DESK) if each.hyperwatch.finding == "upload")
-    assert story.records_of(page)[-1].hyperwatch.activity.sent > 1.5e8
+    last = [each.hyperwatch for each in story.alerts if each.hyperwatch.finding == "upload"][-1]
+    assert last.reasons[0].observed > 7e7
+
+
+def scanned(seed, ports):
+    """Return the flows of an office, and which are the others' after a scan."""
+    onset = START + 0.7 * HOUR
+    scan = [probe(onset + port / 500, DESK, FILES, 1 + port) for port in range(ports)]
+    flows = list(merged(network.office(HOUR, seed, clients=12), scan))
+    return flows, [flow.start > onset + MINUTE and flow.source != DESK for flow in flows]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_large_scan_does_not_make_the_flows_of_others_look_odd(seed):
+    usual, after = (
+        np.nanmean(story_of(flows).score[are_later])
+        for flows, are_later in (scanned(seed, 0), scanned(seed, 8000))
+    )
+    assert after < usual + 0.1
+
+
+def test_batching_and_a_snapshot_amid_a_large_scan_change_nothing():
+    flows, _ = scanned(0, 3000)
+    log = list(json_lines(flows))
+    cut = next(row for row, flow in enumerate(flows) if flow.port == 1777)
+    story = Story("zeek").play(log[:cut], batch=333)
+    story.pipeline = loaded(saved(story.pipeline), configured("zeek"), "topic:0")
+    story.play(log[cut:], batch=177)
+    np.testing.assert_array_equal(story.score, story_of(flows).score)

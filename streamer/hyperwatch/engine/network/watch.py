@@ -17,6 +17,7 @@ from hyperwatch.engine.features.subject import Times
 from hyperwatch.engine.network import clauses
 from hyperwatch.engine.network.addresses import Share, Zones, network_of
 from hyperwatch.engine.network.clauses import Ends, Evidence
+from hyperwatch.engine.network.culprits import Culprits
 from hyperwatch.engine.network.excursions import Excursion, Excursions
 from hyperwatch.engine.network.flow_verdicts import LARGER, FlowVerdicts
 from hyperwatch.engine.network.flows import Batch
@@ -59,6 +60,7 @@ class NetworkState:
     """Seconds since then. They never go back."""
     exports: Exports | None = None
     """None until a flow names the router that exported it."""
+    culprits: Culprits = field(default_factory=Culprits)
 
 
 class Network:
@@ -106,17 +108,32 @@ class Network:
         """Yield all records in runs, with their rows. The models have scored nothing since."""
         batch = Batch(events, times.own, self._time(times.watched), self._zones, self._share)
         batch.drop_duplicates(self._find_duplicates)
-        rows, done, start = batch.own_flows, 0, 0
-        numbers = np.full((3, len(events)), np.nan)
+        numbers, start = np.full((3, len(events)), np.nan), 0
         numbers[0] = QUIET
-        for scored in self._models.score(batch.flows_to_score()):
-            run = rows[done : (done := done + len(scored.events))]
-            numbers[:, run] = scored.score, scored.probability, scored.interest
-            stop = len(events) if done == len(rows) else int(run[-1]) + 1
+        for stop in self._score_flows(batch, numbers):
             yield self._judge(batch, numbers, start, stop), np.arange(start, stop)
             start = stop
         if start < len(events):
             yield self._judge(batch, numbers, start, len(events)), np.arange(start, len(events))
+
+    def _score_flows(self, batch: Batch, numbers: NDArray[np.float64]) -> Iterator[int]:
+        """Fill in the models' numbers. Yield where each run ends, to be judged before the next."""
+        culprits, own, flows = self._state.culprits, batch.own_flows, batch.flows_to_score()
+        first = 0
+        while first < len(own):
+            last = min(first + culprits.left, len(own))
+            rows, some, done = own[first:last], flows[first:last], 0
+            if culprits.known:
+                kept = np.flatnonzero(culprits.are_innocent(batch.flows[rows]))
+                rows, some = rows[kept], some.take(kept).without_gaps()
+            for scored in self._models.score(some):
+                run = rows[done : (done := done + len(scored.events))]
+                numbers[:, run] = scored.score, scored.probability, scored.interest
+                if done < len(rows):
+                    yield int(run[-1]) + 1
+            yield len(batch.events) if last == len(own) else int(own[last - 1]) + 1
+            culprits.advance(last - first, self._models.seen)
+            first = last
 
     def _find_duplicates(self, flows: Records) -> NDArray[np.bool_]:
         self._state.exports = self._state.exports or Exports.empty(self._capacity)
@@ -134,6 +151,7 @@ class Network:
         flows, is_other = batch.flows[start:stop], batch.is_other[start:stop]
         flows["oddness"] = oddness
         evidence = watch(self._state.memory, flows)
+        self._state.culprits.note(flows, evidence)
         leads: list[Lead] = []
         places = np.flatnonzero(is_other | (evidence["signal"] >= 0))
         columns = places, flows["now"][places], is_other[places], evidence[places]
