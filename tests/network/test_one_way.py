@@ -166,3 +166,19 @@ def test_the_replies_to_a_beacon_of_pings_are_no_second_beacon(seed):
 def test_what_one_record_tells_of_its_client(ports, more, client):
     record = netflow(0, 0, 60, ends=(DESK, ports[0], SERVER, ports[1]), **more)
     assert only_event(record, "netflow")["entity"] == client
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_poller_whose_replies_vary_is_less_of_a_beacon(seed):
+    def calls(spread):
+        random, records = np.random.default_rng(seed), []
+        for time in np.cumsum(random.uniform(55, 65, 40)).tolist():
+            reply = random.lognormal(8, spread)
+            records += [
+                netflow(time, 1, 1500),
+                netflow(time, 1, reply, ends=(STRANGER, 443, DESK, 50_000)),
+            ]
+        return records
+
+    assert found("netflow", calls(0.01)) == {("beacon", DESK)}
+    assert not found("netflow", calls(1.0))

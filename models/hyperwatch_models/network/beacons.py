@@ -41,6 +41,16 @@ def is_same_size(contact: Record, flow: Record) -> bool:
 
 
 @kernel
+def note_reply(contact: Record, size: float) -> None:
+    """Take in a reply that is a record of its own. Its size counts at the next call."""
+    replies, is_same = contact.replies, not contact.replies[0]
+    for k in range(len(replies) - 1, -1, -1):
+        is_same |= _is_close(size, replies[k])
+        replies[k] = replies[k - 1] if k else size
+    contact.has_odd_reply = not is_same
+
+
+@kernel
 def follow(contact: Record, flow: Record) -> bool:
     """Take in a flow, and return whether it is a new call."""
     gap, period = flow.began - contact.began, np.exp(contact.log_period)
@@ -55,7 +65,9 @@ def follow(contact: Record, flow: Record) -> bool:
         stray = min(abs(error), 2 * RANDOM) if contact.calls > 1 else RANDOM
         rate = 1 / min(contact.calls + PRIOR_CALLS, REMEMBERED_CALLS)
         contact.regularity += rate * (RANDOM - stray - contact.regularity)
-        contact.sameness += rate * (is_same_size(contact, flow) - contact.sameness)
+        is_same = is_same_size(contact, flow) and not contact.has_odd_reply
+        contact.sameness += rate * (is_same - contact.sameness)
+        contact.has_odd_reply = False
         goes_on = flow.is_midstream or flow.duration > 0.8 * gap
         contact.continuity += (goes_on - contact.continuity) / min(contact.calls, REMEMBERED_CALLS)
         change = abs(np.log(gap / contact.gap)) if contact.gap else CLOCKWORK

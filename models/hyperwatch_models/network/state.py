@@ -116,6 +116,8 @@ CONTACT = records(  # A source, a target and a port.
     continuity="<f4",
     sent=("<f4", 3),  # Of the latest calls, newest first.
     received=("<f4", 3),
+    replies=("<f4", 3),  # The same, where they are records of their own.
+    has_odd_reply="?",  # Whether the latest was unlike those before it.
     is_regular="?",
     was_answered="?",
 )

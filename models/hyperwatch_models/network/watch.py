@@ -17,6 +17,7 @@ from hyperwatch_models.network.state import (
     MINUTE,
     SCALES,
     Direction,
+    Places,
     Role,
     Signal,
     Tables,
@@ -78,7 +79,7 @@ def _watch(tables: Tables, seen: int, flows: Records, out: Records) -> None:
         port.callers += service.is_new
         service.callers += contact.is_new
         context = _Context(tables, position, flow, out[i], contact, service, port)
-        is_call, net = _follow_connection(context)
+        is_call, net = _follow_connection(tables.connections, position, flow, contact)
         if is_call:
             _count_calls(context, np.inf if contact.is_new else now - contact.time)
             contact.time = now
@@ -98,15 +99,18 @@ def _is_of_source(signal: int) -> bool:
 
 
 @kernel
-def _follow_connection(context: _Context) -> tuple[bool, tuple[float, float]]:
+def _follow_connection(
+    connections: Places, position: int, flow: Record, contact: Record
+) -> tuple[bool, tuple[float, float]]:
     """Return whether a record is neither a reply nor a later piece, and its net bytes each way."""
-    flow = context.flow
     sent, received = beacons.known(flow.sent), beacons.known(flow.received)
     is_call = not (flow.is_one_way and np.isnan(flow.sent))
+    if not (is_call or flow.may_continue):
+        beacons.note_reply(contact, received)
     net = sent - received, received - sent  # A video call sends as much as it gets.
     is_half = flow.is_one_way and sent + received > LOGIN_BYTES
     if is_half or (is_call and flow.may_continue):
-        connection = find(context.tables.connections, flow.connection, context.position, flow.now)
+        connection = find(connections, flow.connection, position, flow.now)
         if is_half:
             net = halves.net(connection, flow)
         if is_call:
