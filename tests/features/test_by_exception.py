@@ -1,4 +1,4 @@
-"""A Sparkplug device sends only what has changed, and is judged as if it sent everything."""
+"""A device sends only what has changed, and is judged as if it sent everything."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ import pytest
 from hyperwatch.config import load_config
 from hyperwatch.engine.pipeline import Pipeline
 from tests.connectors.sparkplug import DOUBLE, START_MS, message, read
+from tests.features.stories import Story
+from tests.features.test_machines import named
 
 STEPS = 900
 
@@ -66,9 +68,49 @@ def test_a_device_that_has_stopped_is_not_silent_but_one_that_hangs_is(tags):
     for values in tags.values():
         values[600:] = values[599]
     assert [finding for finding, _ in pages(sent(tags))] == ["silent"]
-    for values in tags.values():
-        values[600:] = 0
+    tags["amps"][600:], tags["heat"][600:] = 0, 20
     assert [finding for finding, _ in pages(sent(tags))] == ["step"]
+
+
+def test_a_valve_that_has_closed_does_not_hide_that_its_device_hangs(tags):
+    for values in tags.values():
+        values[590:] = values[589]
+    tags["valve"] = np.where(np.arange(STEPS) < 591, np.arange(STEPS) // 10 % 2, 0.0)
+    tags["valve"][590] = 1
+    assert [finding for finding, _ in pages(sent(tags))] == ["silent"]
+
+
+def test_a_birth_that_repeats_a_total_is_no_stop_of_its_counter(tags):
+    tags["kwh"] = tags.pop("flow").cumsum()
+    steps = sent(tags)
+    metrics = [{"name": n, "datatype": DOUBLE, "double_value": v[600]} for n, v in tags.items()]
+    steps[600] += [message("NBIRTH", at=6004), message("DBIRTH", *metrics, at=6004)]
+    assert not pages(steps)
+
+
+def kepware(tags):
+    """Return the pages where each message holds a scan's changes, beside a machine that runs on."""
+    lines = []
+    for step in range(STEPS):
+        changed = {n: v[step] for n, v in tags.items() if not step or v[step] != v[step - 1]}
+        for machine, own in ("P1", changed), ("P2", {"tick": step % 2}):
+            time = START_MS + 10_000 * step
+            values = [{"id": f"{machine}.{n}", "v": v, "t": time} for n, v in own.items()]
+            lines += [{"values": values}] * bool(values)
+    return named(Story("tags").play(lines).opened())
+
+
+def test_a_scan_in_one_message_is_judged_though_nothing_follows_it(tags):
+    tags["setpoint"] = np.full(STEPS, 5.0)
+    for values in tags.values():
+        values[300:] = values[299]
+    tags["amps"][300:] = tags["flow"][300:] = 0
+    assert [rule for _, rule, _ in kepware(tags)] == ["anomaly"]
+
+
+def test_a_bit_among_narrow_rows_stands_until_it_is_set(tags):
+    tags["trip"] = (np.arange(STEPS) > 800).astype(float)
+    assert kepware(tags) == {("P1", "anomaly", "trip")}
 
 
 def test_a_counter_that_is_no_longer_sent_has_stopped(tags):

@@ -13,7 +13,7 @@ from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.features.machines.fleet import Fleet
 from hyperwatch.engine.features.machines.stored import FleetState
 from hyperwatch.engine.features.subject import Times
-from hyperwatch_connectors.events import ABSENT, Events, event_keys
+from hyperwatch_connectors.events import ABSENT, ENDS_ROW, Events, event_keys
 from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.sensors import digits
 from tests.features.plain_fleet import fleet as plain
@@ -77,7 +77,10 @@ def as_events(some, first):
     numbers = np.array([column(n, False, math.nan) for n in names]).reshape(-1, len(some)).T
     texts = {name: column(name, True, None) for name, is_text in kinds if is_text}
     keys, stamps = event_keys(range(first, first + len(some))), (seconds * 1e9).astype(np.int64)
-    events = Events(keys, stamps, tuple(names), numbers, texts, [name for _, name, _ in some])
+    ids = {ENDS_ROW: ["yes" if row % 11 == 0 else None for row in range(first, first + len(some))]}
+    events = Events(
+        keys, stamps, tuple(names), numbers, texts, [name for _, name, _ in some], ids=ids
+    )
     return events, Times(seconds, seconds, seconds)
 
 

@@ -198,6 +198,20 @@ def test_a_late_start_and_a_failure_to_stop_page_among_starts_by_hand(random):
     assert overdue(random, times, runs) == [22, 31]
 
 
+def test_a_change_that_came_early_is_not_missed(random):
+    times = clock(24 * DAY, 5 * MINUTE)
+    cleans = during(times % DAY + 2 * HOUR * (times > 23 * DAY), 14 * HOUR, HOUR)
+    tags = weekdays(random, times, 1 - cleans) | {"state": np.where(cleans, "clean", "run")}
+    assert not replay(times, tags).pages(3 * WEEK)
+
+
+def test_a_sensor_that_was_frozen_does_not_page_when_it_moves_again(random):
+    times = clock(3 * DAY, MINUTE)
+    tags = gauges(random, times, 2)
+    tags["gauge 0"][2000:2300] = tags["gauge 0"][2000]
+    assert not replay(times, tags).pages(2300 * MINUTE)
+
+
 def test_new_hours_and_a_shutdown_page_only_at_first(random):
     times = clock(8 * WEEK, 5 * MINUTE)
     moved = shifts(random, times - 2 * HOUR * (times > 3 * WEEK))

@@ -21,7 +21,7 @@ def learned(values, step=60.0, memory=None):
     times = step * (memory.pace["rows"][0] + np.arange(count))
     rows, judged = np.arange(count), Judged.blank(np.full(count, width))
     run = Run(rows, np.arange(width), np.empty((0, 0, 2)), np.full(width, -1))
-    batch = Batch(times, times, np.ascontiguousarray(values, float), rows)
+    batch = Batch(times, times, np.ascontiguousarray(values, float), rows, np.zeros(count, bool))
     judge(memory, settings, run, batch, judged, Scratch.blank(width), FITTED, DAY)
     return memory, judged
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reason, RecordError
 from hyperwatch_connectors.events import (
+    ENDS_ROW,
     MAX_EVENTS_A_MESSAGE,
     NO_TIME,
     QUALITY,
@@ -84,7 +85,7 @@ class Numbering:
 
 
 class Roles:
-    """What a row becomes depends on that row alone."""
+    """What a row becomes depends on its message alone."""
 
     def __init__(self, feed: Feed, clock: TimeReader, record: str | None = None) -> None:
         self.clock = clock
@@ -203,8 +204,10 @@ class Roles:
 
         ids = {n: pick(read_labels(table.cells(n))) for n in beside if self._role(n) == "id"}
         rows, times, kinds = known.rows[found.rows], known.times[found.rows], pick(known.kinds)
-        start = 0
-        for part in found.cells.tables(pick(table.positions), ids):
+        start, positions = 0, pick(table.positions)
+        if self._feed.value and not self._feed.readings and len(set(positions)) < len(positions):
+            ids[ENDS_ROW] = _last_of_several(positions, found.machines)
+        for part in found.cells.tables(positions, ids):
             span = slice(start, start := start + len(part))
             some = _Rows(rows[span], times[span], found.machines[span], kinds[span])
             yield Lookup(part), some, set()
@@ -238,7 +241,7 @@ class Roles:
             used.update(lookup.find(name), *(lookup.find(way.source) for way in ways))
             derive(fields, lookup, name, ways, self.clock)
         for name in table.names:
-            role = self._role(name)
+            role = "id" if name == ENDS_ROW else self._role(name)
             if name in used and (role != "id" or any(fold(name) == fold(n) for n in self._made)):
                 continue
             if role is None and self._feed.others == "recognised":
@@ -252,6 +255,15 @@ class Roles:
         if self._readings:
             _keep_bad_readings(fields, len(table))
         return fields
+
+
+def _last_of_several(positions: list[int], machines: list[str]) -> list[str | None]:
+    pairs = list(zip(positions, machines, strict=True))
+    marks: list[str | None] = [None] * len(pairs)
+    counts = Counter(pairs)
+    for pair, row in dict(zip(pairs, range(len(pairs)), strict=True)).items():
+        marks[row] = "yes" if counts[pair] > 1 else None
+    return marks
 
 
 def _in_order(parts: Sequence[Run]) -> Run:

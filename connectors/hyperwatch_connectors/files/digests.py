@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.events import ENDS_ROW, Events
 from hyperwatch_connectors.files.order import FILE_ROW
 
 Codes = NDArray[np.uint64]
@@ -26,7 +26,7 @@ def digests(events: Events) -> Codes:
     total: Codes = cells.sum(axis=1, where=~np.isnan(events.numbers))
     columns = {**events.texts, **events.ids, "": events.entities or (), " ": events.kinds or ()}
     for name, column in columns.items():
-        if name != FILE_ROW and any(column):
+        if name not in (FILE_ROW, ENDS_ROW) and any(column):
             codes = np.fromiter(map(hash, column), np.int64, len(events))
             total += mixed(codes ^ hash((name,))) * ((codes != hash(None)) & (codes != hash("")))
     return total

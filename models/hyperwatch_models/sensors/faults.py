@@ -6,7 +6,7 @@ import numpy as np
 
 from hyperwatch_models.sensors import rhythm
 from hyperwatch_models.sensors.state import NONE, Fault, News
-from hyperwatch_models.sensors.tags import FROZEN_READINGS, is_lively, is_stuck
+from hyperwatch_models.sensors.tags import FROZEN_READINGS, is_lively, is_stuck, may_rest
 from hyperwatch_models.signals.state import Record, Records
 from hyperwatch_models.stream.kernel import helper
 
@@ -16,6 +16,8 @@ ROUND_SECONDS = 10.0
 """How often silent machines are looked for."""
 ONSET_ROWS, ONSET_SECONDS = 3, 60.0
 """One moment lasts for so many readings, or seconds if that is more."""
+BUSY_ROWS = 3
+"""A tag that reports in one of every so many rows shows whether its machine runs."""
 CROWD = 3
 """So many machines that go wrong at one moment have a common cause, even if they share no tag."""
 
@@ -110,31 +112,52 @@ def make_round(
         return
     fleet.round_time, fleet.round_events = clock, fleet.events
     first = fleet.again.first
-    while first != NONE and not _has_stopped(machines[first], clock, fleet.events):
+    while first != NONE and not _has_stopped(fleet, tags, machines[first], clock):
         first = machines[first].after
     if first == NONE:
         return
     # One shows that the feed goes on. A crowd that stopped with it need not wait its turn.
     began, crowd, at = machines[first].rhythm, 0, fleet.again.first
     while at != NONE:
-        crowd, at = crowd + _stopped_with(machines[at], clock, began), machines[at].after
+        crowd, at = (
+            crowd + _stopped_with(fleet, tags, machines[at], clock, began),
+            machines[at].after,
+        )
     for of_crowd in range(1 + (crowd >= CROWD)):
         at = fleet.again.first
         while at != NONE:
             machine = machines[at]
-            is_silent = _has_stopped(machine, clock, fleet.events)
-            is_silent |= of_crowd > 0 and _stopped_with(machine, clock, began)
+            is_silent = _has_stopped(fleet, tags, machine, clock)
+            is_silent |= of_crowd > 0 and _stopped_with(fleet, tags, machine, clock, began)
             fault = SILENT if is_silent else machine.fault
             report_machine(fleet, notices, tags, machine, at, fault, clock - machine.rhythm.time)
             at = machine.after
 
 
 @helper
-def _has_stopped(machine: Record, clock: float, events: int) -> bool:
-    return machine.fault != SILENT and rhythm.is_overdue(machine.rhythm, clock, events)
+def is_at_rest(fleet: Record, tags: Records, machine: Record) -> bool:
+    """Whether a machine may have nothing to report: a busy tag rests at 0, or none has a value."""
+    is_empty, at = True, machine.tags.first
+    while at != NONE:
+        tag, at = tags[at], tags[at].after
+        is_busy = is_lively(tag) and tag.rhythm.steps <= BUSY_ROWS
+        is_busy &= not (tag.is_fresh and machine.fresh)  # No model has seen that reading yet.
+        if is_busy and tag.value == 0 and (fleet.by_exception or may_rest(tag)):
+            return True
+        is_empty &= tag.fault == SOUND and tag.text == NONE and math.isnan(tag.value)
+    return is_empty and bool(fleet.by_exception)
 
 
 @helper
-def _stopped_with(machine: Record, clock: float, other: Record) -> bool:
+def _has_stopped(fleet: Record, tags: Records, machine: Record, clock: float) -> bool:
+    is_overdue = machine.fault != SILENT and rhythm.is_overdue(machine.rhythm, clock, fleet.events)
+    return is_overdue and not is_at_rest(fleet, tags, machine)
+
+
+@helper
+def _stopped_with(
+    fleet: Record, tags: Records, machine: Record, clock: float, other: Record
+) -> bool:
     is_late = machine.fault != SILENT and rhythm.is_late(machine.rhythm, clock)
-    return is_late and abs(machine.rhythm.time - other.time) <= onset_of(other.interval)
+    is_near = is_late and abs(machine.rhythm.time - other.time) <= onset_of(other.interval)
+    return is_near and not is_at_rest(fleet, tags, machine)

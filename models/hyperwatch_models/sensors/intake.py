@@ -21,7 +21,7 @@ from hyperwatch_models.sensors.rows import advance, clock_of, put, write_row
 from hyperwatch_models.sensors.state import CLEARED, MAX_TAGS, NONE, News
 from hyperwatch_models.sensors.tags import count, counts_up, measure
 from hyperwatch_models.signals.state import Record, Records
-from hyperwatch_models.stream.kernel import Doubles, Ints, bare_kernel, helper
+from hyperwatch_models.stream.kernel import Doubles, Flags, Ints, bare_kernel, helper
 
 SETTLED_ROWS = 16
 """By then a machine that reports by exception has shown nearly all of its tags."""
@@ -34,6 +34,8 @@ class Readings(NamedTuple):
     times: Doubles
     clocks: Doubles
     """The source's, at each event."""
+    ends_row: Flags
+    """Whether the event is known to be the last of its machine's scan."""
     names: Ints
     numbers: Doubles
     """Shape (events, tags)."""
@@ -111,8 +113,9 @@ def _take(
 ) -> None:
     """Take in one event's readings, and write the row that they complete, if any."""
     place, time, first = readings.machines[event], readings.times[event], fleet.cells
-    if machine.fault == SILENT:
+    if machine.fault == SILENT or rhythm.is_late(machine.rhythm, time):
         machine.rhythm.step = fleet.events  # Its first row may be yet to come.
+    if machine.fault == SILENT:
         report_machine(fleet, notices, tags, machine, place, SOUND, 0.0)
     machine.is_wide |= len(columns) > 1
     at = chains.find(tags, buckets, place, readings.names[columns[0]])
@@ -135,7 +138,7 @@ def _take(
         if at != NONE:
             value, text = readings.numbers[event, column], readings.texts[event, column]
             _read(fleet, notices, machine, tags[at], names[name], time, value, text)
-    if machine.is_wide or machine.fresh >= machine.due:
+    if machine.is_wide or machine.fresh >= machine.due or readings.ends_row[event]:
         fleet.cells = first
         write_row(fleet, notices, tags, buckets, names, cells, scratch, machine, place)
 
@@ -223,7 +226,7 @@ def _read(
                 news = News.COUNTS if is_counter else News.MEASURES
                 tell(fleet, notices, news, tag.machine, tag.name).class_name = machine.class_name
         if is_counter:
-            count(tag, value, time)
+            count(tag, value, time, fleet.by_exception)
         else:
             measure(tag, value, time)
     if tag.fault and not (tag.fault == FROZEN and tag.repeats > 0):

@@ -3,9 +3,9 @@
 import math
 
 from hyperwatch_models.sensors import chains, places, rhythm
-from hyperwatch_models.sensors.faults import SILENT, SOUND, look_for_frozen, report_tag
+from hyperwatch_models.sensors.faults import SILENT, SOUND, is_at_rest, look_for_frozen, report_tag
 from hyperwatch_models.sensors.state import MAX_TAGS, NONE
-from hyperwatch_models.sensors.tags import is_in_doubt, is_stuck, may_rest
+from hyperwatch_models.sensors.tags import is_in_doubt, is_stuck, may_rest, rest
 from hyperwatch_models.signals.state import Record, Records
 from hyperwatch_models.stream.kernel import Doubles, Ints, helper
 
@@ -57,46 +57,38 @@ def write_row(
     rhythm.beat(machine.rhythm, time, fleet.events)
     machine.fresh, machine.rows, machine.due = 0, machine.rows + 1, 0
     look_for_frozen(fleet, notices, tags, machine, place, time)
-    clock, new, has_stopped, at = clock_of(machine), 0, fleet.by_exception, machine.tags.first
+    clock, new, at = clock_of(machine), 0, machine.tags.first
     while at != NONE:
         tag, at = tags[at], tags[at].after
         if not tag.fault and rhythm.is_overdue(tag.rhythm, clock, machine.rows):
-            fault = SOUND if fleet.by_exception or may_rest(tag) else SILENT
-            report_tag(fleet, notices, machine, tag, fault, clock - tag.rhythm.time)
-            if fleet.by_exception and tag.value > 0 and not math.isnan(tag.total):
-                tag.value = 0.0
+            if fleet.by_exception or may_rest(tag) or is_at_rest(fleet, tags, machine):
+                rest(tag, machine.rows)
+            else:
+                report_tag(fleet, notices, machine, tag, SILENT, clock - tag.rhythm.time)
         new += _is_unproven(fleet, tag, names[tag.name])
-        has_stopped &= not tag.is_fresh or _is_off(tag)
-    if has_stopped:  # It has nothing left to report, so its silence will be no fault.
-        machine.rhythm.count = 0
     is_crowd, at = new > max(machine.tags.count - new, SETPOINTS), machine.tags.first
     while at != NONE:
         own, tag, at = at, tags[at], tags[at].after
         about, age = names[tag.name], clock - tag.rhythm.time
-        is_current = tag.rhythm.time - time <= SKEW + tag.rhythm.interval and (
-            age <= fleet.hold or age <= 3 * tag.rhythm.interval or _lasts(fleet, tag, about)
-        )
+        is_due = age <= fleet.hold or age <= 3 * tag.rhythm.interval or _lasts(fleet, tag, about)
+        is_gone = machine.rows - tag.rhythm.step > GONE_ROWS
+        is_state = tag.value in (0.0, 1.0) and not is_gone  # An alarm bit is seldom sent.
+        is_current = tag.rhythm.time - time <= SKEW + tag.rhythm.interval and (is_due or is_state)
         is_unproven, tag.is_fresh = _is_unproven(fleet, tag, about), False
         if is_unproven and (is_crowd or not is_current):
             places.move(tags, machine, own)
         elif is_current:
-            machine.due += tag.fault != SILENT
+            machine.due += is_due and tag.fault != SILENT
             if _is_fit(machine, tag):
                 is_rate = not math.isnan(tag.total)
                 put(cells[fleet.cells], tag.name, about, tag.value, tag.text, is_rate)
                 fleet.cells += 1
-        elif machine.rows - tag.rhythm.step > GONE_ROWS and (
+        elif is_gone and (
             not tag.fault or machine.tags.count >= MAX_TAGS  # It stays while there is room.
         ):
             report_tag(fleet, notices, machine, tag, SOUND, 0.0)
             chains.release(tags, buckets, fleet.spare, machine.tags, own)
     places.trim_strays(fleet, tags, buckets, machine)
-
-
-@helper
-def _is_off(tag: Record) -> bool:
-    """Whether it reads 0, or no longer has a value."""
-    return bool(tag.fault == SOUND and tag.text == NONE and not abs(tag.value) > 0)
 
 
 @helper

@@ -73,6 +73,14 @@ def may_rest(tag: Record) -> bool:
 
 
 @helper
+def rest(tag: Record, step: int) -> None:
+    """Take a tag's silence to mean that it is unchanged. It then has to be overdue anew."""
+    tag.rhythm.step = step
+    if tag.value > 0 and not math.isnan(tag.total):
+        tag.value = 0.0
+
+
+@helper
 def is_stuck(tag: Record, share: float) -> bool:
     """Whether a lively tag is this share of the way to frozen. Zero means stopped."""
     limit = max(FROZEN_READINGS, 4 * tag.most_repeats)
@@ -80,12 +88,16 @@ def is_stuck(tag: Record, share: float) -> bool:
 
 
 @helper
-def count(tag: Record, total: float, time: float) -> None:
-    """Turn a counter's reading into a rate per hour. Across a reset the old rate stands."""
+def count(tag: Record, total: float, time: float, by_exception: bool) -> None:
+    """Turn a counter's reading into a rate per hour. Across a reset the old rate stands.
+
+    So it does if a birth gives the total out of turn, as that is not read at the birth's time.
+    """
     if math.isnan(tag.total):
         tag.value, tag.text, tag.repeats = math.nan, NONE, 0
     else:
-        if time == tag.total_at or not math.isnan(tag.trend.dip):
+        is_early = time - tag.total_at < (2 if total == tag.total else 0.5) * tag.rhythm.interval
+        if time == tag.total_at or not math.isnan(tag.trend.dip) or (is_early and by_exception):
             return
         rise, hours = total - tag.total, (time - tag.total_at) / HOUR
         if rise < 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hyperwatch_models.signals.row import NOW
 from hyperwatch_models.signals.state import COUNT, Records, records
-from hyperwatch_models.stream.kernel import Doubles, Floats, Ints
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints
 
 READING = records(
     row="<i8",
@@ -39,6 +39,8 @@ class Batch(NamedTuple):
     """Shape (rows, columns), with NaN where there is no reading."""
     peer_rows: Ints
     """Where each row stands among those of its peers."""
+    is_foreign: Flags
+    """Whether a row is of another mode than the baseline's, and so no part of its schedule."""
 
 
 class Run(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from hyperwatch_models.signals import averages, calendar, excursions, ranges, relations
 from hyperwatch_models.signals.excursions import RETURNED
-from hyperwatch_models.signals.pace import window
+from hyperwatch_models.signals.pace import quiet, window
 from hyperwatch_models.signals.row import Row
 from hyperwatch_models.signals.state import (
     BY_DAY,
@@ -39,7 +39,7 @@ FAR_INPUT = np.log(3)
 
 
 @helper
-def derive(row: Row, peers: Doubles) -> None:
+def derive(row: Row, peers: Doubles, is_foreign: bool) -> None:
     """Take in readings that have come in order, and work out their signals."""
     pace = row.pace
     for j in range(len(row.tags)):
@@ -49,6 +49,8 @@ def derive(row: Row, peers: Doubles) -> None:
             continue
         if pace.has_gap and tag.is_out:
             tag.jitter = tag.home_jitter
+        elif tag.repeats and not pace.has_gap and pace.age - tag.heard > quiet(pace):
+            tag.jitter = row.signals[j, VARIANCE].centre  # It froze, and was left out till now.
         now.compared, now.by_peers = tag.last, tag.last - peers[j, 0]
         excursions.stay_home(tag)
         if abs(value - tag.home) < RETURNED * tag.farthest:
@@ -59,7 +61,7 @@ def derive(row: Row, peers: Doubles) -> None:
         averages.set_floor(tag, centre, row.settings[j].deadband)
         if _would_mislead(row, j):
             row.related[j] = np.nan
-        for weekly in range(2):
+        for weekly in range(0 if is_foreign else 2):
             mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)
             now.slot_mean[weekly], now.slot_usual[weekly] = mean, usual
             row.derived[j, BY_DAY + weekly] = mean - usual

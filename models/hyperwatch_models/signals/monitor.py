@@ -31,7 +31,7 @@ from hyperwatch_models.signals.state import (
     Shape,
 )
 from hyperwatch_models.signals.weights import Weights
-from hyperwatch_models.stream.kernel import Doubles, Floats, Ints, bare_kernel, helper
+from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel, helper
 
 LARGEST = 1e30
 """Readings are cut off here, so that their peaks fit 32 bits and their squares 64."""
@@ -83,6 +83,7 @@ def _judge(
     local_times: Doubles,
     table: Doubles,
     peer_rows: Ints,
+    is_foreign: Flags,
     scores: Doubles,
     paces: Doubles,
     starts: Ints,
@@ -127,7 +128,7 @@ def _judge(
         paces[i, 0], paces[i, 1] = pace.age, pace.interval
         _begin(row)
         if is_in_order:
-            evidence.derive(row, peers)
+            evidence.derive(row, peers, is_foreign[i])
         moving = _moving(row)
         evidence.measure(row, peers)
         evidence.excuse(row)

@@ -45,6 +45,8 @@ class Signature(msgspec.Struct, frozen=True, omit_defaults=True):
     """Its first `MANY_PORTS`."""
     seconds: float | None = None
     """How long a machine's fault lasted, once that is known."""
+    mode: str = ""
+    """The machine's operating mode, if the baseline of another judged it."""
 
 
 class Example(msgspec.Struct, frozen=True):

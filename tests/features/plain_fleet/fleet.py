@@ -2,6 +2,7 @@
 
 import logging
 from collections import OrderedDict
+from collections.abc import Container
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, cast
@@ -15,7 +16,7 @@ from hyperwatch.engine.features.machines.classes import CACHED_NAMES, MODE, RATE
 from hyperwatch.engine.features.subject import Described, Times
 from hyperwatch.engine.types import Fault, Finding, SensorRule
 from hyperwatch.text import plain
-from hyperwatch_connectors.events import ABSENT, NO_TIME, QUALITY, Events
+from hyperwatch_connectors.events import ABSENT, ENDS_ROW, NO_TIME, QUALITY, Events
 from hyperwatch_connectors.feeds import Feed
 from hyperwatch_models.sensors.faults import CROWD, onset_of
 from hyperwatch_models.shapes import require
@@ -140,7 +141,8 @@ class Fleet:
             self._progress.events += 1
             self._time = time
             machine = self._machine(kind[:MAX_TEXT], name[:MAX_TEXT], time)
-            row = self._take(machine, time, values) or {}
+            ends = ENDS_ROW in events.ids and bool(events.ids[ENDS_ROW][origin])
+            row = self._take(machine, time, values, ends) or {}
             machine.mode = self._take_mode(row) or machine.mode
             if row and (not machine.class_name or machine.rows == SETTLED_ROWS):
                 self._find_class(machine, row)
@@ -206,7 +208,7 @@ class Fleet:
             for name, tag in machine.tags.items():
                 self._report(machine, name, tag, "")
 
-    def _take(self, machine: Machine, time: float, values: Values) -> Values | None:
+    def _take(self, machine: Machine, time: float, values: Values, ends: bool) -> Values | None:
         """Take in one event's readings, and return the row that they complete, if any."""
         qualities = {
             name.removesuffix(QUALITY): str(values.pop(name))
@@ -215,8 +217,9 @@ class Fleet:
         names = sorted({*values, *qualities})
         if not names:
             return None
-        if machine.fault == "silent":
+        if machine.fault == "silent" or machine.rhythm.is_late(time):
             machine.rhythm.step = self._progress.events  # Its first row may be yet to come.
+        if machine.fault == "silent":
             self._report(machine, "", machine, "")
         machine.wide |= len(names) > 1
         if self._is_late(machine, names[0], time):
@@ -230,7 +233,7 @@ class Fleet:
         row = self._row(machine) if begins_row else None
         for name in names:
             self._read(machine, name, time, values.get(name), qualities.get(name))
-        is_complete = machine.wide or len(machine.fresh) >= machine.due
+        is_complete = machine.wide or ends or len(machine.fresh) >= machine.due
         return self._row(machine) if is_complete else row
 
     def _find_class(self, machine: Machine, row: Values) -> None:
@@ -275,7 +278,7 @@ class Fleet:
         if isinstance(value, str):
             tag.value = value[:MAX_TEXT]
         elif self._counts_up(machine, name, tag, value):
-            tag.count(value, time)
+            tag.count(value, time, self._by_exception)
         else:
             tag.measure(value, time)
         if tag.fault and not (tag.fault == "frozen" and tag.repeats):
@@ -330,40 +333,49 @@ class Fleet:
         fresh, machine.fresh, machine.rows, machine.due = machine.fresh, {}, machine.rows + 1, 0
         clock, hold, row = machine.clock, self._settings.hold_seconds, Values()
         self._look_for_frozen(machine, time)
-        own = [machine.tags[name] for name in fresh]
-        if self._by_exception and all(tag.value in (0, None) and not tag.fault for tag in own):
-            machine.rhythm.count = 0
         new, gone = [], []
         for name, tag in machine.tags.items():
             rhythm, age = tag.rhythm, clock - tag.rhythm.time
             if not tag.fault and rhythm.is_overdue(clock, machine.rows):
-                if not (self._by_exception or tag.may_rest):
+                if self._by_exception or tag.may_rest or self._is_at_rest(machine, ()):
+                    rhythm.step = machine.rows
+                    if tag.total is not None and type(tag.value) is float:
+                        tag.value = min(tag.value, 0.0)
+                else:
                     self._report(machine, name, tag, "silent", since=age)
-                elif self._by_exception and tag.total is not None and type(tag.value) is float:
-                    tag.value = min(tag.value, 0.0)
             value = tag.value
             lasts = self._by_exception and value is not None and tag.total is None
             lasts |= self._modes.is_tag(name)
-            is_current = rhythm.time - time <= SKEW + rhythm.interval and (
-                age <= hold or age <= 3 * rhythm.interval or lasts
-            )
-            machine.due += is_current and tag.fault != "silent"
+            is_due = age <= hold or age <= 3 * rhythm.interval or lasts
+            is_state = value in (0, 1) and machine.rows - rhythm.step <= GONE_ROWS
+            is_current = rhythm.time - time <= SKEW + rhythm.interval and (is_due or is_state)
+            machine.due += is_current and is_due and tag.fault != "silent"
             is_sound = not tag.fault and not (machine.fault and tag.is_stuck(0.5))
             if is_current and is_sound and value is not None and not tag.is_in_doubt:
                 row[name if tag.total is None else name + RATE] = value
             if tag.is_new and name not in fresh and not (tag.fault or lasts):
-                new.append((name, is_current))
+                new.append((name, is_current, is_due))
             elif not is_current and machine.rows - rhythm.step > GONE_ROWS:
                 gone.append(name)
         is_crowd = len(new) > max(len(machine.tags) - len(new), SETPOINTS)
-        for name, is_current in new:
+        for name, is_current, is_due in new:
             if is_crowd or not is_current:
                 self._set_aside(machine, name, machine.tags.pop(name))
-                machine.due -= is_current
+                machine.due -= is_current and is_due
                 row.pop(name, None)
         for name in gone:
             self._forget(machine, name)
         return row
+
+    def _is_at_rest(self, machine: Machine, waiting: Container[str]) -> bool:
+        tags = machine.tags
+        busy = [
+            t for n, t in tags.items() if t.is_lively and t.rhythm.steps <= 3 and n not in waiting
+        ]
+        if not self._by_exception:
+            return any(tag.may_rest for tag in busy)
+        is_empty = all(tag.value is None and not tag.fault for tag in tags.values())
+        return is_empty or any(tag.value == 0 for tag in busy)
 
     def _forget(self, machine: Machine, name: str) -> None:
         """Give up a tag that is gone. One with a finding stays while there is room."""
@@ -402,6 +414,7 @@ class Fleet:
             return
         progress.round_time, progress.round_events = clock, progress.events
         late = [m for m in machines.values() if m.fault != "silent" and m.rhythm.is_late(clock)]
+        late = [m for m in late if not self._is_at_rest(m, m.fresh)]
         silent = [m for m in late if m.rhythm.is_overdue(clock, progress.events)]
         if silent:
             # One shows that the feed goes on. A crowd that stopped with it need not wait its turn.

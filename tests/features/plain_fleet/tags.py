@@ -120,7 +120,7 @@ class Tag(msgspec.Struct, array_like=True):
         limit = max(FROZEN_READINGS, 4 * self.most_repeats)
         return self.repeats >= share * limit and self.is_lively and self.value != 0
 
-    def count(self, total: float, time: float) -> None:
+    def count(self, total: float, time: float, by_exception: bool) -> None:
         """Turn a counter's reading into a rate per hour. Across a reset the old rate stands."""
         if self.total is None:
             self.value, self.repeats = None, 0
@@ -128,6 +128,8 @@ class Tag(msgspec.Struct, array_like=True):
             if time == self.total_at or (self.trend and self.trend.dip is not None):
                 return
             rise, hours = total - self.total, (time - self.total_at) / 3600
+            if by_exception and time - self.total_at < (0.5 if rise else 2) * self.rhythm.interval:
+                return
             if rise < 0:
                 rise = self._wrapped(self.total, total, hours)
             if hours > 0 and math.isfinite(rise / hours):

@@ -48,6 +48,8 @@ class Outcome:
     readings: Records
     """Their `row` counts in the batch, and their `tag` in the row's layout."""
     usual_texts: dict[tuple[int, str], str]
+    other_modes: dict[int, str]
+    """By row, its mode where the baseline of another has judged it."""
 
 
 class _Run(NamedTuple):
@@ -77,7 +79,9 @@ class Judging:
         runs, layouts = _runs(duties, compared), [duty.layout for duty in duties]
         widths = np.array([len(layout.names) for layout in layouts], np.int64)[duty_of]
         judged, learned = Judged.blank(widths), Judged.blank(_learners_widths(runs, len(events)))
-        batch = Batch(np.ascontiguousarray(seconds), local, table.values, peer_rows)
+        is_foreign = np.array([len(duty.tasks) > 1 for duty in duties], np.bool_)[duty_of]
+        other_modes = {row: table.modes[row] for row in np.flatnonzero(is_foreign).tolist()}
+        batch = Batch(np.ascontiguousarray(seconds), local, table.values, peer_rows, is_foreign)
         scratch = Scratch.blank(max((len(run.task.names) for run in runs), default=0))
         usual_texts: dict[tuple[int, str], str] = {}
         for task, (columns, peers), judges, rows in runs:
@@ -91,7 +95,7 @@ class Judging:
                 task.baseline.memory,
                 verdicts.settings[entity, names],
                 Run(np.array(rows), *places, task.resumes),
-                batch,
+                batch if judges else batch._replace(is_foreign=np.zeros_like(is_foreign)),
                 judged if judges else learned,
                 scratch,
                 self._weights,
@@ -104,7 +108,7 @@ class Judging:
         baselines = np.array([duty.baseline for duty in duties], object)[duty_of].tolist()
         is_alone = np.array([duty.is_alone for duty in duties], np.bool_)[duty_of]
         by_row = judged.scores, judged.paces, baselines, is_alone
-        return Outcome(*by_row, kept, judged.readings, usual_texts)
+        return Outcome(*by_row, kept, judged.readings, usual_texts, other_modes)
 
     def _local(self, seconds: Doubles) -> Doubles:
         quarters, which = np.unique(seconds // _QUARTER, return_inverse=True)

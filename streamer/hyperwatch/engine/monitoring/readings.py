@@ -118,7 +118,8 @@ class Readings:
             float(reading["observed"]) if finding in ("step", "drift", "lost_variance") else None
         )
         entity, score = kept.layout(row).entity, float(reading["score"])
-        return Signature(entity, field, direction, finding, *sizes, score, time, value)
+        mode = self._out.other_modes.get(row, "")
+        return Signature(entity, field, direction, finding, *sizes, score, time, value, mode=mode)
 
     def _reason(self, index: int, share: float) -> Reason:
         reading, (field, finding) = self.records[index], self.name(index)

@@ -11,7 +11,7 @@ from hyperwatch.engine.monitoring.baseline import SPARE_TAGS, Baseline
 from hyperwatch.engine.monitoring.duties import Duty, Task
 from hyperwatch.engine.monitoring.kept import Layout
 from hyperwatch.engine.monitoring.stored import PeerGroup, RosterState, Watched
-from hyperwatch.engine.monitoring.timetable import CHANGE_BYTES
+from hyperwatch.engine.monitoring.timetable import CHANGE_BYTES, OVERDUE
 from hyperwatch.text import plain
 from hyperwatch_models.sensors.intake import SETTLED_ROWS
 from hyperwatch_models.sensors.state import MAX_TAGS
@@ -159,7 +159,8 @@ class Roster:
     def _overdue(self, machine: Watched, mode: str, local: float) -> str | None:
         """Return the mode that a machine should have gone into by now, if that one can judge."""
         timetable, size = machine.timetable, machine.timetable.size
-        due = timetable.take(mode, local, self.used + CHANGE_BYTES <= self._budget)
+        is_strict = bool(self._verdict_on(machine.entity, OVERDUE + mode))
+        due = timetable.take(mode, local, self.used + CHANGE_BYTES <= self._budget, is_strict)
         self.used += timetable.size - size
         baseline = None if due is None else machine.baselines.get(due)
         return due if baseline and baseline.is_known and baseline.rows > WARM_UP_ROWS else None
@@ -218,7 +219,7 @@ class Roster:
         is_warm, is_known = own.rows > WARM_UP_ROWS, own.is_known
         if not is_known:
             is_fault = self._verdict_on(machine.entity, mode)
-            own.is_known = is_fault is None and is_warm and own.visits >= KNOWN_VISITS
+            own.is_known = not is_fault and is_warm and own.visits >= KNOWN_VISITS
             is_known = own.is_known or is_fault is False
         if is_known and is_warm:
             machine.home = mode

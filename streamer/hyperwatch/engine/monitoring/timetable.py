@@ -22,6 +22,8 @@ REGULAR = 4
 """Two changes a week apart can be chance. So many at one time of day seldom are."""
 RECURRING = 3
 """A delay is ordinary if it is one of so many that were at least half as long."""
+OVERDUE = "\x1f"
+"""Goes before a mode's name, where a verdict is on the machine's staying in it."""
 
 _TIME = attrgetter("time")
 
@@ -45,8 +47,11 @@ class Timetable(msgspec.Struct):
         times = [change.time for change in self.changes]
         shapes.require(times == sorted(times), "the changes of a mode are out of order")
 
-    def take(self, mode: str, time: float, may_grow: bool) -> str | None:
-        """Take in a row. Return the mode that its machine should have gone into by now, if any."""
+    def take(self, mode: str, time: float, may_grow: bool, is_strict: bool) -> str | None:
+        """Take in a row. Return the mode that its machine should have gone into by now, if any.
+
+        If `is_strict`, as after a confirmed failure, long delays do not become ordinary.
+        """
         changes = self.changes
         if changes and time < changes[-1].time - WEEK:  # One of the two times is wrong.
             changes.clear()
@@ -60,10 +65,10 @@ class Timetable(msgspec.Struct):
             return None
         delay = time - WEEK - missed.time
         missed.delay = max(missed.delay, delay)
-        if delay < LEAST_DELAY or not self._is_regular(missed, time):
+        if delay < LEAST_DELAY or not self._is_regular(missed, time) or self._came_early(time):
             return None
         usual = nlargest(RECURRING, (change.delay for change in changes))[-1]
-        return missed.mode if delay > 2 * usual else None
+        return missed.mode if delay > 2 * usual or (is_strict and delay > ON_TIME) else None
 
     def calm_around(self, time: float) -> tuple[float, float]:
         """Return from when until when further rows of the same mode need not be taken in."""
@@ -92,6 +97,14 @@ class Timetable(msgspec.Struct):
             return False
         gaps = (each.time - change.time for each in self.changes[1:] if each.mode == change.mode)
         return sum(abs(math.remainder(gap, DAY)) <= ON_TIME for gap in gaps) >= REGULAR
+
+    def _came_early(self, time: float) -> bool:
+        """Whether the change that is due has been made since the one before it was due."""
+        count = self._count(time - WEEK)
+        before, due = self.changes[count - 2 : count]
+        return any(
+            each.mode == due.mode for each in self.changes[self._count(before.time + WEEK) :]
+        )
 
     def _latest(self, time: float) -> ModeChange | None:
         return self.changes[count - 1] if (count := self._count(time)) else None

@@ -9,6 +9,7 @@ import numpy as np
 from hyperwatch.engine.features.machines.classes import MODE
 from hyperwatch.engine.monitoring.baseline import TEXT
 from hyperwatch.engine.monitoring.tag_settings import SettingsCache
+from hyperwatch.engine.monitoring.timetable import OVERDUE
 from hyperwatch.engine.precedents.weighing import SAME
 from hyperwatch.engine.types import Label, Signature
 from hyperwatch_models.signals.excursions import ALARMING
@@ -30,6 +31,8 @@ class MachineVerdicts:
         for label in labels.values():
             for example in label.examples:
                 if (mode := example.texts.get(MODE)) and example.signatures:
+                    is_overdue = any(e.mode and e.finding == "schedule" for e in example.signatures)
+                    mode = OVERDUE + mode if is_overdue else mode
                     is_shared = label.is_shared and not label.anomalous
                     self._modes[EVERYWHERE if is_shared else example.entity, mode] = label.anomalous
                 for each in example.signatures if label.anomalous else ():

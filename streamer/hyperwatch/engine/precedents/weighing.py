@@ -146,8 +146,9 @@ class Precedents:
                 continue
             if label.anomalous and _is_like(ratio, signature):
                 confirmed.append(each)
-            elif not label.anomalous and _least(each) <= ratio <= self._larger:
-                dismissed.append(each)
+            # That a new mode differs from the old says nothing of a change within either.
+            elif not label.anomalous and each.signature.mode in ("", signature.mode):
+                dismissed += [each] * (_least(each) <= ratio <= self._larger)
         return confirmed, dismissed
 
     def _is_normal(

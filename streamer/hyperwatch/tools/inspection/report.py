@@ -11,7 +11,7 @@ from hyperwatch.config.daemon import KafkaSettings
 from hyperwatch.config.model import Costs
 from hyperwatch.text import printable
 from hyperwatch.tools.backtest.summary import itemised
-from hyperwatch_connectors.events import NO_TIME
+from hyperwatch_connectors.events import ENDS_ROW, NO_TIME
 from hyperwatch_connectors.feeds import load_feed
 from hyperwatch_connectors.files.order import FILE_ROW
 from hyperwatch_connectors.fitting import Sample
@@ -63,7 +63,7 @@ def _fields(sample: Sample) -> Iterator[str]:
     rows += [
         (name, role, counts.total(), f"{len(counts):,} distinct: {_commonest(counts)}")
         for (name, role), counts in sorted(texts.items(), key=lambda item: item[0][1])
-        if counts and name != FILE_ROW
+        if counts and name not in (FILE_ROW, ENDS_ROW)
     ]
     if rows:
         width = min(max(len("field"), *(len(row[0]) for row in rows)), _LONGEST) + 2

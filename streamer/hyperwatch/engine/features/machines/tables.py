@@ -9,7 +9,7 @@ from hyperwatch.engine.features.machines.classes import MODE, RATE
 from hyperwatch.engine.features.machines.register import Register
 from hyperwatch.engine.features.machines.words import Words
 from hyperwatch.engine.features.subject import Times
-from hyperwatch_connectors.events import ABSENT, QUALITY, Events
+from hyperwatch_connectors.events import ABSENT, ENDS_ROW, QUALITY, Events
 from hyperwatch_connectors.tables import coded
 from hyperwatch_models.sensors.intake import Readings, bad
 from hyperwatch_models.sensors.state import CLEARED, NONE
@@ -33,7 +33,8 @@ def readings_of(events: Events, times: Times, register: Register) -> Readings:
             own = np.where(own == register.words.number(ABSENT), np.int32(CLEARED), bad(own))
         np.copyto(texts[:, columns[tag]], own, where=own != NONE)
     own_times, clocks = np.ascontiguousarray(times.own), np.ascontiguousarray(times.clock)
-    return Readings(machines, own_times, clocks, register.name_tags(names), numbers, texts)
+    ends = np.array(events.ids[ENDS_ROW], bool) if ENDS_ROW in events.ids else np.zeros(count, bool)
+    return Readings(machines, own_times, clocks, ends, register.name_tags(names), numbers, texts)
 
 
 def rows_of(events: Events, cells: Records, labels: Ints, words: Words) -> tuple[Events, Ints]:
