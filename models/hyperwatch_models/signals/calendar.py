@@ -8,12 +8,19 @@ from hyperwatch_models.stream.kernel import Floats, helper
 
 @helper
 def compare(
-    pace: Record, tag: Record, value: float, calendar: Floats, column: int, weekly: int
+    pace: Record,
+    tag: Record,
+    value: float,
+    calendar: Floats,
+    column: int,
+    weekly: int,
+    learns: bool,
 ) -> tuple[float, float]:
     """Add a reading to its slot. At the slot's end return its mean and the usual, else NaNs.
 
     A slot keeps two means: a running median, and the latest. The nearer counts as usual, so that
     one odd day is not held against the next. A fault is not learned, unless the slot is new.
+    Without `learns`, the reading is only compared.
     """
     slots = WEEK_SLOTS if weekly else DAY_SLOTS
     length = (WEEK if weekly else DAY) / slots
@@ -35,10 +42,11 @@ def compare(
         return np.nan, np.nan
     mean = tag.slot_sum[weekly] / readings
     if np.isnan(median):
-        calendar[column, place, 0], calendar[column, place, 1] = latest, mean
+        if learns:
+            calendar[column, place, 0], calendar[column, place, 1] = latest, mean
         return np.nan, np.nan
     has_alarmed = tag.alarmed > max(pace.age - length, 0.0)
-    if not has_alarmed or (tag.is_rebaselined and not tag.has_left):
+    if learns and (not has_alarmed or (tag.is_rebaselined and not tag.has_left)):
         calendar[column, place, 0] = max(min(median, latest), min(max(median, latest), mean))
         calendar[column, place, 1] = mean
     if has_alarmed and pace.age - tag.active > 1.5 * pace.interval:

@@ -61,8 +61,10 @@ def derive(row: Row, peers: Doubles, is_foreign: bool) -> None:
         averages.set_floor(tag, centre, row.settings[j].deadband)
         if _would_mislead(row, j):
             row.related[j] = np.nan
-        for weekly in range(0 if is_foreign else 2):
-            mean, usual = calendar.compare(pace, tag, value, row.calendar, j, weekly)
+        for weekly in range(2):
+            mean, usual = calendar.compare(
+                pace, tag, value, row.calendar, j, weekly, not is_foreign
+            )
             now.slot_mean[weekly], now.slot_usual[weekly] = mean, usual
             row.derived[j, BY_DAY + weekly] = mean - usual
     relations.find_residuals(row.tags, row.precision, row.related, row.work[0])

@@ -147,8 +147,9 @@ class Precedents:
             if label.anomalous and _is_like(ratio, signature):
                 confirmed.append(each)
             # That a new mode differs from the old says nothing of a change within either.
-            elif not label.anomalous and each.signature.mode in ("", signature.mode):
-                dismissed += [each] * (_least(each) <= ratio <= self._larger)
+            is_same_mode = each.signature.mode in ("", signature.mode)
+            if not label.anomalous and is_same_mode and _least(each) <= ratio <= self._larger:
+                dismissed.append(each)
         return confirmed, dismissed
 
     def _is_normal(
