@@ -176,6 +176,19 @@ def test_a_confirmed_fault_is_not_worn_away_by_recurrence(seed, fault, rows):
 
 
 @each_seed
+def test_a_confirmation_makes_no_fault_of_what_was_ordinary_before(seed):
+    def both(values):
+        values[:4, 0, :2] += 32
+
+    plant = Plant(seed)
+    for _ in range(40):
+        plant.fault("A", 24, rows=1)
+    plant.answer("anomalous", plant.run(APART, both))
+    assert not [page for _ in range(5) for page in plant.fault("A", 22, rows=1)]
+    assert plant.fault("A", 32)
+
+
+@each_seed
 def test_a_wrong_confirmation_is_outvoted(seed):
     plant = Plant(seed)
     for verdict in "anomalous", "normal", "normal":

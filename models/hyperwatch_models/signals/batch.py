@@ -16,6 +16,7 @@ READING = records(
     usual="<f8",
     deviation="<f8",  # Their difference, in thirds of the tag's usual reach from its short average.
     size="<f8",  # That difference in the tag's own units, without its sign.
+    ordinary="<f8",  # The largest size that is within the tag's usual range.
     shape="<i8",
     stands="|b1",  # Whether a fault that was worth a page has not recovered.
     is_rebaselined="|b1",

@@ -22,6 +22,7 @@ from hyperwatch_models.signals.state import (
     COUNT,
     DRIFT,
     LEVEL,
+    PEERS_AVERAGE,
     RELATION,
     STEP,
     VARIANCE,
@@ -33,6 +34,8 @@ from hyperwatch_models.signals.state import (
 from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles, Flags, Floats, Ints, bare_kernel, helper
 
+_SHOWN_BY = STEP, LEVEL, VARIANCE, VARIANCE, RELATION, PEERS_AVERAGE, BY_DAY
+"""The signal for each `Shape`."""
 LARGEST = 1e30
 """Readings are cut off here, so that their peaks fit 32 bits and their squares 64."""
 VOUCHES = 10
@@ -206,6 +209,7 @@ def _weigh(
         change = reading.observed - reading.usual
         reading.score, reading.deviation, reading.size = score, change / unit, abs(change)
         reading.is_confirmed = is_confirmed
+        reading.ordinary = _ordinary(row, j, reading.shape, change)
         if tag.is_rebaselined and reading.shape == Shape.STEP.value:
             reading.usual = tag.long
         reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
@@ -219,6 +223,16 @@ def _weigh(
     reading.score = excursions.log_odds(weights, pace, tag, 0.0, now.experience, moving)
     reading.score += now.closeness - 1
     return False
+
+
+@helper
+def _ordinary(row: Row, j: int, shape: int, change: float) -> float:
+    """Return how far the signal that shows an excursion of this shape usually goes that way."""
+    k, below = _SHOWN_BY[shape], int(change < 0)
+    if k == BY_DAY and row.now[j].excess[BY_WEEK] > row.now[j].excess[BY_DAY]:
+        k = BY_WEEK
+    reach = row.sides[j, k, below].bound - (1 - 2 * below) * row.signals[j, k].centre
+    return float(max(reach, 0.0)) if ranges.is_warm(row.signals[j, k]) else 0.0
 
 
 @helper

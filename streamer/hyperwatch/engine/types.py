@@ -47,6 +47,8 @@ class Signature(msgspec.Struct, frozen=True, omit_defaults=True):
     """How long a machine's fault lasted, once that is known."""
     mode: str = ""
     """The machine's operating mode, if the baseline of another judged it."""
+    ordinary: float = 0.0
+    """The largest size that was usual for a machine's tag at the time."""
 
 
 class Example(msgspec.Struct, frozen=True):

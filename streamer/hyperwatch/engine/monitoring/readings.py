@@ -106,20 +106,17 @@ class Readings:
     def _signature(self, index: int, time: float) -> Signature:
         (field, finding), reading = self.name(index), self.records[index]
         kept, row, deviation = self._out.kept, int(reading["row"]), float(reading["deviation"])
-        direction, sizes = (
-            "up" if deviation > 0 else "down",
-            (float(reading["size"]), abs(deviation)),
-        )
-        if finding == RARE_TEXT:
-            direction, sizes = kept.texts.get(row, {}).get(field, ""), (1.0, 1.0)
-        elif finding == "lost_variance":
-            direction, sizes = "", (1.0, 1.0)
+        direction = "up" if deviation > 0 else "down"
+        sizes, ordinary = (float(reading["size"]), abs(deviation)), float(reading["ordinary"])
+        if finding in (RARE_TEXT, "lost_variance"):
+            direction = kept.texts.get(row, {}).get(field, "") if finding == RARE_TEXT else ""
+            sizes, ordinary = (1.0, 1.0), 0.0
         value = (
             float(reading["observed"]) if finding in ("step", "drift", "lost_variance") else None
         )
-        entity, score = kept.layout(row).entity, float(reading["score"])
-        mode = self._out.other_modes.get(row, "")
-        return Signature(entity, field, direction, finding, *sizes, score, time, value, mode=mode)
+        about = kept.layout(row).entity, field, direction, finding
+        score, mode = float(reading["score"]), self._out.other_modes.get(row, "")
+        return Signature(*about, *sizes, score, time, value, mode=mode, ordinary=ordinary)
 
     def _reason(self, index: int, share: float) -> Reason:
         reading, (field, finding) = self.records[index], self.name(index)

@@ -63,15 +63,17 @@ def _with_limits(
 
 
 def _limit(each: Signature) -> list[_Limit]:
+    """A verdict keeps a fault from becoming usual. What was usual already stays so."""
     is_up, value = each.direction == "up", each.value or 0.0
+    least = max(SAME * each.size, each.ordinary)
     if each.finding == "step":
-        return [(each.subject, "rise" if is_up else "fall", SAME * each.size)]
+        return [(each.subject, "rise" if is_up else "fall", least)]
     # A broken relation also moves the residuals of other tags, which are no faults of their own.
     if each.finding in _COMPARED and each.score > ALARMING:
         gaps = np.full((len(COMPARED), 2), np.nan)
-        gaps[_COMPARED.index(each.finding), int(not is_up)] = SAME * each.size
+        gaps[_COMPARED.index(each.finding), int(not is_up)] = least
         return [(each.subject, "gaps", gaps.tolist())]
-    short = (1 - SAME) * each.size
+    short = each.size - least
     limits: dict[str, _Limit] = {
         "drift": (each.subject, *(("high", value - short) if is_up else ("low", value + short))),
         "lost_variance": (each.subject, "calm", value / SAME),

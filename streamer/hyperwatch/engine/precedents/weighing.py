@@ -219,9 +219,10 @@ def _is_like(ratio: float, signature: Signature) -> bool:
 
 
 def _is_same(judged: Judged, signature: Signature) -> bool:
-    reach = judged.reach(signature)
+    own, reach = judged.signature, judged.reach(signature)
     is_as_large = judged.ratio(signature) >= SAME and (reach is None or reach >= SAME)
-    return is_as_large and signature.entity in judged.entities
+    was_ordinary = signature.entity == own.entity and signature.size < own.ordinary
+    return is_as_large and not was_ordinary and signature.entity in judged.entities
 
 
 def _closeness(ratio: float) -> float:
