@@ -56,15 +56,20 @@ def running_medians(times: NDArray[Any], first: int) -> NDArray[Any]:
 def _write_medians(
     times: NDArray[Any], first: int, window: NDArray[Any], medians: NDArray[Any]
 ) -> None:
-    for row in range(first, len(times)):
-        count = min(row + 1, VOTES)
-        for size in range(count):  # An insertion sort, as times come nearly in order.
-            place, time = size, times[row + 1 - count + size]
-            while place and window[place - 1] > time:
-                window[place] = window[place - 1]
-                place -= 1
-            window[place] = time
-        medians[row - first] = window[(count - 1) // 2]
+    """`window` is kept sorted, by steps with no branch on the times, which come in any order."""
+    start = max(first + 1 - VOTES, 0)
+    for row in range(start, len(times)):
+        last, time = min(row - start, VOTES - 1), times[row]
+        if row - start >= VOTES:
+            oldest = times[row - VOTES]
+            for k in range(last):
+                window[k] = window[k + (window[k] >= oldest)]
+        window[last] = time
+        for k in range(last, 0, -1):
+            window[k] = max(window[k - 1], min(window[k], time))
+        window[0] = min(window[0], time)
+        if row >= first:
+            medians[row - first] = window[last // 2]
 
 
 @bare_kernel

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from hyperwatch_models.shapes import require
-from hyperwatch_models.stream.kernel import Doubles, Ints, kernel
+from hyperwatch_models.stream.kernel import Doubles, Ints, bare_kernel
 
 WAYS = 8
 """A key may sit in this many places. When all are taken, the least established one leaves."""
@@ -42,7 +42,7 @@ class Table:
         require(len(self.codes) > 0 and len(self.codes) % WAYS == 0, "a table has a broken set")
 
 
-@kernel
+@bare_kernel
 def use(table: Arrays, bucket: int, code: int, position: int) -> int:
     """Count a use of `code` and return its place, which has one use if the code is new there.
 

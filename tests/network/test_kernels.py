@@ -1,11 +1,14 @@
 """Gauges, rhythms and tables, against plain sums over all earlier flows."""
 
+import numba
 import numpy as np
 import pytest
 
 from hyperwatch_models.network import beacons, gauges
 from hyperwatch_models.network.state import CONTACT, FLOW, GAUGE, SCALES, Direction, Signal, Traffic
 from hyperwatch_models.network.watch import watch
+
+count, excess, follow = map(numba.njit, (gauges.count, gauges.excess, beacons.follow))
 
 HOUR, DAY = 3600.0, 86_400.0
 FLOORS = np.full(len(SCALES), 10.0)
@@ -16,7 +19,7 @@ def counted(times, amounts):
     gauge = np.zeros(1, GAUGE)[0]
     gauge["born"] = gauge["time"] = times[0]
     for time, amount in zip(times, amounts, strict=True):
-        gauges.count(gauge, time, amount, FLOORS)
+        count(gauge, time, amount, FLOORS)
     return gauge
 
 
@@ -31,7 +34,7 @@ def test_levels_are_faded_sums_and_the_usual_is_their_peak_of_a_while_ago(seed):
         surely, perhaps = (levels[times < share * times[-1]].max() for share in (0.4, 0.85))
         assert 0.98 * surely <= gauge["usual"][k] <= 1.0001 * perhaps
     ratios = gauge["level"] / np.maximum(gauges.MARGIN * gauge["usual"], 10)
-    assert gauges.excess(gauge, FLOORS, 0.0) == (pytest.approx(ratios.max()), ratios.argmax())
+    assert excess(gauge, FLOORS, 0.0) == (pytest.approx(ratios.max()), ratios.argmax())
 
 
 def test_one_attack_is_not_learned_and_a_second_by_a_step_only():
@@ -43,7 +46,7 @@ def test_one_attack_is_not_learned_and_a_second_by_a_step_only():
 def followed(times, sizes):
     contact, flow = np.zeros(1, CONTACT)[0], np.zeros(1, FLOW)[0]
     for flow["began"], flow["sent"] in zip(times, sizes, strict=True):
-        beacons.follow(contact, flow)
+        follow(contact, flow)
     return contact
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from hyperwatch_models.network.gauges import SETTLING
 from hyperwatch_models.network.state import EMPTY, Direction, Role
 from hyperwatch_models.signals.state import HOUR, Record
-from hyperwatch_models.stream.kernel import kernel
+from hyperwatch_models.stream.kernel import helper
 
 SHORTEST_GAP, LONGEST_CALL, CALL_SHARE = 1.0, 10.0, 0.15
 """Flows that begin within this share of a period, and these bounds in seconds, are one call."""
@@ -30,7 +30,7 @@ TIMER, KEEP_ALIVE, UPKEEP = -1.5, -8.0, -8.0
 CALLERS, OTHER_CALLERS = -0.4, -1.6
 
 
-@kernel
+@helper
 def is_same_size(contact: Record, flow: Record) -> bool:
     """Whether a flow is as large, both ways, as one of the latest calls."""
     sent, received = known(flow.sent), known(flow.received)
@@ -40,7 +40,7 @@ def is_same_size(contact: Record, flow: Record) -> bool:
     return False
 
 
-@kernel
+@helper
 def note_reply(contact: Record, size: float) -> None:
     """Take in a reply that is a record of its own. Its size counts at the next call."""
     replies, is_same = contact.replies, not contact.replies[0]
@@ -50,7 +50,7 @@ def note_reply(contact: Record, size: float) -> None:
     contact.has_odd_reply = not is_same
 
 
-@kernel
+@helper
 def follow(contact: Record, flow: Record) -> bool:
     """Take in a flow, and return whether it is a new call."""
     gap, period = flow.began - contact.began, np.exp(contact.log_period)
@@ -82,7 +82,7 @@ def follow(contact: Record, flow: Record) -> bool:
     return True
 
 
-@kernel
+@helper
 def log_odds(contact: Record, service: Record, port: Record, flow: Record) -> float:
     """Weigh a contact after a call. Mutates which of the service's callers count as regular."""
     if contact.calls < FEWEST_CALLS:
@@ -116,11 +116,11 @@ def log_odds(contact: Record, service: Record, port: Record, flow: Record) -> fl
     )
 
 
-@kernel
+@helper
 def known(size: float) -> float:
     return size if size > 0 else 0.0
 
 
-@kernel
+@helper
 def _is_close(size: float, other: float) -> bool:
     return abs(size - other) <= SIZE_SHARE * max(size, other) + PACKET

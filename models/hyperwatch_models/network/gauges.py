@@ -7,7 +7,7 @@ import numpy as np
 
 from hyperwatch_models.network.state import MINUTE, SCALES
 from hyperwatch_models.signals.state import DAY, WEEK, Record
-from hyperwatch_models.stream.kernel import Doubles, kernel
+from hyperwatch_models.stream.kernel import Doubles, helper
 
 SHORTEST_BLOCK = 5 * MINUTE
 """A block is a quarter of the time watched, from this up to a day."""
@@ -28,7 +28,7 @@ MARGIN = 2.0
 """So many times the usual peak is as far as ordinary traffic goes."""
 
 
-@kernel
+@helper
 def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
     """Add to a gauge. `floors` holds for each scale what anybody may do."""
     block = min(max(now / 4, SHORTEST_BLOCK), DAY)
@@ -37,7 +37,9 @@ def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
     if gauge.was_high and pause > OVER * MINUTE:
         is_trifle = gauge.level[1] > max(floors[1], amount / TRIFLE)
         if is_trifle or pause > OVER * gauge.pause:
-            gauge.level[:], gauge.was_high = 0.0, False
+            gauge.was_high = False
+            for k in range(len(SCALES)):
+                gauge.level[k] = 0.0
     gauge.pause += (pause - gauge.pause) / OVER
     has_passed = gauge.has_passed
     for k in range(len(SCALES)):
@@ -60,7 +62,7 @@ def count(gauge: Record, now: float, amount: float, floors: Doubles) -> None:
         gauge.block_began = now
 
 
-@kernel
+@helper
 def excess(gauge: Record, floors: Doubles, least: float) -> tuple[float, int]:
     """Return how many times its limit a gauge stands at, at most, and on which scale.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hyperwatch_models.signals.state import HOUR, Record
-from hyperwatch_models.stream.kernel import kernel
+from hyperwatch_models.stream.kernel import helper
 
 OFFSET = 1.5
 """A byte offsets so many that go the other way, as the halves are cut and sampled unevenly."""
@@ -11,7 +11,7 @@ CALL_RATE = 1.25e6
 """Bytes a second. A video call sends no more."""
 
 
-@kernel
+@helper
 def net(connection: Record, flow: Record) -> tuple[float, float]:
     """Take in a one-way record, and return the bytes sent and received that are now known as net.
 

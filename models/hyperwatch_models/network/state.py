@@ -8,7 +8,7 @@ import numpy as np
 
 from hyperwatch_models.shapes import require
 from hyperwatch_models.signals.state import DAY, HOUR, Record, Records, records
-from hyperwatch_models.stream.kernel import kernel
+from hyperwatch_models.stream.kernel import helper
 from hyperwatch_models.table import USES, Arrays, Table, use
 
 MINUTE = 60.0
@@ -187,13 +187,13 @@ class Traffic:
             require(cells.shape == (len(rows) - 1, 2), "a table does not fit its rows")
 
 
-@kernel
+@helper
 def join(code: int, other: int) -> int:
     """Return the hash of two."""
     return (code ^ code >> 29) * 0x5851F42D4C957F2D + other
 
 
-@kernel
+@helper
 def find(places: Places, code: int, position: int, now: float) -> Record:
     """Count a use of `code`, and return its record."""
     table, rows = places

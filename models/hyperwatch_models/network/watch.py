@@ -26,7 +26,7 @@ from hyperwatch_models.network.state import (
     join,
 )
 from hyperwatch_models.signals.state import HOUR, Record, Records
-from hyperwatch_models.stream.kernel import kernel
+from hyperwatch_models.stream.kernel import bare_kernel, helper
 
 LEAST_EXCESS = 1 / 3
 LOGIN_BYTES, LOGIN_SECONDS = 20_000, MINUTE
@@ -65,7 +65,7 @@ def watch(memory: Traffic, flows: Records) -> Records:
     return out
 
 
-@kernel
+@bare_kernel
 def _watch(tables: Tables, seen: int, flows: Records, out: Records) -> None:
     for i in range(len(flows)):
         flow, position, now = flows[i], seen + i, flows[i].now
@@ -92,13 +92,13 @@ def _watch(tables: Tables, seen: int, flows: Records, out: Records) -> None:
             out[i].signal = -1
 
 
-@kernel
+@helper
 def _is_of_source(signal: int) -> bool:
     """Whether it takes all flows of a source to see this, and not all flows to a target."""
     return signal in (Signal.SCAN.value, Signal.GUESSING.value) or signal > Signal.BEACON.value
 
 
-@kernel
+@helper
 def _follow_connection(
     connections: Places, position: int, flow: Record, contact: Record
 ) -> tuple[bool, tuple[float, float]]:
@@ -119,7 +119,7 @@ def _follow_connection(
     return is_call, net
 
 
-@kernel
+@helper
 def _count_calls(context: _Context, pause: float) -> None:
     """Count a flow towards outages, floods, scans and guessing. `pause` is since its like."""
     flow, contact = context.flow, context.contact
@@ -144,7 +144,7 @@ def _count_calls(context: _Context, pause: float) -> None:
         _weigh(context, Signal.FLOOD.value, pair, amount, 0.0, 0.0)
 
 
-@kernel
+@helper
 def _weigh_outage(context: _Context) -> None:
     """Count the clients that a service has failed since it last answered one."""
     flow, contact, service = context.flow, context.contact, context.service
@@ -161,7 +161,7 @@ def _weigh_outage(context: _Context) -> None:
             context.out.size = context.out.hourly = service.stranded
 
 
-@kernel
+@helper
 def _weigh_transfers(context: _Context, net: tuple[float, float]) -> None:
     """Weigh the bytes that go one way against this pair's past, and the port's."""
     flow, port, callers = context.flow, context.port, context.service.callers
@@ -179,7 +179,7 @@ def _weigh_transfers(context: _Context, net: tuple[float, float]) -> None:
         port.large[way] = max(port.large[way], EMPTY) * np.exp(step)
 
 
-@kernel
+@helper
 def _weigh_rhythm(context: _Context) -> None:
     flow, contact, out = context.flow, context.contact, context.out
     if not beacons.follow(contact, flow):
@@ -193,7 +193,7 @@ def _weigh_rhythm(context: _Context) -> None:
         out.hourly = out.sent + EMPTY
 
 
-@kernel
+@helper
 def _weigh_source(context: _Context) -> None:
     """Weigh what is only unlike a source's past, unless a named finding explains it."""
     flow, tables = context.flow, context.tables
@@ -216,12 +216,12 @@ def _weigh_source(context: _Context) -> None:
         _weigh(context, Signal.ANOMALY.value, join(flow.source, flow.port), 1.0, 0.0, 0.0)
 
 
-@kernel
+@helper
 def _weight(flow: Record) -> float:
     return CHATTY if flow.role == Role.UPKEEP.value else 1.0
 
 
-@kernel
+@bare_kernel
 def _weigh(
     context: _Context, signal: int, code: int, amount: float, least: float, odds: float
 ) -> None:
@@ -245,7 +245,7 @@ def _weigh(
         out.usual, out.seconds = gauge.usual[scale], SCALES[scale]
 
 
-@kernel
+@helper
 def _may_be_its_job(signal: int, flow: Record) -> bool:
     """Whether this is everyday work for a gateway, a busy server or a database's client."""
     is_program = flow.role == Role.ACCOUNT.value and flow.direction == Direction.LATERAL.value
@@ -253,7 +253,7 @@ def _may_be_its_job(signal: int, flow: Record) -> bool:
     return is_relative or (is_program and signal != Signal.SCAN.value)
 
 
-@kernel
+@helper
 def _offer(out: Record, signal: int, score: float) -> bool:
     """Keep the first signal that would page, or else the strongest. Return whether this is it."""
     if out.score > PAGING or score <= out.score:
