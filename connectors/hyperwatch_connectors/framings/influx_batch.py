@@ -45,6 +45,7 @@ _IS_FIELD, _IS_TIME = re.compile(influx.VALUE).fullmatch, re.compile(influx.TIME
 _ARE_TIMES = re.compile(rf"(?:{influx.TIME}\n)*+".encode()).fullmatch
 _ARE_INTEGERS = re.compile(rb"(?:-?+[0-9]{1,20}+[iu]\n)*+").fullmatch
 _decode_floats = msgspec.json.Decoder(list[float]).decode
+_decode_times = msgspec.json.Decoder(list[int | None]).decode
 
 
 def read_all(
@@ -131,7 +132,8 @@ class _Lines:
 
     def _read_times(self, tokens: bytes) -> list[int | None]:
         if _ARE_TIMES(tokens):
-            return list(map(int, tokens.split()))
+            with suppress(msgspec.DecodeError):  # As for a leading zero.
+                return _decode_times(_as_json(tokens))
         times = _split(tokens)
         self.is_misfit |= np.array([bool(time) and not _IS_TIME(time) for time in times])
         return [int(time) if _IS_TIME(time) else None for time in times]
@@ -168,6 +170,10 @@ def _ranges(starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.int
     return shifts + np.arange(len(shifts))
 
 
+def _as_json(tokens: bytes) -> bytes:
+    return b"[%b]" % tokens[:-1].replace(b"\n", b",")
+
+
 def _split(tokens: bytes) -> list[str]:
     return tokens.decode(errors="replace").split("\n")[:-1]
 
@@ -187,7 +193,7 @@ def _floats(tokens: bytes) -> Iterable[float]:
         raise ValueError("not all are floats")
     if b"-0\n" not in tokens:  # JSON is read several times faster, but this would lose its sign.
         with suppress(msgspec.DecodeError):
-            return _decode_floats(b"[%b]" % tokens[:-1].replace(b"\n", b","))
+            return _decode_floats(_as_json(tokens))
     return map(float, tokens.split())
 
 

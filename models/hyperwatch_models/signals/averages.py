@@ -29,6 +29,8 @@ PRECISION = 1e-6
 JUMP = 3.0
 """A change of so many times a tag's jitter."""
 _FINEST = 1e-30
+_THIRD_DIGITS = 10.0 ** np.arange(-32, 30)
+"""For each power of ten that a reading can have, from that of `_FINEST` up."""
 
 
 @helper
@@ -94,7 +96,8 @@ def set_floor(tag: Record, centre: float, deadband: float) -> None:
         size, is_noisy = abs(centre), tag.turns > NOISY * tag.readings
         trivial = (PRECISION if is_noisy else TRIVIAL if is_known else TRIVIAL_AT_FIRST) * size
         # A reading of only three digits may have been rounded, whatever the ones before it had.
-        third_digit = 10 ** np.floor(np.log10(max(size, _FINEST)) - 2)
+        power = int(np.log10(max(size, _FINEST)) + 30)
+        third_digit = _THIRD_DIGITS[min(max(power, 0), len(_THIRD_DIGITS) - 1)]
         if _is_multiple(tag.last, third_digit):
             rounding = 2 * abs(tag.last - centre) if is_noisy else third_digit
             trivial = max(trivial, min(rounding, third_digit))

@@ -335,7 +335,7 @@ def _observed_and_usual(row: Row, j: int) -> tuple[float, float]:
 
 @helper
 def _learn(row: Row) -> None:
-    pace, trust = row.pace, 1.0
+    pace, doubt, trust = row.pace, 0.0, 1.0
     is_block_over = ends_block(pace)
     for j in range(len(row.tags)):
         tag = row.tags[j]
@@ -352,9 +352,10 @@ def _learn(row: Row) -> None:
         tag.lowest, tag.highest = min(tag.lowest, row.values[j]), max(tag.highest, row.values[j])
         if not (row.settings[j].is_input or np.isnan(row.related[j])):
             excess = row.now[j].excess
-            trust = min(trust, np.exp(2 - 2 * excess[LEVEL]), np.exp(-4 * excess[RELATION]))
+            doubt = max(doubt, 2 * excess[LEVEL] - 2, 4 * excess[RELATION])
         is_broken = row.sides[j, RELATION, 0].stands or row.sides[j, RELATION, 1].stands
         if is_broken and tag.is_alarming and not tag.is_rebaselined:
-            trust = min(trust, LEAST_TRUST)
+            trust = LEAST_TRUST
+    trust = min(trust, np.exp(-doubt))
     relations.learn(pace, row.tags, row.covariance, row.related, trust, row.work)
     relations.refit(row)

@@ -27,8 +27,9 @@ from hyperwatch_models.clock import Clock
 from hyperwatch_models.shapes import require
 from hyperwatch_models.stream.parameters import Parameters
 
-_AT_ONCE = 2000
-"""Events whose rows are made together. Unlike machines make a table of them mostly gaps."""
+_AT_ONCE = 2048
+"""Events whose rows are made together: as many as a file gives at a time, and no more, because
+unlike machines make a table of them mostly gaps."""
 
 
 class TrackerState(msgspec.Struct):
