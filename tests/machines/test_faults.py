@@ -305,6 +305,29 @@ def test_a_usual_value_is_one_that_the_tag_could_have(random):
     assert min(reason.usual for reason in reasons) >= 0
 
 
+@pytest.mark.parametrize("name", ["runs", "rests"])
+def test_a_bit_is_not_blamed_for_going_no_further_than_on_or_off(random, name):
+    """The pump lifts higher than usual, as if it were more than on."""
+    times = clock(6 * DAY, 5 * MINUTE)
+    runs = during(times % (4 * HOUR), 0, 2 * HOUR)
+    suction = 50 + 5 * smooth(random, len(times), 0.7)
+    lift = runs * (15 + 6 * during(times, 5 * DAY, 2 * HOUR))
+    discharge = suction + lift + random.normal(0, 0.1, len(times))
+    bit = runs if name == "runs" else 1 - runs
+    pages = replay(times, {name: bit, "suction": suction, "discharge": discharge}).pages(5 * DAY)
+    assert pages
+    assert name not in {reason.field for page in pages for reason in page.hyperwatch.reasons}
+
+
+def test_a_further_step_of_a_frozen_tag_is_not_told_against_itself(random):
+    times = clock(6 * DAY, 15 * MINUTE)
+    tags = gauges(random, times, 3)
+    tags["gauge 0"][times >= 4 * DAY] = 800
+    tags["gauge 0"][times >= 5 * DAY] = -800
+    (reason,) = replay(times, tags).pages(5 * DAY)[0].hyperwatch.reasons
+    assert (reason.observed, round(reason.usual, -1)) == (-800, 50)
+
+
 @pytest.mark.parametrize(("zone", "is_quiet"), [("Europe/Berlin", True), ("UTC", False)])
 def test_a_job_keeps_its_hour_when_the_clocks_change(random, zone, is_quiet):
     change = 83 * DAY + HOUR  # 2026-03-29

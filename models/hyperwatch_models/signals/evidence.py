@@ -76,6 +76,8 @@ def derive(row: Row, peers: Doubles, is_foreign: bool) -> None:
         if np.isnan(row.related[j]):
             tag.residual_average = 0.0
         if not np.isnan(tag.residual):
+            if row.values[j] == (tag.lowest if tag.residual > 0 else tag.highest):
+                tag.residual = 0.0  # The others ask for less flow than none, or more than "on".
             before = _released(row, j, RELATION, tag.residual_average, tag.residual)
             tag.residual_average = before + rate * (tag.residual - before)
             row.now[j].by_relation = row.values[j] - tag.residual

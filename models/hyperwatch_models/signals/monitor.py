@@ -210,7 +210,8 @@ def _weigh(
         reading.score, reading.deviation, reading.size = score, change / unit, abs(change)
         reading.is_confirmed = is_confirmed
         reading.ordinary = _ordinary(row, j, reading.shape, change)
-        if tag.is_rebaselined and reading.shape == Shape.STEP.value:
+        is_further = abs(reading.observed - tag.long) > unit
+        if tag.is_rebaselined and reading.shape == Shape.STEP.value and is_further:
             reading.usual = tag.long
         reading.stands, reading.is_rebaselined = stands, tag.is_rebaselined
         reading.experience, reading.tags = now.experience, np.log(moving)
