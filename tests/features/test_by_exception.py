@@ -139,3 +139,17 @@ def test_metrics_whose_time_stands_still_take_that_of_their_message(tags):
     tags["heat"][400:410] += 30
     tags["heat"][800:810] += 30
     assert pages(sent(tags, stamp=lambda _: -2)) == pages(sent(tags)) == [("step", "heat")] * 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_polled_machine_that_dies_just_after_a_zero_is_silent(seed):
+    """A tag that has repeated a 0 is polled, so its machine would go on sending at rest."""
+    random, lines = np.random.default_rng(seed), []
+    for step in range(700):
+        wait = random.exponential() * (step == 598 or (step != 599 and random.random() < 0.5))
+        line = {"name": "cpu", "fields": {"user": random.normal(20), "iowait": wait}}
+        hosts = "ab" if step < 600 else "b"
+        lines += [
+            line | {"tags": {"host": h}, "timestamp": START_MS + 10_000 * step} for h in hosts
+        ]
+    assert "silent" in {each.hyperwatch.rule for each in Story("telegraf").play(lines).opened("a")}

@@ -56,6 +56,7 @@ def measure(tag: Record, value: float, time: float) -> None:
         return
     if before != 0 and (not is_stuck(tag, 1.0) or digits.is_one_digit_on(before, value)):
         tag.most_repeats = max(tag.most_repeats, tag.repeats)
+    tag.most_repeats = max(tag.most_repeats, min(tag.repeats, 1))  # `may_rest` needs to know.
     tag.repeats, tag.changed_at, tag.former = 0, time, before
     if not math.isnan(before) and (value > before) != tag.rising:
         tag.rising, tag.turns = not tag.rising, tag.turns + 1
@@ -91,7 +92,8 @@ def is_stuck(tag: Record, share: float) -> bool:
 def count(tag: Record, total: float, time: float, by_exception: bool) -> None:
     """Turn a counter's reading into a rate per hour. Across a reset the old rate stands.
 
-    So it does if a birth gives the total out of turn, as that is not read at the birth's time.
+    On a feed `by_exception`, a reading that comes early is passed over: within half the usual
+    interval, or within two if it repeats the total. A birth sends such totals, read long before.
     """
     if math.isnan(tag.total):
         tag.value, tag.text, tag.repeats = math.nan, NONE, 0

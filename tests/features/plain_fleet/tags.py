@@ -101,6 +101,7 @@ class Tag(msgspec.Struct, array_like=True):
             return
         if before != 0 and (not self.is_stuck(1) or _is_one_digit_on(before, value)):
             self.most_repeats = max(self.most_repeats, self.repeats)
+        self.most_repeats = max(self.most_repeats, min(self.repeats, 1))
         self.repeats, self.changed_at = 0, time
         self.former = before if isinstance(before, float) else None
         if isinstance(before, float) and (value > before) != self.rising:
