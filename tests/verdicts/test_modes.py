@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from hyperwatch.engine.verdicts import VerdictRequest, resolve_alert
-from simulation.situations import DAY, HOUR, MINUTE, MONDAY
+from simulation.situations import DAY, HOUR, MINUTE, MONDAY, during
 from tests.features.stories import Story
+from tests.machines.plant import raised
 
 
 class Shifts(Story):
@@ -51,3 +52,23 @@ def test_a_confirmed_failure_to_start_keeps_paging_and_an_ordinary_stop_does_not
     for _ in range(4):
         assert machine.answer("anomalous", machine.day(start=10)) == "schedule"
         assert not [page for _ in range(2) for page in machine.day()]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_confirmed_trip_never_becomes_a_known_mode(seed):
+    """Power falls to its level of the night, so the trip shows only against the schedule."""
+    random, story, times = np.random.default_rng(seed), Story("historian"), np.arange(0, DAY, 300)
+    for day in range(22):
+        since, start = len(story.alerts), (8 + day * 5 % 7) * HOUR
+        trips = during(times, start, 3 * HOUR) * (day >= 10 and day % 2 == 0)
+        power = random.normal(40 + 300 * (during(times, 6 * HOUR, 16 * HOUR) - trips), 3)
+        states = np.where(trips, "tripped", "run").tolist()
+        story.play(
+            {"timestamp": int(MONDAY + day * DAY + time), "asset": "M", "state": s, "power": p}
+            for time, s, p in zip(times, states, power.tolist(), strict=True)
+        )
+        if trips.any():
+            page = next(each for each in story.alerts[since:] if each.is_page)
+            request = VerdictRequest(alert=page.event.id, verdict="anomalous", by="analyst")
+            story.pipeline.apply(resolve_alert(request, story.records_of(page)[-1]))
+            assert raised(page) - day * DAY - start <= HOUR

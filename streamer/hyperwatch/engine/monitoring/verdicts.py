@@ -31,10 +31,12 @@ class MachineVerdicts:
         for label in labels.values():
             for example in label.examples:
                 if (mode := example.texts.get(MODE)) and example.signatures:
-                    is_overdue = any(e.mode and e.finding == "schedule" for e in example.signatures)
-                    mode = OVERDUE + mode if is_overdue else mode
                     is_shared = label.is_shared and not label.anomalous
-                    self._modes[EVERYWHERE if is_shared else example.entity, mode] = label.anomalous
+                    whose = EVERYWHERE if is_shared else example.entity
+                    self._modes[whose, mode] = label.anomalous
+                    # A mode that was kept too long shows as this, and so can a new one.
+                    if any(e.mode and e.finding == "schedule" for e in example.signatures):
+                        self._modes[whose, OVERDUE + mode] = label.anomalous
                 for each in example.signatures if label.anomalous else ():
                     limits[each.entity] += _limit(each)
         make = partial(_with_limits, configured, limits)
