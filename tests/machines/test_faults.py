@@ -20,6 +20,7 @@ from simulation.situations import (
     solar_farm,
     weekdays,
 )
+from tests.features.stories import Story
 from tests.machines.plant import SEEDS, Replay, raised, since_monday
 
 
@@ -196,6 +197,19 @@ def test_a_late_start_and_a_failure_to_stop_page_among_starts_by_hand(random):
     runs = shifts(random, times, 10 * MINUTE) * (1 - during(times, 22 * DAY, 10 * HOUR))
     runs = np.maximum(runs, during(times, 31 * DAY + 12 * HOUR, DAY))
     assert overdue(random, times, runs) == [22, 31]
+
+
+@pytest.mark.parametrize("days_back", [8, 20])
+def test_a_row_with_an_old_time_does_not_erase_the_shifts(random, days_back):
+    times = clock(29 * DAY, 5 * MINUTE)
+    runs = during(times % DAY, 6 * HOUR, 16 * HOUR) * (times < 28 * DAY)
+    power = weekdays(random, times, runs)["power"]
+    times[times == 26 * DAY + HOUR] -= days_back * DAY
+    story = Story("historian").play(
+        {"timestamp": int(MONDAY + time), "asset": "M", "running": on, "power": each}
+        for time, on, each in zip(times, runs.tolist(), power.tolist(), strict=True)
+    )
+    assert [page.hyperwatch.finding for page in story.opened(since=28 * 288)] == ["schedule"]
 
 
 def test_a_change_that_came_early_is_not_missed(random):

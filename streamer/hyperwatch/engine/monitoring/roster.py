@@ -4,6 +4,7 @@ import logging
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -33,11 +34,18 @@ _CANDIDATES = 8
 
 Series = tuple[str, str, str, frozenset[str]]
 """A row's class of machines, its entity, its mode and its tags."""
-_Routine = tuple[tuple[str, str], Watched, Baseline, Duty, float, float]
-"""A machine's key, itself, the baseline and duty of its latest row, and `Timetable.calm_around`.
 
-It is kept while `_assign` would give a row of the same series the same duty, and only count it.
-"""
+
+class _Routine(NamedTuple):
+    """Kept while `_assign` would give a row of the same series the same duty, and only count it."""
+
+    key: tuple[str, str]
+    machine: Watched
+    baseline: Baseline
+    duty: Duty
+    calm_from: float
+    calm_until: float
+    """These two are from `Timetable.calm_around`."""
 
 
 class Roster:
@@ -104,7 +112,7 @@ class Roster:
         may_lapse = self._unclaimed and max(times) - self._state.began > UNCLAIMED_SECONDS
         for row, (series, time, local) in enumerate(zip(rows, times, local_times, strict=True)):
             routine = routines.get(series)
-            if routine is None or may_lapse or not routine[4] <= local < routine[5]:
+            if routine is None or may_lapse or not routine.calm_from <= local < routine.calm_until:
                 duties[self._assign(series, time, local)].append(row)
                 continue
             key, machine, baseline, duty, _, _ = routine
@@ -153,7 +161,8 @@ class Roster:
         # A home is warm, and so past `SETTLED_ROWS`. Once it is known, no verdict bears on it.
         if own and own.is_known and machine.home == mode and has_all_tags and not has_changed:
             calm = machine.timetable.calm_around(local)
-            self._series[key], self._routines[series] = series, (key, machine, own, duty, *calm)
+            self._series[key] = series
+            self._routines[series] = _Routine(key, machine, own, duty, *calm)
         return duty
 
     def _overdue(self, machine: Watched, mode: str, local: float) -> str | None:
@@ -180,8 +189,8 @@ class Roster:
         if machine := self.watched.get(key):
             self.watched.move_to_end(key)
             # One stray time decides nothing.
-            is_overdue = min(time, machine.heard) - self._state.began > UNCLAIMED_SECONDS
-            while is_overdue and self._unclaimed:
+            have_lapsed = min(time, machine.heard) - self._state.began > UNCLAIMED_SECONDS
+            while have_lapsed and self._unclaimed:
                 self._forget(self._unclaimed.popitem()[1])
         elif machine := self._unclaimed.pop(key, None):
             self.watched[key] = machine

@@ -38,6 +38,8 @@ class ModeChange(msgspec.Struct, array_like=True, gc=False):
 class Timetable(msgspec.Struct):
     changes: list[ModeChange] = []
     """Oldest first. The first may only be the mode in which the machine was first heard."""
+    behind_since: float | None = None
+    """The first time of a run of rows that are all over a week older than the latest change."""
 
     @property
     def size(self) -> int:
@@ -53,8 +55,13 @@ class Timetable(msgspec.Struct):
         If `is_strict`, as after a confirmed failure, long delays do not become ordinary.
         """
         changes = self.changes
-        if changes and time < changes[-1].time - WEEK:  # One of the two times is wrong.
+        if not changes or time >= changes[-1].time - WEEK:
+            self.behind_since = None
+        elif self.behind_since is None or time < self.behind_since:
+            self.behind_since = time
+        elif time - self.behind_since > DAY:  # So it is the changes whose times are wrong.
             changes.clear()
+            self.behind_since = None
         if changes and time < changes[-1].time:
             return None
         if mode != (changes[-1].mode if changes else ""):
