@@ -58,6 +58,24 @@ def quality(code):
     return {"properties": {"keys": ["Units", "Quality"], "values": [{}, {"int_value": code}]}}
 
 
+@pytest.mark.parametrize("rebirths", [1, 2])
+def test_a_birth_withdraws_what_the_one_before_had_however_long_ago(rebirths):
+    between = [
+        each
+        for at in range(1, 1 + rebirths)
+        for each in (message("NBIRTH", at=at), message("DBIRTH", at=at, device="F1"))
+    ]
+    assert fields(BIRTH, *between, message("DBIRTH", named("amps", 0, 13), at=9))[-2:] == [
+        {"heat.quality": "absent"},
+        {"amps": 13},
+    ]
+
+
+def test_a_birth_with_no_time_takes_that_of_its_metrics():
+    birth = message("DBIRTH", named("amps", 0, 12) | {"timestamp": START_MS + 5000}, at=None)
+    assert story(birth) == [(5, "plant/gw/P1", {"amps": 12})]
+
+
 def test_aliases_are_named_by_the_latest_birth_of_their_own_device():
     control = {"name": "Node Control/Rebirth", "datatype": 11, "boolean_value": False}
     assert story(

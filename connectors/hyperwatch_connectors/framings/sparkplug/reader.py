@@ -107,7 +107,7 @@ class SparkplugReader:
             # Its devices are born anew too. A bridge may have let one of those overtake it.
             ended = {d: b for d, b in node.births.items() if b.time_ms < birth.time_ms}
             node.births = {d: b for d, b in node.births.items() if d not in ended}
-            node.former = ended or node.former
+            node.former |= ended
         node.births[topic.device] = birth
         self.nodes.resized(node)
         kept = birth.datatypes if self._is_split(birth) == self._is_split(former) else ()
@@ -154,7 +154,7 @@ class SparkplugReader:
         found: Found = []
         for machine, own in self._by_machine(topic.machine, birth, readings).items():
             for latest, record in _moments(own):
-                own_time = _time(time if latest in (0, birth.stamp_ms) else latest)
+                own_time = _time((time or latest) if latest in (0, birth.stamp_ms) else latest)
                 record[TYPE], record[MACHINE], record[TIME] = kind, machine, own_time
                 found.append(record if len(record) <= MAX_FIELDS else too_many_fields())
         return found
