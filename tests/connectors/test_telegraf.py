@@ -39,6 +39,7 @@ CASES = {
     "pump,asset=M7,mode=clean amps=4": ("M7", {"amps": 4, "mode": "clean"}),
     'pump,asset=M7,mode=clean amps=4,mode="auto"': ("M7", {"amps": 4, "mode": "auto"}),
     "oven,asset=M7,recipe=7,zone=b heat=4": ("M7", {"b.heat": 4, "b.recipe": "7"}),
+    "pump,asset=M7,mode=clean,sensor=amps value=4": ("M7", {"amps": 4}),
     # Quality
     "mill,device=M7 heat=-9999": ("M7", {"heat.quality": "bad"}),
     "room,device=r1 co2=1,quality=31i": ("r1", {"co2": 1, "quality": 31}),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from hyperwatch_connectors.feeds.conditions import present
 from hyperwatch_connectors.feeds.feed import Feed
 from hyperwatch_connectors.feeds.lookup import Lookup, plain_names
 from hyperwatch_connectors.feeds.names import fold
@@ -34,7 +35,7 @@ def interpreted(table: Table, feed: Feed, role: Callable[[str], str | None]) -> 
     table = table.with_columns(_statuses(Lookup(table), feed))
     table = table.with_columns(_machines(Lookup(table), feed))
     table = table.with_columns(_process_counts(Lookup(table), feed))
-    table = table.with_columns(_categories(Lookup(table), role))
+    table = table.with_columns(_categories(Lookup(table), feed, role))
     return table.with_columns(_topics(Lookup(table), feed, role))
 
 
@@ -113,13 +114,17 @@ def _process_counts(lookup: Lookup, feed: Feed) -> _Columns:
     return {names[0]: _without(cells, is_count), _RUNNING: counts}
 
 
-def _categories(lookup: Lookup, role: Callable[[str], str | None]) -> _Columns:
-    """A tag such as `mode` names no series. It is a reading, unless a field has that name too."""
+def _categories(lookup: Lookup, feed: Feed, role: Callable[[str], str | None]) -> _Columns:
+    """A tag such as `mode` names no series. It is a reading, unless a field has that name too.
+
+    Beside a bare `value` it is left out, or each such reading would pass for a whole row.
+    """
     columns: _Columns = {}
     for tag in (name for name in lookup.find("tags.*") if role(name) == "category"):
         field = "fields." + tag.partition(".")[2]
         field = next(iter(lookup.find(field)), field)
-        pairs = zip(lookup.cells(field), lookup.table.cells(tag), strict=True)
+        wide = _without(lookup.table.cells(tag), present(lookup.cells(feed.value)).tolist())
+        pairs = zip(lookup.cells(field), wide, strict=True)
         columns[field] = [said if is_missing(own) else own for own, said in pairs]
     return columns
 
