@@ -38,6 +38,23 @@ def test_packetbeat_shows_a_sweep_and_an_outage_by_the_counts_that_it_leaves_out
     assert found("ecs", calls) == {("unreachable", SERVER)}
 
 
+@pytest.mark.parametrize(
+    ("target", "port", "period", "finding"),
+    [(SERVER, 22, 45, "password_guessing"), (STRANGER, 8443, 75, "beacon")],
+)
+def test_packetbeats_records_of_an_idle_session_are_one_call(target, port, period, finding):
+    """It ends a flow after 30 quiet seconds, so each keep-alive has a record."""
+    times = np.cumsum(np.random.default_rng(0).uniform(0.9, 1.1, 200) * period).tolist()
+    before = [packetbeat(-600 * n, "10.1.0.9", SERVER, True) for n in range(6, 0, -1)]
+    records = [packetbeat(time, DESK, target, True) for time in times]
+    for record in records:
+        record["destination"]["port"], record["network"]["transport"] = port, "tcp"
+    assert not found("ecs", before + records)
+    for n, record in enumerate(records):
+        record["source"]["port"] += n
+    assert {each for each, _ in found("ecs", before + records)} == {finding}
+
+
 def test_netflow_in_ecs_says_nothing_by_leaving_them_out():
     record = packetbeat(0, DESK, SERVER, False) | {"event": {"action": "netflow_flow"}}
     del record["type"]
@@ -116,6 +133,15 @@ def test_an_idle_session_is_one_login_and_many_sessions_are_guessing(seed):
     assert found("netflow", before + records) == {("password_guessing", DESK)}
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_sample_of_a_ping_flood_counts(seed):
+    before = [netflow(-600 * n, 1, 900) for n in range(12, 0, -1)]
+    times = np.cumsum(np.random.default_rng(seed).exponential(0.01, 12_000)).tolist()
+    ping = {"ends": (DESK, 0, SERVER, 2048), "proto": "ICMP", "sampling_rate": 10}
+    records = [netflow(time, 0, 60, **ping) for time in times]
+    assert {finding for finding, _ in found("netflow", before + records)} == {"flood"}
+
+
 def test_batches_and_a_restart_change_nothing():
     records = connection(0, "sflow", 600, (3e8, 1400), (5e7, 1400), "UDP")
     story = Story("netflow").play(records[:20], batch=3)
@@ -155,6 +181,7 @@ def test_the_replies_to_a_beacon_of_pings_are_no_second_beacon(seed):
         ((50_000, 40_000), {"tcp_flags": 0x12, "packets": 9}, DESK),
         ((50_000, 40_000), {"tcp_flags": 0x1E}, DESK),
         ((50_000, 40_000), {"tcp_flags": 0x14, "bytes": 1400}, DESK),
+        ((50_000, 443), {"tcp_flags": 0x14}, DESK),
         ((0, 0), {"proto": "ICMP", "icmp_type": 8}, DESK),
         ((8, 0), {"proto": "ICMP", "icmp_type": 0}, DESK),
         ((0, 771), {"proto": "ICMP", "icmp_type": 0}, SERVER),

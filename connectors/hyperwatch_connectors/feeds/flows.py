@@ -47,12 +47,14 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
         # A refusal, or the answer to a SYN and no more, is the server's whatever its port.
         size, packets = (fields.numbers.get(f"source.{n}", np.nan) for n in ("bytes", "packets"))
         is_refusal = (flags == _RST | _ACK) & ~np.greater(size / HEADERS, packets)
+        if is_refusal.any():  # Clients close their connections so too.
+            source, destination = map(_numbers, _ports(fields, count))
+            is_refusal &= ~((source >= _WELL_KNOWN) & (destination < _WELL_KNOWN))
         is_backward |= (is_refusal | ((flags == _SYN | _ACK) & (packets == 1))) & ~received
         # In a sample, the packets that followed a SYN were most likely passed over.
         by_flags[(by_flags == 1) & is_sampled] = np.nan
         fields.numbers["failed"] = np.where(np.isnan(failed), by_flags, failed)
-        continues = np.where(flags > 0, flags & _SYN == 0, is_sampled)
-        fields.ids[CONTINUES] = ["maybe" if each else None for each in continues.tolist()]
+        _mark_pieces(fields, np.where(flags > 0, flags & _SYN == 0, is_sampled))
     if feed.one_way:
         # A scanner may send its SYNs from port 53.
         is_backward |= _is_from_a_server(fields, count) & ~is_attempt
@@ -60,6 +62,17 @@ def settle_flows(feed: Feed, lookup: Lookup, fields: Fields, entities: list[str]
         if isinstance(feed.one_way, dict):
             is_backward &= meets(lookup, feed.one_way)
         _turn(fields, entities, is_backward)
+
+
+def _mark_pieces(fields: Fields, may_continue: NDArray[np.bool_]) -> None:
+    """Mark these flows too, beside any that the feed has marked. ICMP has no connections."""
+    nothing = [None] * len(may_continue)
+    transports = fields.texts.get("network.transport", nothing)
+    rows = zip(may_continue.tolist(), fields.ids.get(CONTINUES, nothing), transports, strict=True)
+    fields.ids[CONTINUES] = [
+        "maybe" if (may or is_marked) and transport not in _ICMP_ANSWERS else None
+        for may, is_marked, transport in rows
+    ]
 
 
 def _flags(cell: Any) -> int:
