@@ -23,7 +23,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _LONGEST = 64
-_QUARTER = 900
+QUARTER = 900
 """Clocks change on a quarter of an hour."""
 
 _BEYOND_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
@@ -139,7 +139,7 @@ class TimeReader:
         """
         if self._zone is UTC or not self._has_read_local:
             return np.zeros_like(times)
-        starts, places = np.unique(times // 10**9 // _QUARTER * _QUARTER, return_inverse=True)
+        starts, places = np.unique(times // 10**9 // QUARTER * QUARTER, return_inverse=True)
         moments = (datetime.fromtimestamp(start, self._zone) for start in starts.tolist())
         again = np.array([moment.replace(fold=1).timestamp() for moment in moments], np.int64)
         return (again - starts)[places] * 10**9

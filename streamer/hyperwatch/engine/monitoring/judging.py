@@ -22,6 +22,7 @@ from hyperwatch.engine.monitoring.roster import Roster
 from hyperwatch.engine.monitoring.table import Table, places_of
 from hyperwatch.engine.monitoring.verdicts import MachineVerdicts
 from hyperwatch_connectors.events import Events
+from hyperwatch_connectors.times import QUARTER
 from hyperwatch_models.signals.batch import Batch, Judged, Run, Scratch
 from hyperwatch_models.signals.monitor import judge
 from hyperwatch_models.signals.state import DAY, Records, Shape
@@ -29,8 +30,6 @@ from hyperwatch_models.signals.weights import Weights
 from hyperwatch_models.stream.kernel import Doubles, Flags, Ints
 
 _EPOCH_WEEKDAY = 3
-_QUARTER = 900
-"""Clocks change only on a quarter of an hour."""
 
 
 @dataclass
@@ -111,13 +110,13 @@ class Judging:
         return Outcome(*by_row, kept, judged.readings, usual_texts, other_modes)
 
     def _local(self, seconds: Doubles) -> Doubles:
-        quarters, which = np.unique(seconds // _QUARTER, return_inverse=True)
+        quarters, which = np.unique(seconds // QUARTER, return_inverse=True)
         local: Doubles = seconds + np.array(list(map(self._offset, quarters.tolist())))[which]
         return local
 
     def _offset_at(self, quarter: float) -> float:
         """Return what turns a time into one by the site's clocks, since some Monday began."""
-        offset = datetime.fromtimestamp(quarter * _QUARTER, self._zone).utcoffset()
+        offset = datetime.fromtimestamp(quarter * QUARTER, self._zone).utcoffset()
         return (offset.total_seconds() if offset else 0.0) + _EPOCH_WEEKDAY * DAY
 
 

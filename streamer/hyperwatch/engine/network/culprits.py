@@ -18,7 +18,7 @@ MANY = PERIOD // 10
 
 
 class Culprits(msgspec.Struct):
-    """A culprit is a source or a target, with whether its flows fail."""
+    """A culprit is one host's failed flows or its answered ones, either from it or to it."""
 
     known: list[int] = []
     """Those with `MANY` flows over a limit in the last period."""
@@ -37,7 +37,7 @@ class Culprits(msgspec.Struct):
         is_over = (signals >= 0) & (signals <= Signal.FLOOD) & (evidence["score"] > PAGING)
         if (is_over := is_over & flows["judges_source"]).any():
             by_source, by_target = _codes(flows[is_over])
-            is_on_target = signals[is_over] <= Signal.CROWD
+            is_on_target = np.isin(signals[is_over], (Signal.UNREACHABLE, Signal.CROWD))
             self.suspected += np.where(is_on_target, by_target, by_source).tolist()
 
     def advance(self, flows: int, scored: int) -> None:
@@ -51,5 +51,6 @@ class Culprits(msgspec.Struct):
 
 
 def _codes(flows: Records) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each flow's two culprits: a host's hash, a bit for "target" and one for "failed"."""
     failed = flows["has_failed"]
     return 4 * flows["source"] + failed, 4 * flows["target"] + 2 + failed

@@ -16,6 +16,7 @@ CAPACITY = 4096
 LISTED = 32
 """An excursion keeps so many of its addresses, and of its ports."""
 FEW = 6
+"""Addresses and ports together."""
 STEP, RANKS = 0.5, 24
 """Log odds are counted in so many steps of this size. The step below is as good as the same."""
 KEPT_A_DAY = 6 / 7
@@ -56,7 +57,7 @@ class Excursions(msgspec.Struct):
         """Return the excursion that goes on or begins now.
 
         After a pause that closes an episode, which takes at least `quiet`, it lists its ends anew.
-        It keeps a `FEW` that were not worth a page yet, as they still count towards one.
+        But if it has not paged and has only a `FEW`, they stay: they may be part of a later page.
         """
         excursion = self.recent.pop(key, None)
         if excursion is None or now - excursion.time > DAY:
