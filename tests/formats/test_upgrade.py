@@ -21,6 +21,7 @@ from tests.formats.sites import (
     FIRST,
     FROZEN,
     LAST,
+    LENGTH,
     RESTART,
     SECOND_RESTART,
     SITES,
@@ -131,6 +132,17 @@ def test_each_open_episode_closes_once_when_its_fault_is_over(upgrade):
         assert records[-1]["hyperwatch"]["cause"] in ("quiet", "recovered")
     last = upgrade.pages.episode(old.of(FIRST["open"])[0])[-1]
     assert last["hyperwatch"]["position"] >= site.offset(UPGRADE)  # It went on meanwhile.
+
+
+@pytest.mark.parametrize(
+    "upgrade", [site for site in SITES if isinstance(site, Office)], ids=repr, indirect=True
+)
+def test_a_hosts_open_episode_pages_for_its_first_finding_which_may_be_another_attack(upgrade):
+    (opened,) = upgrade.old.of(FIRST["open"])
+    later = [record["hyperwatch"] for record in upgrade.new.episode(opened)]
+    (page,) = [each for each in later if each["cause"] == "escalated"]
+    assert page["finding"]
+    assert upgrade.site.minute_at(page["position"]) < FIRST["open"].minute + LENGTH
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,8 @@ class HostEpisodes:
             return Decision.EXCUSED
         if is_new:
             _join(batch, lead, episode)
+        if is_hit and episode.key != lead.key:
+            self._name(batch, lead, episode)
         if cause := self._news(batch, lead, episode, is_hit, is_new):
             self._announce(batch, lead, episode, cause)
         return Decision.ALERTED if episode.records else Decision.OVER_BUDGET
@@ -100,14 +102,9 @@ class HostEpisodes:
                 len(episode.members) < MAX_MEMBERS and self._ledger.covers(episode, lead.entity)
             ):
                 return episode
-        # One from `HostEpisode.of` has no finding yet, and takes that of its host's next lead.
-        for episode in self._by_key.get(lead.entity, ()):
-            if not episode.is_closed:
-                self._release(episode)
-                episode.key = lead.key
-                self._by_key[lead.key].append(episode)
-                return episode
-        return None
+        # One from `HostEpisode.of` has no finding until its host's next hit.
+        unnamed = self._by_key.get(lead.entity, ())
+        return next((episode for episode in unnamed if not episode.is_closed), None)
 
     def _is_muted(self, batch: ScoredBatch, lead: Lead, is_counted: bool) -> bool:
         field = lead.finding or batch.driver(lead.row)
@@ -132,6 +129,14 @@ class HostEpisodes:
         )
         self._by_key[lead.key].append(episode)
         return self._ledger.begin(episode)
+
+    def _name(self, batch: ScoredBatch, lead: Lead, episode: HostEpisode) -> None:
+        """Give an episode its first finding, and page: that may not be what it was opened for."""
+        self._release(episode)
+        episode.key = lead.key
+        self._by_key[lead.key].append(episode)
+        if episode.records:
+            self._announce(batch, lead, episode, "escalated")
 
     def _news(
         self, batch: ScoredBatch, lead: Lead, episode: HostEpisode, is_hit: bool, is_new: bool
