@@ -1,7 +1,7 @@
 """Looks at topics and offsets, and creates topics."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from confluent_kafka import (
     ConsumerGroupState,
@@ -129,19 +129,17 @@ class Admin:
 
     def span(self, topic: str, partition: int) -> range:
         """Return the offsets that a partition holds, those of open transactions included."""
-        specs: Iterable[OffsetSpec] = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
-        return range(*(self._offset(topic, partition, spec) for spec in specs))
+        specs = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        with self._cluster.trying(f"find the offsets of {topic}:{partition}"):
+            first, end = self._offsets(topic, [partition], *specs)
+        return range(first[partition], end[partition])
 
     def ends(self, topic: str, partitions: int) -> dict[int, int]:
         """Return each partition's end offset, which rises with every record."""
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         with self._cluster.trying(f"find where {topic} ends"):
-            answers = self._client.list_offsets(
-                {TopicPartition(topic, partition): latest for partition in range(partitions)},
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
-                request_timeout=TIMEOUT,
-            )
-            return {at.partition: int(answer.result().offset) for at, answer in answers.items()}
+            (ends,) = self._offsets(topic, range(partitions), latest)
+        return ends
 
     def joined_groups(self, groups: Collection[str]) -> set[str]:
         """Return those that have a member now. A group that may not be described has none.
@@ -157,14 +155,18 @@ class Admin:
                 raise KafkaException(listed.errors[0])
         return joined
 
-    def _offset(self, topic: str, partition: int, spec: OffsetSpec) -> int:
-        with self._cluster.trying(f"find the offsets of {topic}:{partition}"):
-            (answer,) = self._client.list_offsets(
-                {TopicPartition(topic, partition): spec},
+    def _offsets(
+        self, topic: str, partitions: Collection[int], *specs: OffsetSpec
+    ) -> Iterator[dict[int, int]]:
+        """Ask for the leaders first: librdkafka keeps those that it knows even when they refuse."""
+        self._client.list_topics(topic, timeout=TIMEOUT)
+        for spec in specs:
+            answers = self._client.list_offsets(
+                {TopicPartition(topic, partition): spec for partition in partitions},
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=TIMEOUT,
-            ).values()
-            return int(answer.result().offset)
+            )
+            yield {at.partition: int(answer.result().offset) for at, answer in answers.items()}
 
 
 def _spelled(settings: Mapping[str, str]) -> str:
