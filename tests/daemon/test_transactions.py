@@ -1,6 +1,7 @@
 """What the broker lets a worker commit."""
 
 import threading
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Producer
@@ -36,3 +37,29 @@ def test_a_commit_that_hangs_is_given_up_and_aborted(broker, topic, monkeypatch)
     released.set()
     assert broker.committed(topic, group=topic) == [2]
     assert [message.value() for message in broker.read(topic)] == [b"kept"]
+
+
+def test_a_failed_producer_is_destroyed_only_once_it_is_fenced(broker, topic, monkeypatch):
+    steps = []
+
+    class Watched(Producer):
+        def init_transactions(self, seconds):
+            super().init_transactions(seconds)
+            steps.append("opened")
+
+        def __del__(self):
+            steps.append("destroyed")
+
+    def records():
+        yield Record(topic, "key", b"abandoned")
+        raise KafkaProblem("the session has expired")
+
+    broker.create(topic)
+    monkeypatch.setattr(writing, "Producer", Watched)
+    transactions = Transactions(Cluster(broker.address, {}), topic)
+    transactions.open()
+    with suppress(KafkaProblem):
+        transactions.commit(records(), topic, {}, None)
+    transactions.open()
+    assert steps == ["opened", "opened", "destroyed"]
+    assert broker.read(topic) == []

@@ -46,6 +46,9 @@ class Transactions:
         self._cluster = cluster
         self._id = f"{group}.{uuid.uuid4().hex}"
         self._producer = self._new_producer()
+        self._failed: Producer | None = None
+        """Kept until its successor has fenced it. librdkafka can abort the process if a producer is
+        destroyed while it adds partitions to a transaction."""
         self._seconds = int(cluster.property("transaction.timeout.ms") or _TIMEOUT_MS) / 1000
         self.is_open = False
 
@@ -58,7 +61,7 @@ class Transactions:
                 if not error.args[0].retriable():
                     self._producer = self._new_producer()
                 raise
-        self.is_open = True
+        self._failed, self.is_open = None, True
 
     def refresh(self, topic: str) -> None:
         """Learn of partitions that were just added."""
@@ -95,7 +98,7 @@ class Transactions:
                 producer.commit_transaction(left())
         except KafkaProblem:
             producer.purge(blocking=False)
-            self._producer, self.is_open = self._new_producer(), False
+            self._failed, self._producer, self.is_open = producer, self._new_producer(), False
             raise
 
     def _new_producer(self) -> Producer:
