@@ -1,6 +1,7 @@
 """Runs crash trials, each on brokers of its own. Every seventh seed from 5 on has three."""
 
 import argparse
+import shutil
 import sys
 import tempfile
 import time
@@ -15,13 +16,16 @@ from tests.daemon.harness import Broker
 
 def run(seed, brokers):
     began, is_trio = time.monotonic(), brokers == 3 if brokers else seed % 7 == 5
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            with Trio(folder) if is_trio else Broker(folder, SETTINGS) as broker:
-                counts = trial(broker, seed, folder)
-        except Exception:
-            counts = Counter(failed=1)
-            traceback.print_exc()
+    folder = tempfile.mkdtemp(prefix=f"crash-trial-{seed}-")
+    try:
+        with Trio(folder) if is_trio else Broker(folder, SETTINGS) as broker:
+            counts = trial(broker, seed, folder)
+    except Exception:
+        counts = Counter(failed=1)
+        traceback.print_exc()
+        print(f"seed {seed}: the logs and the brokers' data are kept in {folder}")
+    else:
+        shutil.rmtree(folder)
     counts["on three brokers"] = int(is_trio)
     print(f"seed {seed}: {dict(counts)} in {time.monotonic() - began:.0f} s", flush=True)
     return counts

@@ -1,5 +1,6 @@
 """A real broker, real daemons and generated events, for the tests and the benchmarks."""
 
+import atexit
 import json
 import math
 import os
@@ -36,9 +37,12 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port that only a server with SO_REUSEADDR can take, until this process ends."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def wait_for(condition, seconds=90, explain=str, pause=0.05):
