@@ -140,11 +140,13 @@ class Feed(threading.Thread):
             self._ask(self._chance.randrange(PARTITIONS), offset, event - self._starts[offset])
 
     def _request_on_copy(self, messages):
-        """Name a flow as an alert would: in the partition of its source."""
+        """Name a flow in the partition of its source, and none that may belong to a scan."""
         for message in (each for each in messages if not each.error()):
-            homes = [partition_of(r["id.orig_h"], PARTITIONS) for r in records_of(message.value())]
-            if message.partition() in homes:
-                self._ask(message.partition(), message.offset(), homes.index(message.partition()))
+            for item, flow in enumerate(records_of(message.value())):
+                is_home = partition_of(flow["id.orig_h"], PARTITIONS) == message.partition()
+                if is_home and flow["conn_state"] == "SF":
+                    self._ask(message.partition(), message.offset(), item)
+                    break
 
     def _ask(self, partition, offset, item):
         request = {

@@ -186,7 +186,8 @@ class Pipeline:
         try:
             return [trimmed(self.models.example(place.key))], []
         except UnknownEventError:
-            hint = ", or is no flow: judge its alert" * self.tracker.subject.has_flows
+            hint = ", is no flow, or is part of a scan, flood or outage: judge its alert"
+            hint *= self.tracker.subject.has_flows
             raise UnknownEventError(
                 f"{place.event_id} is not among {self._horizon}{hint}"
             ) from None
