@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from hyperwatch.config import Config
 from hyperwatch.engine.pipeline import Pipeline
@@ -54,6 +55,24 @@ def first_model(pipeline):
 def test_no_flood_of_verdicts_pushes_out_the_only_one_of_its_sort(first, others):
     model = first_model(taught([verdict("first", *first), *flood(*others)]))
     assert [example.numbers["heat"] for example in model.examples_of("first")] == first[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("word", ["normal", "anomalous"])
+def test_a_backlog_on_hundreds_of_entities_and_patterns_keeps_the_rare_verdicts(word, seed):
+    def on(name, number, heats):
+        stored = verdict(name, word, heats)
+        examples = [structs.replace(each, entity=f"M{number}") for each in stored.examples]
+        return structs.replace(stored, examples=examples)
+
+    chance = np.random.default_rng(seed)
+    rare = [on(f"rare {n}", n, [-1000 * (n + 1)]) for n in range(20)]
+    common = [on(f"{n}", n % 200, chance.normal(1000 * (n % 200), 1, 8)) for n in range(600)]
+    pipeline = taught(rare + common)
+    first_model(pipeline)
+    kept = pipeline.models.labels
+    assert {each.id for each in rare} <= kept.keys()
+    assert len({example.entity for name in kept for example in kept[name].examples}) == 200
 
 
 def test_the_verdicts_kept_are_bounded_however_many_kinds_they_are_on():

@@ -158,12 +158,9 @@ def _redundant(members: list[_Held], keep: int, random: np.random.Generator) -> 
     scope = np.array([scopes.setdefault(_scope(each), len(scopes)) for each in members])
     left = np.arange(len(members))
     while len(left) > keep:
-        excess = len(left) - keep
-        is_flood = excess > CAPACITY // 2  # Then they all leave at once, and on a rougher look.
-        most = RIVALS // 4 if is_flood else RIVALS
-        rivals, candidates = np.split(random.permutation(left), [min(most, len(left) // 2)])
+        rivals, candidates = np.split(random.permutation(left), [min(RIVALS, len(left) // 2)])
         gaps = twin_gaps(values, is_text, scope, candidates, rivals)
-        count = excess if is_flood else min(excess, len(candidates) // 4 + 1)
+        count = min(len(left) - keep, len(candidates) // 4 + 1)
         left = np.setdiff1d(left, candidates[np.lexsort((candidates, gaps))[:count]])
     return [members[i] for i in np.setdiff1d(np.arange(len(members)), left).tolist()]
 
