@@ -238,3 +238,12 @@ def test_a_known_service_that_grows_tenfold_raises_no_flood():
     values = random.normal(size=(13_000, 5))
     values[dns, :2] = 0.4 * values[dns, :2] + 4
     assert alerts(pd.DataFrame(values).assign(service=np.where(dns, "dns", "web"))).sum() < 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_field_that_begins_to_vary_gets_its_own_scale_within_four_windows(seed):
+    chance, detector = np.random.default_rng(seed), Detector()
+    events = pd.DataFrame(chance.normal(size=(43_000, 3)), columns=[*"abc"]).assign(valve=50.0)
+    events.loc[25_000:, "valve"] += chance.normal(0, 0.05, 18_000)
+    events.loc[42_999] = 0, 0, 0, 51
+    assert detector.process(events).alert[42_999]

@@ -24,6 +24,8 @@ MISSING_MARK = 0.15
 """Small, so that a gap is a state that verdicts can tell apart, but no alarm by itself."""
 WIDTH = 6
 """Robust deviations in one encoded unit. Up to there the encoding is nearly linear."""
+COARSEST = 4
+"""A unit that is more times too large brings its column near the least spread of the evidence."""
 TEXT_SIZE = 0.35
 """The size of a category's mark: about two deviations of a number."""
 MARK_SPREAD = 0.4 * TEXT_SIZE
@@ -102,6 +104,13 @@ class Encoder:
         if levels and self.kind[levels - 1] != NUMBER:
             run(_encode_marks, rows.values, index, points, *vars(self).values())
         return points
+
+    def is_too_coarse(self, sample: Rows) -> bool:
+        """Tell whether a number would now get a much finer unit, as a constant that now varies."""
+        columns = np.flatnonzero(self.kind == NUMBER)
+        table = np.ascontiguousarray(sample.values[:, self.field[columns]].T)
+        units = _number_columns(NUMBER, columns, table)
+        return any(COARSEST * unit < self.scale[int(column)] for column, _, _, unit in units)
 
     def decode(self, column: int, encoded: float) -> float:
         """Return the number, or the change, that would be encoded as this."""

@@ -37,7 +37,7 @@ MATURE = 20_000
 MOST_REFRESHES = 7
 """After so many refits of the kinds of evidence alone, the next is of everything."""
 LONGEST_ENCODING = 4
-"""In windows, where there are texts or numbers without a scale."""
+"""In windows. Then only an encoding of numbers alone, whose units still fit, is kept."""
 NOTABLE = 0.05
 """The probability from which an event is kept beyond the horizon."""
 CAP = 3
@@ -211,10 +211,14 @@ class StreamModel:
         age, history = self.seen - fit.built_at, self.history
         if self.seen <= MATURE:
             return age >= min(fit.built_at, self.window_size)
-        # The memory hardly shows that a rare text has become usual, or a sparse field common.
-        has_others = np.count_nonzero(history.active) > np.count_nonzero(fit.encoder.kind == NUMBER)
-        if has_others and age >= LONGEST_ENCODING * self.window_size:
-            return True
+        # The memory hardly shows that a rare text has become usual, or that a constant now varies.
+        longest = LONGEST_ENCODING * self.window_size
+        if age // longest > (history.fitted_at - fit.built_at) // longest:
+            if np.count_nonzero(history.active) > np.count_nonzero(fit.encoder.kind == NUMBER):
+                return True
+            sample = history.memory.sample(SAMPLE, np.random.default_rng([self.seed, self.seen, 2]))
+            if fit.encoder.is_too_coarse(history.memory.rows[sample]):
+                return True
         return fit.refreshes >= MOST_REFRESHES and fit.is_outdated(history)
 
     def unlabel(self, places: Ints) -> None:
