@@ -348,3 +348,13 @@ def test_running_medians_match_a_sort(random):
     plain = [median_low(times[max(row + 1 - VOTES, 0) : row + 1]) for row in range(100)]
     assert running_medians(times, 0).tolist() == plain
     assert running_medians(times.astype(float), 40).tolist() == plain[40:]
+
+
+def test_a_forest_of_no_columns_reads_none():
+    points = np.empty((0, 300), np.float32)
+    trees = Forest.isolating(points, 2, np.random.default_rng(0))
+
+    def in_python(step, *arguments):  # Which checks its bounds.
+        getattr(step, "py_func", step)(*arguments)
+
+    assert not trees.leaves(points, run=in_python).any()

@@ -221,7 +221,7 @@ def _walk(
     count = leaves.shape[1]
     for first in range(0, count, _TILE):
         start, stop = np.uint64(first), np.uint64(min(first + _TILE, count))
-        swept = _MOST_SWEPT if count - first >= _FEWEST_SWEPT else 0
+        swept = _MOST_SWEPT if len(points) and count - first >= _FEWEST_SWEPT else 0
         for t, tree in enumerate(trees):
             at, columns, cuts, children = leaves[t], column[tree], threshold[tree], child[tree]
             parent, nodes = 0, 1
