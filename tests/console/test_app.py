@@ -224,6 +224,22 @@ def test_a_copied_cookie_ends_with_its_sign_in_and_no_restart_revives_it(source,
     assert admitted(ana) == [False]
 
 
+def test_signing_out_of_an_ended_session_leads_to_the_sign_in_page(source):
+    client = create_app(source, guarded(token=TOKEN)).test_client()
+    assert client.post("/sign-out").location == "/sign-in"
+    assert client.post("/sign-out", headers={"Origin": "http://other.example"}).status_code == 403
+
+
+def test_one_browser_stays_signed_in_to_two_consoles_of_one_topic(source):
+    configs = (guarded(token=TOKEN, listen=f"127.0.0.1:{port}") for port in (9470, 9471))
+    clients, jar = [create_app(source, c).test_client(use_cookies=False) for c in configs], {}
+    for client in clients:
+        cookie = client.post("/sign-in", data={"token": TOKEN}).headers.getlist("Set-Cookie")[-1]
+        jar[cookie.split("=")[0]] = cookie.split(";")[0]
+    headers = {"Cookie": "; ".join(jar.values())}
+    assert [client.get("/version", headers=headers).status_code for client in clients] == [200] * 2
+
+
 def test_a_verdict_on_a_file_of_alerts_teaches_what_one_over_kafka_does(tmp_path, kept):
     record = changed(alert(1), members=["P-1", "P-2"])
     (path := tmp_path / "alerts.jsonl").write_bytes(encode_alert(record))

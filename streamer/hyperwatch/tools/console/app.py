@@ -36,7 +36,7 @@ def create_app(source: Source, config: Config | None = None) -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_FORM
     # Browsers share cookies between ports, so each console has a name of its own.
-    app.config["SESSION_COOKIE_NAME"] = f"hyperwatch-{_digest(source.name)}"
+    app.config["SESSION_COOKIE_NAME"] = f"hyperwatch-{_digest(source.name + settings.listen)}"
     undos = Undos()
 
     def version() -> str:

@@ -14,7 +14,7 @@ from hyperwatch.config.console import ConsoleSettings, is_loopback
 from hyperwatch.tools.console import users
 
 MOST_SESSIONS = 10_000
-_OPEN_TO_ALL = {"sign_in", "static", "plotly", "health"}
+_OPEN_TO_ALL = {"sign_in", "sign_out", "static", "plotly", "health"}
 _PAGES = {"page", "overview", "entity"}
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 """Plotly adds an empty style element, and then its rules by script."""
@@ -31,7 +31,7 @@ _HEADERS = {
 
 
 class _Sessions:
-    """The sign-ins that hold, oldest first. A list of ended ones would not outlast a restart."""
+    """The valid sign-ins, oldest first. A restart ends them all, so it revives no old cookie."""
 
     def __init__(self) -> None:
         self._ids: dict[str, None] = {}
