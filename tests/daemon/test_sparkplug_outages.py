@@ -155,3 +155,17 @@ def test_the_copy_has_births_and_data_as_the_node_sent_them(sent, monkeypatch):
     for clock.now in range(1, 4):
         copied += in_sent_order(worker.take(cursors, 2))
     assert [each.records[0].value for each in copied] == [value for (_, value), _ in sent]
+
+
+def test_stored_data_of_one_millisecond_stays_behind_its_birth_in_any_order():
+    sent = [
+        (message("NBIRTH", at=100, seq=0), 100_000),
+        (message("DBIRTH", at=100, seq=1), 100_010),
+        (message("DDATA", at=98, seq=3), 100_100),
+        (message("DDATA", at=99, seq=2), 100_100),
+    ]
+    times, values = [START_MS + ms for _, ms in sent], [value for (_, value), _ in sent]
+    beside = [(START_MS + ms, key, None) for (key, _), ms in sent]
+    run = Run("t", 0, [*range(len(sent))], values, times, beside)
+    due = list(by_node(run, Cursor(0, 0, 1), "copy", 1, 2 * START_MS))
+    assert [each.sending.kind for each in in_sent_order(due)[:2]] == ["NBIRTH", "DBIRTH"]

@@ -180,7 +180,7 @@ class Merge:
         return due
 
     def _leaves_out_birth(self, queues: Iterable[deque[Message]], last: Order) -> bool:
-        """A round begins again for one, once, as it may hold data that was sent after it."""
+        """A birth came too late for this round, which may hold its data. Restart it, but once."""
         if self._may_restart:
             for queue in (queue for queue in queues if queue[-1].sending):
                 later = takewhile(lambda message: message.order > last, reversed(queue))

@@ -3,7 +3,7 @@
 A bridge that keys by the MQTT topic sends each of those to another.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from zlib import crc32
 
 from hyperwatch.runtime.merge import Cursor, Message
@@ -47,9 +47,10 @@ def in_sent_order(due: Sequence[Message]) -> list[Message]:
     ordered = list(due)
     for own in places.values():
         sent: list[tuple[int, Sending]] = []
+        numbers = {(sending.bridge_ms, sending.seq) for _, sending in own}
         for each in own:
             at = len(sent)
-            while at and _has_overtaken(sent[at - 1][1], each[1]):
+            while at and _has_overtaken(sent[at - 1][1], each[1], numbers):
                 at -= 1
             sent.insert(at, each)
         for (place, _), (origin, _) in zip(own, sent, strict=True):
@@ -57,12 +58,17 @@ def in_sent_order(due: Sequence[Message]) -> list[Message]:
     return ordered
 
 
-def _has_overtaken(first: Sending, second: Sending) -> bool:
-    """A node's clock can jump, so it is believed only where the two are close by both clocks."""
+def _has_overtaken(first: Sending, second: Sending, numbers: Container[tuple[int, int]]) -> bool:
+    """A node's clock can jump, so it is believed only where the two are close by both clocks.
+
+    Nor is it believed against the sequence numbers. `numbers` has those of each of the bridge's
+    milliseconds, within which messages are in no order.
+    """
     if first.is_backdated:
         return second.kind.endswith(("BIRTH", "DEATH"))
     if second.is_backfill or not second.own_ms:
         return False
     is_close = abs(first.bridge_ms - second.bridge_ms) <= SKEW_MS
-    is_next = second.seq == (first.seq + 1) % SEQUENCE
+    skipped = range(second.seq - (second.seq - first.seq - 1) % SEQUENCE, second.seq)
+    is_next = all((second.bridge_ms, seq % SEQUENCE) in numbers for seq in skipped)
     return is_close and not is_next and 0 < first.own_ms - second.own_ms <= SKEW_MS
