@@ -88,6 +88,12 @@ def test_a_metric_means_the_same_among_others(save, spell):
     assert Read(save("\n".join(lines), "metrics"), feed="telegraf").events == together
 
 
+def test_a_tag_that_is_a_reading_keeps_its_spelling_beside_another_machines_field():
+    lines = b"pump,asset=P1,mode=auto amps=1", b'oven,asset=O1,mode=on Mode="bake"'
+    events = described([decode(*lines, feed="telegraf")])
+    assert found(events) == [("P1", {"amps": 1, "mode": "auto"}), ("O1", {"Mode": "bake"})]
+
+
 def test_a_capacity_is_no_counter_though_it_is_called_a_total():
     names = "ext4./.inodes_total", "swap_total", "energy_total"
     assert list(map(load_feed("telegraf").is_counter, names)) == [False, False, True]

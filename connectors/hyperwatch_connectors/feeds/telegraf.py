@@ -120,12 +120,13 @@ def _categories(lookup: Lookup, feed: Feed, role: Callable[[str], str | None]) -
     Beside a bare `value` it is left out, or each such reading would pass for a whole row.
     """
     columns: _Columns = {}
+    table = lookup.table
     for tag in (name for name in lookup.find("tags.*") if role(name) == "category"):
         field = "fields." + tag.partition(".")[2]
-        field = next(iter(lookup.find(field)), field)
-        wide = _without(lookup.table.cells(tag), present(lookup.cells(feed.value)).tolist())
-        pairs = zip(lookup.cells(field), wide, strict=True)
-        columns[field] = [said if is_missing(own) else own for own, said in pairs]
+        is_left_out = present(lookup.cells(field)) | present(lookup.cells(feed.value))
+        own = table.cells(field) if field in table.names else [None] * len(table)
+        rows = zip(own, table.cells(tag), is_left_out.tolist(), strict=True)
+        columns[field] = [cell if is_out else said for cell, said, is_out in rows]
     return columns
 
 
