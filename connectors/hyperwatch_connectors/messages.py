@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import Reject
 from hyperwatch_connectors.events import NO_TIME, Events, key_positions
@@ -115,10 +116,10 @@ class Decoder:
         held = None
         for table in framed.tables:
             sorting = self._roles.sort(table, numbering)
-            for events, _ in sorting.runs:
+            for events, rows in sorting.runs:
                 if held is not None:
                     yield Decoded(held)
-                held = _stamped(events, positions, fallback_times, self._roles.clock)
+                held = _stamped(events, positions, fallback_times, sorting.repeats[rows])
             rejects += [error.reject(table.positions[r]) for r, error in sorting.errors.items()]
             skipped += sorting.skipped
         assert held is not None
@@ -126,11 +127,10 @@ class Decoder:
 
 
 def _stamped(
-    events: Events, positions: Sequence[int], sent: Sequence[int] | None, clock: TimeReader
+    events: Events, positions: Sequence[int], sent: Sequence[int] | None, shifts: NDArray[np.int64]
 ) -> Events:
     """Let the time of each message date its events that have none, or a local one that repeats."""
     times, is_timed = events.times, events.times != NO_TIME
-    shifts = clock.repeats_after(np.where(is_timed, times, 0))
     if sent is None or (is_timed.all() and not shifts.any()):
         return replace(events, stamps=times)
     own = np.asarray(sent, np.int64)[np.searchsorted(positions, key_positions(events.keys))]

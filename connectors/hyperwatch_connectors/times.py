@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -70,8 +71,7 @@ class TimeReader:
         self._unit = settings.time_unit
         self._order = settings.date_order
         self._format = settings.time_format
-        self._has_read_local = False
-        """Whether a time has come that names no zone."""
+        self._fold = 0
 
     def read_all(self, values: Sequence[Any]) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
         """`read` of each value, and the rows of those that are not times."""
@@ -132,13 +132,17 @@ class TimeReader:
             raise RecordError(Reason.BAD_TIME, f"the timestamp {quoted(value)} {cause}") from None
         return nanoseconds if abs(nanoseconds) < 2**63 else NO_TIME
 
-    def repeats_after(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Of each time that was read, the nanoseconds until the clocks show it again, or 0.
+    def later(self) -> "TimeReader":
+        """A reader that takes the later of a local time that comes twice as the clocks go back."""
+        reader = copy(self)
+        reader._fold = 1
+        return reader
 
-        A local time that comes twice as the clocks go back is read as the earlier.
-        """
-        if self._zone is UTC or not self._has_read_local:
+    def repeats_after(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Of each time, the nanoseconds until the local clocks show it again, or 0."""
+        if self._zone is UTC:
             return np.zeros_like(times)
+        times = np.where(times == NO_TIME, 0, times)
         starts, places = np.unique(times // 10**9 // QUARTER * QUARTER, return_inverse=True)
         moments = (datetime.fromtimestamp(start, self._zone) for start in starts.tolist())
         again = np.array([moment.replace(fold=1).timestamp() for moment in moments], np.int64)
@@ -194,8 +198,8 @@ class TimeReader:
     def _from_iso(self, text: str) -> int:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
-            self._has_read_local = True
             moment = datetime.combine(moment, moment.time(), self._zone)  # faster than replace
+            moment = moment.replace(fold=1) if self._fold else moment
         nanoseconds = (moment - _EPOCH) // _MICROSECOND * 1000
         if len(text) > 26 and (digits := _BEYOND_MICROSECONDS.search(text)):
             nanoseconds += int(digits[1].ljust(3, "0"))

@@ -67,3 +67,32 @@ def test_idle_machines_with_the_same_readings_stay_apart(save):
 
     chunks = read(idle("P1", range(100)), idle("P2", range(10, 110)), feed="historian")
     assert Counter(event["entity"] for event in described(chunks)) == {"P1": 100, "P2": 100}
+
+
+@pytest.mark.parametrize("feed", [None, "historian"])
+@pytest.mark.parametrize("step", [0, 100])
+def test_daily_exports_of_the_last_week_or_of_everything_read_as_the_whole(save, feed, step):
+    paths = [save(table(range(n * step, 700 + n * 100)), f"export ({n}).csv") for n in range(10)]
+    assert seconds(read(*paths, **{"feed": feed} if feed else {})) == list(range(1600))
+
+
+@pytest.mark.parametrize("start", [0, 9_000, 19_980])
+def test_a_short_cut_from_a_long_export_is_the_same_machine(save, start):
+    month, cut = table(range(20_000)), table(range(start, start + 20))
+    chunks = read(save(month, "month.csv"), save(cut, "incident.csv"), feed="historian")
+    assert seconds(chunks) == list(range(20_000))
+
+
+def test_a_single_reading_that_differs_in_the_overlap_makes_two_machines(save):
+    other = table(range(1000, 21_000)).replace(",12345\n", ",0\n")
+    chunks = read(save(table(range(20_000)), "P1.csv"), save(other, "P2.csv"), feed="historian")
+    assert {event["entity"] for event in described(chunks)} == {"P1", "P2"}
+
+
+def test_exports_with_a_row_for_each_of_many_tags_read_as_the_whole(save):
+    def export(span, name):
+        rows = (f"{START + s},T{tag},{s * tag}\n" for s in span for tag in range(300))
+        return save("timestamp,tag,value\n" + "".join(rows), name)
+
+    parts = export(range(50), "export.csv"), export(range(20, 70), "export (1).csv")
+    assert seconds(read(*parts, feed="tags")) == [s for s in range(70) for _ in range(300)]

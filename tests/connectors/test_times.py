@@ -1,13 +1,7 @@
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 import msgspec
-import numpy as np
 import pytest
 
 from hyperwatch_connectors.events import NO_TIME
-from hyperwatch_connectors.files import read_file
-from hyperwatch_connectors.messages import Decoder
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import TimeReader
 from tests.connectors.reading import NEW_YEAR, decode
@@ -139,28 +133,3 @@ def test_settings_name_the_fields_of_the_time_and_the_entity():
 def test_a_format_also_serves_a_field_that_is_known_by_its_name():
     events = decode({"date": 20260101, "amps": 1}, time_format="%Y%m%d").events
     assert (events.times[0], events.names) == (NEW_YEAR, ("amps",))
-
-
-@pytest.mark.parametrize(("step", "order"), [(1, 1), (600, 1), (1800, 1), (60, -1)])
-@pytest.mark.parametrize("spelling", ["%F %T", "%d.%m.%Y %T", "%FT%T%z"])
-def test_a_file_goes_through_the_hour_in_which_the_clocks_go_back(save, step, order, spelling):
-    change, zone = 1_792_890_000, ZoneInfo("Europe/Berlin")
-    times = range(change - 5400, change + 5400, step)
-    rows = (f"{datetime.fromtimestamp(time, zone):{spelling}},1\n" for time in times[::order])
-    path = save("timestamp,amps\n" + "".join(rows), "local.csv")
-    chunks = read_file(path, settings=InputSettings(timezone="Europe/Berlin"))
-    assert [time // 10**9 for chunk in chunks for time in chunk.events.times] == list(times)
-
-
-@pytest.mark.parametrize("lag", [-60, 0, 1500])
-@pytest.mark.parametrize("spelling", ["%F %T", "%d.%m.%Y %T", "%FT%T%z"])
-def test_a_topic_goes_through_that_hour_by_the_times_of_its_messages(lag, spelling):
-    change, zone = 1_792_890_000, ZoneInfo("Europe/Berlin")
-    times = np.arange(change - 5400, change + 5400, 60)
-    spelled = (f"{datetime.fromtimestamp(time, zone):{spelling}}" for time in times.tolist())
-    payloads = [b'{"timestamp": "%s", "amps": 1}' % each.encode() for each in spelled]
-    decoder = Decoder(InputSettings(timezone="Europe/Berlin"))
-    sent = ((times + lag) * 10**9).tolist()
-    [run] = decoder.decode_runs([*payloads, b'{"amps": 1}'], range(181), [*sent, 7])
-    assert run.events.stamps.tolist() == [*(times * 10**9), 7]
-    assert run.events.times.tolist() == [*(times * 10**9), NO_TIME]

@@ -49,6 +49,9 @@ Run = tuple[Events, NDArray[np.intp]]
 class Sorting:
     """Where the rows of one table went. It is complete once `runs` is exhausted."""
 
+    repeats: NDArray[np.int64]
+    """By row: the nanoseconds until its time comes again, if that is a local one and the clocks
+    go back. Else 0."""
     runs: Iterator[Run] = field(default_factory=lambda: iter(()))
     errors: dict[int, RecordError] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -111,7 +114,7 @@ class Roles:
 
     def sort(self, table: Table, numbering: Numbering) -> Sorting:
         """Make each row into events, an error or a count."""
-        lookup, sorting = Lookup(table), Sorting()
+        lookup, sorting = Lookup(table), Sorting(np.zeros(len(table), np.int64))
         shares, is_read = self._shares(lookup)
         if not is_read.all():
             types = read_labels(lookup.cells(self._feed.type))
@@ -153,7 +156,9 @@ class Roles:
         if feed.producer == "telegraf":
             table = telegraf.interpreted(table, feed, self._role)
         lookup = Lookup(table)
-        times, errors = self._times(table)
+        times, errors = self._times(table, self.clock)
+        if (is_twice := self.clock.repeats_after(times) > 0).any():
+            sorting.repeats[rows] = (self._times(table, self.clock.later())[0] - times) * is_twice
         ignored = [n for n in lookup.find(patterns(feed.entity)) if self._role(n) == "ignored"]
         entities = read_labels(lookup.joined(feed.entity, "/", ignored))
         if feed.subject == "hosts" and None in entities:
@@ -172,14 +177,16 @@ class Roles:
             parts = self._by_machine(self._readings, lookup, known, taken, sorting)
         return (self._events(*part) for part in parts)
 
-    def _times(self, table: Table) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
+    def _times(
+        self, table: Table, clock: TimeReader
+    ) -> tuple[NDArray[np.int64], dict[int, RecordError]]:
         columns = self.spelled_times(table)
-        times, errors = self.clock.read_all(next(columns))
+        times, errors = clock.read_all(next(columns))
         for cells in columns:
             if not (lacking := times == NO_TIME).any():
                 break
             # Under a name such as `time`, what is no time of ours is an ordinary value.
-            guessed, failures = self.clock.read_all(cells)
+            guessed, failures = clock.read_all(cells)
             if (numbers := read_column(cells)[0]) is not None:
                 lacking &= np.isnan(numbers) | is_epoch(numbers)
             times = np.where(lacking, guessed, times)

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import RecordError, quoted
 from hyperwatch_connectors.events import NO_TIME, Events
-from hyperwatch_connectors.feeds.roles import Roles
+from hyperwatch_connectors.feeds.roles import Numbering, Roles
 from hyperwatch_connectors.files.batches import Batch, UnreadableError
 from hyperwatch_connectors.settings import InputSettings
 from hyperwatch_connectors.times import DateOrderError, TimeReader, day_and_month
@@ -42,30 +43,51 @@ class FileClock:
         roles: Roles,
         batches: Callable[[], Iterator[Batch]],
         elsewhere: Callable[[], str | None],
+        follows: int = NO_TIME,
     ) -> None:
         """`batches` reads the file afresh, to find a date that tells the day from the month.
 
-        Where it has none, `elsewhere` may know the order.
+        Where it has none, `elsewhere` may know the order. The file before ended at `follows`.
         """
         self._elsewhere = elsewhere
         self._settings = settings
         self._roles = roles
         self._batches = batches
-        self._last = NO_TIME
+        self._follows = follows
+        self._first = self._last = NO_TIME
 
-    def unfolded(self, events: Events) -> Events:
-        """Of a local time that comes twice as clocks go back, take that nearest the row before."""
+    def unfolded(self, events: Events, shifts: NDArray[np.int64]) -> Events:
+        """Of a local time that comes again after its shift, take that nearest the row before."""
         rows = np.flatnonzero(events.times != NO_TIME)
         if not len(rows):
             return events
-        times = events.times.copy()
-        shifts = self._roles.clock.repeats_after(times[rows])
+        times, shifts = events.times.copy(), shifts[rows]
+        if self._first == NO_TIME:
+            self._first = self._last = self._start(int(times[rows[0]]), int(shifts[0]))
         for at in np.flatnonzero(shifts).tolist():
             before = times[rows[at - 1]] if at else self._last
-            if before >= times[rows[at]] + shifts[at] // 2:
+            is_backward = before < self._first  # It decides where both are as near.
+            if before - is_backward >= times[rows[at]] + shifts[at] // 2:
                 times[rows[at]] += shifts[at]
         self._last = int(times[rows[-1]])
         return replace(events, times=times)
+
+    def _start(self, first: int, shift: int) -> int:
+        """Date the first row by counting back from the first whose time comes only once."""
+        if not shift:
+            return first
+        before, passed = first, 0
+        for batch in self._batches():
+            sorting = self._roles.sort(batch.table, Numbering())
+            for events, rows in sorting.runs:
+                for time, repeats in zip(events.times.tolist(), sorting.repeats[rows], strict=True):
+                    if time == NO_TIME:
+                        continue
+                    passed += (time - before + shift // 2) % shift - shift // 2
+                    if not repeats:
+                        return first + shift if time - passed == first + shift else first
+                    before = time
+        return first + shift * (self._follows >= first + shift // 2)
 
     def check_unit(self, batch: Batch) -> None:
         """Raises `UnreadableError` if the file's first time may be a spreadsheet's."""

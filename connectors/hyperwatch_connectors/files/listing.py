@@ -6,11 +6,12 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from hyperwatch_connectors.errors import ReadError
 
 _MOST_TRIED = 64
+_DATE = re.compile(r"(?<!\d)(19|20)\d\d[-_./]?(0\d|1[0-2])([-_./T :]?\d\d){0,4}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class Member:
     def series(self) -> str:
         """What the files of one log or export have in common: their name without its numbers."""
         return re.sub(r"\d+", "#", self.path.name.removesuffix(".gz"))
+
+    @property
+    def machine(self) -> str:
+        """Its label without its date and its ending."""
+        name = str(PurePath(self.label.removesuffix(".gz")).with_suffix(""))
+        return _DATE.sub("", name).strip("-_./ ")
 
 
 @dataclass(frozen=True)

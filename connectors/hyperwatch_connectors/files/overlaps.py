@@ -27,7 +27,9 @@ class _Place(NamedTuple):
 
 class _Twin(NamedTuple):
     position: int
-    files: frozenset[str]
+    file: str
+    others: list[str]
+    """The files that have already given this event."""
 
 
 def without_shared(chunks: Iterable[Chunk], is_plain: bool) -> Iterator[Chunk]:
@@ -60,9 +62,9 @@ class _Memory:
     def __init__(self) -> None:
         self.seen = 0
         self._rows: dict[str, int] = defaultdict(int)
-        self._new: dict[int, tuple[str, int] | dict[str, list[int]]] = {}
+        self._new: dict[int, tuple[str, int] | dict[str, list[_Place]]] = {}
         self._old = self._new.copy()
-        """By an event's digest, its one place, or its rows in each file."""
+        """By an event's digest, its one place, or its places in each file."""
         self._openings: Counter[tuple[str, str]] = Counter()
         self._overlaps: dict[frozenset[str], int] = {}
         """Where each pair of files was found to overlap."""
@@ -82,32 +84,32 @@ class _Memory:
             if (known := self._new.get(code) or self._old.get(code)) is None:
                 self._new[code] = file, row
                 continue
-            self._new[code] = rows = {known[0]: [known[1]]} if isinstance(known, tuple) else known
-            if other := _earlier(rows, _Place(file, row)):
-                twins.append(twin := _Twin(position, frozenset((file, other.file))))
-                self._note(twin, _Place(file, row), other)
+            rows = {known[0]: [_Place(*known)]} if isinstance(known, tuple) else known
+            self._new[code] = rows
+            if others := _earlier(rows, own := _Place(file, row)):
+                twins.append(_Twin(position, file, [other.file for other in others]))
+                self._note(position, own, others)
         self.seen += len(events)
         return twins
 
     def have_overlapped(self, twin: _Twin) -> bool:
-        found = self._overlaps.get(twin.files)
-        return found is not None and found <= twin.position + LOOKAHEAD
+        found = (self._overlaps.get(frozenset((twin.file, other))) for other in twin.others)
+        return any(at is not None and at <= twin.position + LOOKAHEAD for at in found)
 
-    def _note(self, twin: _Twin, *places: _Place) -> None:
-        for one, other in places, places[::-1]:
-            if one.row < OPENING:
-                self._openings[one.file, other.file] += 1
-                if self._openings[one.file, other.file] == OPENING:
-                    self._overlaps.setdefault(twin.files, twin.position)
+    def _note(self, position: int, own: _Place, others: list[_Place]) -> None:
+        pairs = [(own.file, other.file) for other in others if own.row < OPENING]
+        for pair in pairs + [(other.file, own.file) for other in others if other.row < OPENING]:
+            self._openings[pair] += 1
+            if self._openings[pair] == OPENING:
+                self._overlaps.setdefault(frozenset(pair), position)
 
 
-def _earlier(rows: dict[str, list[int]], place: _Place) -> _Place | None:
-    """Add the nth of like events in one file, and return the nth in another."""
-    (own := rows.setdefault(place.file, [])).append(place.row)
-    for file, others in rows.items():
-        if file != place.file and len(others) >= len(own):
-            return _Place(file, others[len(own) - 1])
-    return None
+def _earlier(rows: dict[str, list[_Place]], place: _Place) -> list[_Place]:
+    """Add the nth of like events in one file, and return the nth in each other."""
+    nth = len(own := rows.setdefault(place.file, []))
+    others = [places[nth] for places in rows.values() if len(places) > nth]
+    own.append(place)
+    return others
 
 
 def _without(chunk: Chunk, rows: list[int]) -> Chunk:

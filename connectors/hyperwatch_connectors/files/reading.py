@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from hyperwatch_connectors.errors import ReadError, RecordError, quoted
+from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.feeds import Feed
 from hyperwatch_connectors.feeds.lookup import Lookup
 from hyperwatch_connectors.feeds.roles import NO_DATA, Numbering, Roles
@@ -36,6 +37,7 @@ def read_file(
     sort: bool = True,
     feed: Feed | None = None,
     date_order: Callable[[], str | None] = lambda: None,
+    follows: int = NO_TIME,
 ) -> Iterator[Chunk]:
     """Stream a file's events, with `event_key(row, index)` as keys, counting data rows from 0.
 
@@ -43,7 +45,8 @@ def read_file(
     stamped as the one before it, or `UNDATED`. With `sort`, a file that is newest first, or by tag
     or machine, is given in order of time, with keys that count its rows in that order. A `feed`
     stands in for the one that `settings` names. `date_order` is asked where the file's own dates
-    do not tell the day from the month.
+    do not tell the day from the month. A file that lies wholly in the hour that comes twice as the
+    clocks go back begins at the time nearer to `follows`, the end of the file before.
 
     Raises
     ------
@@ -53,7 +56,7 @@ def read_file(
     settings = settings or InputSettings()
     feed = feed or settings.load_feed()
     with _naming(path):
-        read = partial(_chunks, Path(path), truth, settings, feed, date_order)
+        read = partial(_chunks, Path(path), truth, settings, feed, date_order, follows)
         yield from in_time_order(read, feed.subject == "machines") if sort else read()
 
 
@@ -118,11 +121,12 @@ def _chunks(
     settings: InputSettings,
     feed: Feed,
     date_order: Callable[[], str | None],
+    follows: int,
 ) -> Iterator[Chunk]:
     batches, feed = _batches(path, settings, feed)
     feed = settle_quality(feed, batches())
     roles, numbering = Roles(feed, TimeReader(settings)), Numbering()
-    clock, stamps = FileClock(settings, roles, batches, date_order), Stamps()
+    clock, stamps = FileClock(settings, roles, batches, date_order, follows), Stamps()
     labels = None if truth is None else TruthReader(truth, batches)
     for batch in batches():
         table = batch.table if labels is None else labels.hide(batch.table)
@@ -137,9 +141,8 @@ def _chunks(
             if held is not None:
                 yield held
             known = None if labels is None else labels.read(batch, rows)
-            held = Chunk(
-                stamps.put_on(clock.unfolded(events)), [], known, batch.progress, Counter()
-            )
+            events = stamps.put_on(clock.unfolded(events, sorting.repeats[rows]))
+            held = Chunk(events, [], known, batch.progress, Counter())
         errors = sorting.errors.items()
         rejects = batch.rejects + [e.reject(table.positions[r], batch.place(r)) for r, e in errors]
         rejects.sort(key=lambda reject: reject.position)

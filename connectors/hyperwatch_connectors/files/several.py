@@ -10,15 +10,17 @@ from itertools import chain
 import numpy as np
 
 from hyperwatch_connectors.errors import ReadError, quoted
-from hyperwatch_connectors.events import Events, event_keys
+from hyperwatch_connectors.events import NO_TIME, Events, event_keys
 from hyperwatch_connectors.files.batches import Chunk, UnreadableError
 from hyperwatch_connectors.files.listing import Files, Member
+from hyperwatch_connectors.files.machines import are_machines
 from hyperwatch_connectors.files.merge import Stream, merged
 from hyperwatch_connectors.files.order import FILE_ROW, file_rows
 from hyperwatch_connectors.files.overlaps import without_shared
 from hyperwatch_connectors.files.reading import date_order_of, digest_of, read_file
-from hyperwatch_connectors.files.survey import Survey, are_machines, choose, without_copies
+from hyperwatch_connectors.files.survey import Survey, choose, without_copies
 from hyperwatch_connectors.settings import InputSettings
+from hyperwatch_connectors.times import TimeReader
 
 _SHOWN = 5
 _SAMPLED = 8
@@ -63,12 +65,14 @@ class _Several:
         self._share = None if sample is None else sample // min(len(files.members), _SAMPLED)
         self._date_order = cache(self._find_date_order)
         self._bytes_done = 0.0
+        self._follows: dict[Member, int] = {}
+        """The end of the file before, among those whose names differ only in their dates."""
 
     def chunks(self) -> Iterator[Chunk]:
         subject = self._settings.load_feed().subject
         of_machines = subject == "machines"
         kept, causes = choose(list(self._surveys(of_machines)))
-        by_name = of_machines and are_machines(kept)
+        by_name = of_machines and are_machines(kept, lambda one: self._read(one.member, sort=False))
         kept, copies = without_copies(kept, by_name, partial(digest_of, is_whole=not self._share))
         count = sum(one.has_events for one in kept)
         opening = self._opening(count, _notes(causes + copies, kept if by_name else []))
@@ -93,8 +97,12 @@ class _Several:
     def _surveys(self, of_machines: bool) -> Iterator[Survey]:
         """Of all files, or for a sample of the first few that can be read."""
         members, readable = self._files.to_sample() if self._share else self._files.members, 0
+        ends, clock = dict[str, int](), TimeReader(self._settings)
         for member in members:
-            yield (survey := Survey.of(member, self._read(member, sort=False), of_machines))
+            self._follows[member] = ends.get(member.machine, NO_TIME)
+            yield (survey := Survey.of(member, self._read(member, sort=False), of_machines, clock))
+            if survey.span:
+                ends[member.machine] = survey.span[1]
             if self._share and (readable := readable + (not survey.refusal)) == _SAMPLED:
                 return
 
@@ -105,11 +113,12 @@ class _Several:
             settings=self._settings,
             sort=sort and self._share is None,
             date_order=self._date_order,
+            follows=self._follows[member],
         )
         return _first(self._share, chunks)
 
     def _labelled(self, by_name: bool, survey: Survey) -> Iterator[Chunk]:
-        label, machine, progress = survey.member.label, survey.machine, 0.0
+        label, machine, progress = survey.member.label, survey.member.machine, 0.0
         for chunk in self._read(survey.member, sort=True):
             self._bytes_done += (chunk.progress - progress) * survey.member.size
             events, progress = chunk.events, chunk.progress
@@ -139,7 +148,7 @@ class _Several:
 
 def _notes(causes: list[str], machines: list[Survey]) -> tuple[str, ...]:
     notes = []
-    if names := list(dict.fromkeys(one.machine for one in machines if one.names)):
+    if names := list(dict.fromkeys(one.member.machine for one in machines if one.names)):
         listed = ", ".join(map(quoted, names[:_SHOWN])) + ", ..." * (len(names) > _SHOWN)
         notes.append(
             f"The files overlap and name no machine, so their names stand for these: {listed}."

@@ -1,28 +1,24 @@
-"""A first look at each of several files: whether it holds events, of when, and of which machine."""
+"""A first look at each of several files: whether it holds events, and of when."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hyperwatch_connectors.errors import ReadError
-from hyperwatch_connectors.events import NO_TIME, Events
+from hyperwatch_connectors.events import NO_TIME
 from hyperwatch_connectors.files.batches import Chunk
-from hyperwatch_connectors.files.digests import digests, mixed
 from hyperwatch_connectors.files.listing import Member
 from hyperwatch_connectors.files.merge import steadied
 from hyperwatch_connectors.files.order import runs_backward
+from hyperwatch_connectors.times import TimeReader
 
 _MOST_NAMES = 64
-_SKETCHED, _LEAST_VARIED = 256, 8
-_DATE = re.compile(r"(?<!\d)(19|20)\d\d[-_./]?(0\d|1[0-2])([-_./T :]?\d\d){0,4}(?!\d)")
 
 
-@dataclass
+@dataclass(eq=False)
 class Survey:
     member: Member
     refusal: str = ""
@@ -34,12 +30,18 @@ class Survey:
     """The times of the events that were looked at. Unlike `start`, no wrong time stretches it."""
     names: set[str] = field(default_factory=set)
     """Some fields of the events that name no entity."""
-    sketch: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 3), np.int64))
-    """Some of those events: a hash of the time, by which they are chosen, the time and a digest."""
+    is_in_repeated_hour: bool = False
+    """Whether all of it lies in the first of two hours of one name. It may be of the second."""
 
     @classmethod
-    def of(cls, member: Member, chunks: Iterable[Chunk], is_whole: bool) -> "Survey":
-        """Read to the first times; to the end if `is_whole`, or if the file is newest first."""
+    def of(
+        cls, member: Member, chunks: Iterable[Chunk], is_whole: bool, clock: TimeReader
+    ) -> "Survey":
+        """Read to the first times.
+
+        Read to the end if `is_whole`, if the file is newest first, or if those times come twice
+        as the clocks go back, since the next file is dated by this one's end.
+        """
         found = cls(member)
         try:
             for chunk, times in steadied(chunks):
@@ -51,52 +53,17 @@ class Survey:
                 found.skipped += chunk.skipped
                 if not found.names and len(events) and not all(events.entities or [""]):
                     found.names = set([*events.names, *events.texts][:_MOST_NAMES])
-                if found.names:
-                    found._sketch(events)
                 if len(times := times[is_timed := events.times != NO_TIME]):
                     found.start = min(found.start, int(events.times[is_timed].min()))
                     ends = int(times.min()), int(times.max()), *(found.span or ())
                     found.span = min(ends), max(ends)
-                    if not (is_whole := is_whole or runs_backward(events.times)):
+                    is_twice = clock.repeats_after(np.array(found.span)) > 0
+                    found.is_in_repeated_hour = bool(is_twice.all())
+                    if not (is_whole := is_whole or runs_backward(events.times) or any(is_twice)):
                         break
         except ReadError as error:
             found.refusal = str(error)
         return found
-
-    def _sketch(self, events: Events) -> None:
-        codes = mixed(events.times).view(np.int64)
-        rows = codes.argsort()[:_SKETCHED]
-        rows = rows[codes[rows] < self._reach]
-        some = codes[rows], events.times[rows], digests(events.take(rows)).view(np.int64)
-        both = np.concatenate([self.sketch, np.column_stack(some)])
-        self.sketch = both[both[:, 0].argsort()[:_SKETCHED]]
-
-    @property
-    def _reach(self) -> int:
-        """The sketch has every event whose time has a hash below this."""
-        return int(self.sketch[-1, 0]) if len(self.sketch) == _SKETCHED else 2**63 - 1
-
-    def continues(self, other: "Survey") -> bool:
-        """Whether the two cover other times, and have the same varied readings where they meet."""
-        if not (self.span and other.span) or self.span == other.span:
-            return False
-        start, end = max(self.span[0], other.span[0]), min(self.span[1], other.span[1])
-        reach = min(self._reach, other._reach)
-        own, others = (
-            {
-                (at, row)
-                for code, at, row in one.sketch.tolist()
-                if code < reach and start < at < end
-            }
-            for one in (self, other)
-        )
-        return own == others and len({row for _, row in own}) >= _LEAST_VARIED
-
-    @property
-    def machine(self) -> str:
-        """The file's name without its date and its ending."""
-        name = str(PurePath(self.member.label.removesuffix(".gz")).with_suffix(""))
-        return _DATE.sub("", name).strip("-_./ ")
 
 
 def choose(surveys: Sequence[Survey]) -> tuple[list[Survey], list[str]]:
@@ -136,7 +103,7 @@ def without_copies(
     surveys: Sequence[Survey], by_name: bool, digest: Callable[[Path], bytes]
 ) -> tuple[list[Survey], list[str]]:
     """Of files with the same content the first, unless their names stand for different machines."""
-    looks = [(one.start, one.span, by_name and one.machine) for one in surveys]
+    looks = [(one.start, one.span, by_name and one.member.machine) for one in surveys]
     counts, firsts = Counter(looks), dict[object, Path]()
     kept, causes = [], []
     for one, look in zip(surveys, looks, strict=True):
@@ -148,16 +115,3 @@ def without_copies(
         else:
             causes.append(f"{path} is a copy of {first}")
     return kept, causes
-
-
-def are_machines(surveys: Iterable[Survey]) -> bool:
-    """Whether files of different names give one tag for the same time, and name no machine."""
-    latest: dict[str, tuple[int, int, Survey]] = {}
-    for (start, end), one in sorted(((s.span, s) for s in surveys if s.span), key=lambda p: p[0]):
-        for name in one.names:
-            until, since, other = latest.setdefault(name, (end, start, one))
-            is_shared = 2 * (min(until, end) - start) > min(until - since, end - start)
-            if other.machine != one.machine and is_shared and not one.continues(other):
-                return True
-            latest[name] = max(latest[name], (end, start, one), key=lambda each: each[:2])
-    return False
